@@ -1,0 +1,236 @@
+# Generated from src/api by `cargo xtask generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mergetargets.config.cmmc.k8s.cash.app
+spec:
+  group: config.cmmc.k8s.cash.app
+  names:
+    kind: MergeTarget
+    plural: mergetargets
+    singular: mergetarget
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.target
+      name: Target
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="cmmc/Validation")].message
+      name: Validation
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: An object that mergegate writes by merging fragments.
+        properties:
+          spec:
+            description: The object that fragments are merged into, and the rules that they must pass.
+            properties:
+              data:
+                additionalProperties:
+                  properties:
+                    format:
+                      description: How fragments are read and merged. The default depends on the target and the key.
+                      enum:
+                      - AwsAuthRoles
+                      - AwsAuthUsers
+                      - AwsAuthAccounts
+                      - Yaml
+                      - Text
+                      - null
+                      nullable: true
+                      type: string
+                    init:
+                      description: The starting content, used where the key did not exist.
+                      type: string
+                    jsonSchema:
+                      description: A JSON Schema for the merged value, as JSON or YAML text. It applies on top of the format.
+                      type: string
+                  type: object
+                description: The keys of the target to merge into.
+                type: object
+              deletionPolicy:
+                description: 'What deleting this object does: Revoke (the default) removes its entries, Orphan leaves them.'
+                enum:
+                - Revoke
+                - Orphan
+                type: string
+              enforcement:
+                description: Deny (the default) refuses a bad fragment. Warn admits it with warnings and still does not merge it.
+                enum:
+                - Deny
+                - Warn
+                type: string
+              kind:
+                description: The kind of the target. The default is ConfigMap.
+                enum:
+                - ConfigMap
+                type: string
+              labels:
+                additionalProperties:
+                  type: string
+                description: Labels to put on the target.
+                type: object
+              policy:
+                description: Who may grant what.
+                properties:
+                  adoptArns:
+                    description: Principals whose foreign entries are taken over by a fragment that repeats them.
+                    items:
+                      type: string
+                    type: array
+                  allowedAccounts:
+                    description: AWS accounts whose principals tenants may map. An absent list allows all.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  allowedArns:
+                    description: Principals that tenants may map, as patterns that ignore case and role paths.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  allowedGroups:
+                    description: Groups that tenants may grant. * is any text and {namespace} is the fragment's namespace.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  allowedUsernames:
+                    description: Usernames that tenants may give, as patterns.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  deniedArns:
+                    description: Principals whose merged entries are removed at once, and that no fragment may add.
+                    items:
+                      type: string
+                    type: array
+                  maxBytesPerNamespace:
+                    description: How many bytes of the target one tenant namespace may fill. The default for aws-auth is 65536.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  protectedArns:
+                    description: Principals whose entries are never revoked and cannot be removed by a direct write.
+                    items:
+                      type: string
+                    type: array
+                  sharedArns:
+                    description: Principals that many fragments may map. Their groups are united and a trusted fragment gives the username.
+                    items:
+                      type: string
+                    type: array
+                  trustedNamespaces:
+                    description: Namespaces whose fragments are free of the tenant rules. The default is the target's namespace.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                type: object
+              suspend:
+                description: Validate and report, but write nothing.
+                type: boolean
+              target:
+                description: The object to write, as namespace/name. A bare name means this object's namespace.
+                type: string
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              data:
+                additionalProperties:
+                  properties:
+                    init:
+                      description: The key's content before the takeover, or the spec's init. Left out if it is large or secret.
+                      type: string
+                    newlyCreated:
+                      description: YES if the key did not exist.
+                      type: string
+                  type: object
+                description: How each key was found.
+                type: object
+              newlyCreated:
+                description: YES if the target was created for this object, NO if it was already there.
+                type: string
+              notes:
+                description: What else a person should know, such as a vital entry that was not revoked.
+                items:
+                  type: string
+                type: array
+              record:
+                description: The Secret, in the server's namespace, that records what this object owns.
+                type: string
+              rejected:
+                description: The fragments that are not merged in full, and why.
+                items:
+                  properties:
+                    code:
+                      description: The code of the first finding.
+                      type: string
+                    key:
+                      description: The fragment's key.
+                      type: string
+                    message:
+                      description: The findings.
+                      type: string
+                    object:
+                      description: The fragment's object, as namespace/name.
+                      type: string
+                  required:
+                  - code
+                  - key
+                  - message
+                  - object
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: MergeTarget
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

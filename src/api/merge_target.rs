@@ -1,0 +1,170 @@
+//! MergeTarget: the object to write, its keys, and who may put what in them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DeletionPolicy, Kind, is_default};
+
+/// The object that fragments are merged into, and the rules that they must pass.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "config.cmmc.k8s.cash.app",
+    version = "v1beta1",
+    kind = "MergeTarget",
+    namespaced,
+    status = "MergeTargetStatus"
+)]
+#[kube(doc = "An object that mergegate writes by merging fragments.")]
+#[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[kube(printcolumn(
+    name = "Status",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Ready")].message"#
+))]
+#[kube(printcolumn(
+    name = "Validation",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="cmmc/Validation")].message"#
+))]
+#[serde(rename_all = "camelCase")]
+pub struct MergeTargetSpec {
+    /// The object to write, as namespace/name. A bare name means this object's namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target: String,
+    /// The kind of the target. The default is ConfigMap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    /// Labels to put on the target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Deny (the default) refuses a bad fragment. Warn admits it with warnings and still does not merge it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub enforcement: Enforcement,
+    /// Validate and report, but write nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    /// What deleting this object does: Revoke (the default) removes its entries, Orphan leaves them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletion_policy: DeletionPolicy,
+    /// The keys of the target to merge into.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub data: BTreeMap<String, KeySpec>,
+    /// Who may grant what.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: PolicySpec,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Enforcement {
+    #[default]
+    Deny,
+    Warn,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeySpec {
+    /// The starting content, used where the key did not exist.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init: String,
+    /// A JSON Schema for the merged value, as JSON or YAML text. It applies on top of the format.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub json_schema: String,
+    /// How fragments are read and merged. The default depends on the target and the key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Format {
+    AwsAuthRoles,
+    AwsAuthUsers,
+    AwsAuthAccounts,
+    Yaml,
+    Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicySpec {
+    /// Namespaces whose fragments are free of the tenant rules. The default is the target's namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trusted_namespaces: Option<Vec<String>>,
+    /// AWS accounts whose principals tenants may map. An absent list allows all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_accounts: Option<Vec<String>>,
+    /// Groups that tenants may grant. * is any text and {namespace} is the fragment's namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_groups: Option<Vec<String>>,
+    /// Usernames that tenants may give, as patterns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_usernames: Option<Vec<String>>,
+    /// Principals that tenants may map, as patterns that ignore case and role paths.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_arns: Option<Vec<String>>,
+    /// How many bytes of the target one tenant namespace may fill. The default for aws-auth is 65536.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_bytes_per_namespace: Option<u32>,
+    /// Principals that many fragments may map. Their groups are united and a trusted fragment gives the username.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared_arns: Vec<String>,
+    /// Principals whose entries are never revoked and cannot be removed by a direct write.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protected_arns: Vec<String>,
+    /// Principals whose merged entries are removed at once, and that no fragment may add.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied_arns: Vec<String>,
+    /// Principals whose foreign entries are taken over by a fragment that repeats them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt_arns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MergeTargetStatus {
+    /// YES if the target was created for this object, NO if it was already there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newly_created: String,
+    /// How each key was found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub data: BTreeMap<String, KeyStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// The fragments that are not merged in full, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rejected: Vec<Rejected>,
+    /// What else a person should know, such as a vital entry that was not revoked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+    /// The Secret, in the server's namespace, that records what this object owns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub record: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyStatus {
+    /// The key's content before the takeover, or the spec's init. Left out if it is large or secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init: String,
+    /// YES if the key did not exist.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newly_created: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejected {
+    /// The fragment's object, as namespace/name.
+    pub object: String,
+    /// The fragment's key.
+    pub key: String,
+    /// The code of the first finding.
+    pub code: String,
+    /// The findings.
+    pub message: String,
+}

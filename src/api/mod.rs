@@ -1,0 +1,40 @@
+//! The MergeTarget and MergeSource types, from which `crds/` is generated, and the names that
+//! appear on users' objects. Doc comments on fields become `kubectl explain` text.
+
+mod merge_source;
+mod merge_target;
+
+pub use merge_source::*;
+pub use merge_target::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const GROUP: &str = "config.cmmc.k8s.cash.app";
+pub const API_VERSION: &str = "config.cmmc.k8s.cash.app/v1beta1";
+
+/// The conventional label, which the shipped webhook configurations cover from the start.
+pub const MERGE_LABEL: &str = "cmmc.k8s.cash.app/merge";
+pub const MANAGED_BY: &str = "config.cmmc.k8s.cash.app/managed-by-merge-target";
+pub const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
+pub const CHANGED_BY: &str = "mergegate.io/changed-by";
+pub const BREAK_GLASS: &str = "mergegate.io/break-glass";
+pub const TARGET_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-target-finalizer";
+pub const SOURCE_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-source-finalizer";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Revoke,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Kind {
+    #[default]
+    ConfigMap,
+}
+
+// No default is written into the CRDs: it would stick to stored objects and show as drift.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

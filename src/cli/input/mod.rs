@@ -1,0 +1,132 @@
+//! Manifests in files, and the world that they make up.
+
+mod document;
+mod files;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use document::{Document, File};
+use serde_json::{Value, json};
+
+use super::report::Located;
+use crate::api::API_VERSION;
+use crate::engine::{Resource, Settings, Snapshot};
+use crate::finding::{Code, Finding, quote};
+use crate::format::aws_auth::List;
+use crate::name::Name;
+use crate::yaml::Node;
+
+#[derive(Default)]
+pub struct Input {
+    pub documents: Vec<Document>,
+    /// Why some of it cannot be used.
+    pub unusable: Vec<Located>,
+    /// Kubernetes objects of any kind.
+    objects: usize,
+}
+
+impl Input {
+    /// `namespace` is for objects that name none.
+    pub fn read(paths: &[PathBuf], namespace: &str, settings: &Settings) -> Self {
+        let mut input = Self::default();
+        for (name, text) in files::read(paths) {
+            let (file, nodes) = match text {
+                Ok(text) => (text.clone(), files::documents(&text)),
+                Err(finding) => (String::new(), Err(finding)),
+            };
+            let file = Arc::new(File { name, text: file });
+            match nodes {
+                Ok(nodes) => nodes.into_iter().for_each(|node| input.add(&file, node, ("", ""), namespace, settings)),
+                Err(finding) => input.unusable.push(Located::in_file(&file, finding)),
+            }
+        }
+        // Passing on nothing at all would hide a wrong path or an empty pipe.
+        if let Some(path) = paths.first().filter(|_| input.objects == 0 && input.unusable.is_empty()) {
+            let finding = Finding::error(
+                Code::UnreadableInput,
+                "found no Kubernetes object; give manifests, each with apiVersion and kind",
+            );
+            input.unusable.push(Located::in_file(
+                &Arc::new(File { name: path.display().to_string(), text: String::new() }),
+                finding,
+            ));
+        }
+        input
+    }
+
+    fn add(&mut self, file: &Arc<File>, node: Node, implied: (&str, &str), namespace: &str, settings: &Settings) {
+        let text = |name: &str, implied: &str| node.get(name).and_then(Node::spelling).unwrap_or(implied).to_owned();
+        let (api_version, kind) = (text("apiVersion", implied.0), text("kind", implied.1));
+        let item_kind = kind.strip_suffix("List").filter(|_| node.get("items").is_some());
+        if let Some(items) = node.as_list().or_else(|| item_kind.and(node.get("items")?.as_list())) {
+            self.objects += usize::from(item_kind.is_some());
+            return items.iter().for_each(|item| {
+                self.add(file, item.clone(), (&api_version, item_kind.unwrap_or_default()), namespace, settings)
+            });
+        }
+        let meant = Resource::endpoints().find(|known| {
+            known.kind.eq_ignore_ascii_case(&kind) && (api_version.is_empty() || known.serves(&api_version, known.kind))
+        });
+        let why = match meant {
+            Some(known) if known.kind != kind || api_version.is_empty() => Some(format!(
+                "kubectl does not know {} in {}; write apiVersion: {} and kind: {}",
+                quote(&kind),
+                quote(&api_version),
+                known.api_version(),
+                known.kind
+            )),
+            None if kind.is_empty() && node.get("metadata").is_some() && node.get("data").is_some() => {
+                Some("the object has no kind; add apiVersion and kind".to_owned())
+            }
+            _ => None,
+        };
+        if let Some(why) = why {
+            return self
+                .unusable
+                .push(Located::in_file(file, Finding::error(Code::UnreadableInput, why).line(node.line)));
+        }
+        self.objects += usize::from(!kind.is_empty());
+        self.documents.extend(Document::read(file, node, (&api_version, &kind), namespace, settings));
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.documents.iter().filter_map(|document| document.resource.as_ref())
+    }
+
+    /// The files as a cluster. With no MergeTarget among them, every ConfigMap's aws-auth keys
+    /// are fragments under the default policy.
+    pub fn snapshot(&self, mut settings: Settings) -> Snapshot {
+        if self.resources().any(|resource| matches!(resource, Resource::Target(_))) {
+            let mut snapshot = Snapshot::new(settings);
+            self.resources().for_each(|resource| snapshot.put(resource.clone()));
+            return snapshot;
+        }
+        if !settings.is_admin("default") {
+            settings.admin_namespaces.push("default".into());
+        }
+        let mut snapshot = Snapshot::new(settings);
+        let own = self.resources().filter(|resource| !matches!(resource, Resource::Source(_))).cloned();
+        own.chain(defaults(&snapshot.settings.clone())).for_each(|resource| snapshot.put(resource));
+        snapshot
+    }
+}
+
+fn defaults(settings: &Settings) -> Vec<Resource> {
+    const TARGET: &str = "kube-system-aws-auth";
+    let manifest = |kind: &str, name: &str, spec: Value| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": "default", "name": name}, "spec": spec});
+    let keys: Value = List::ALL.iter().map(|list| (list.key(), json!({}))).collect();
+    let sources = List::ALL.map(|list| {
+        manifest(
+            "MergeSource",
+            &list.key().to_lowercase(),
+            json!({"source": {"data": list.key()}, "target": {"name": TARGET}}),
+        )
+    });
+    let all = sources.into_iter().chain([manifest(
+        "MergeTarget",
+        TARGET,
+        json!({"target": Name::aws_auth().to_string(), "data": keys}),
+    )]);
+    all.filter_map(|json| Resource::new(serde_json::from_value(json).ok()?, settings)).collect()
+}

@@ -1,0 +1,81 @@
+//! The command line: one module for each command.
+
+mod check;
+mod input;
+mod render;
+mod report;
+mod serve;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::engine::Settings;
+use crate::finding::printable;
+
+/// Findings that are errors.
+const FAILED: u8 = 1;
+/// Input, or a cluster, that could not be used.
+const UNUSABLE: u8 = 2;
+
+/// Checks and merges fragments of EKS's aws-auth and other text inside Kubernetes objects.
+#[derive(Parser)]
+#[command(name = "mergegate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook and the reconciler
+    Serve(Box<serve::Serve>),
+    /// Give the webhook's verdict on manifests. Exits 0 if clean or with warnings, 1 on errors, 2 on unusable input
+    Check(check::Check),
+    /// Print the targets that manifests merge into. Exits as check does
+    Render(render::Render),
+}
+
+/// The server's settings that change a verdict, which the other commands must share to agree with it.
+#[derive(Args)]
+struct EngineArgs {
+    /// Namespaces whose MergeTargets and MergeSources may reach into other namespaces
+    #[arg(
+        long,
+        env = "MERGEGATE_ADMIN_NAMESPACES",
+        value_name = "NAMES",
+        value_delimiter = ',',
+        default_value = "default,kube-system,mergegate-system,cmmc-system"
+    )]
+    admin_namespaces: Vec<String>,
+}
+
+impl EngineArgs {
+    fn settings(&self) -> Settings {
+        let names: std::collections::BTreeSet<_> =
+            self.admin_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
+        Settings { admin_namespaces: names.into_iter().map(str::to_owned).collect() }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Serve(serve) => serve.run().map(|()| 0).map_err(|error| (error, FAILED)),
+        Command::Check(check) => check.run().map_err(|error| (error, UNUSABLE)),
+        Command::Render(render) => render.run().map_err(|error| (error, UNUSABLE)),
+    };
+    ExitCode::from(result.unwrap_or_else(|(error, code)| {
+        let _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}")));
+        code
+    }))
+}
+
+/// A reader that has stopped, as `head` does, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

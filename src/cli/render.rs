@@ -1,0 +1,70 @@
+//! `mergegate render`: the targets as the reconciler would write them.
+
+use std::io::Write as _;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::input::Input;
+use super::report::Report;
+use super::{EngineArgs, UNUSABLE, print};
+use crate::engine::{Merge, Resource, World, Write};
+use crate::yaml::{self, Node};
+
+#[derive(Args)]
+pub struct Render {
+    /// Manifest files, folders of them, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(long, short, default_value = "default")]
+    namespace: String,
+    /// YAML documents, or a JSON List
+    #[arg(long, short, default_value = "yaml")]
+    output: Output,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Yaml,
+    Json,
+}
+
+impl Render {
+    pub fn run(self) -> anyhow::Result<u8> {
+        let settings = self.engine.settings();
+        let mut input = Input::read(&self.paths, &self.namespace, &settings);
+        let world = World::new(input.snapshot(settings));
+        let report = Report::new(&mut input, &world);
+        let _ = std::io::stderr().write_all(report.text().as_bytes());
+        if report.exit_code() != UNUSABLE {
+            let targets: Vec<_> = world.merges.values().filter_map(|merge| merged(&input, merge)).collect();
+            print(&match self.output {
+                Output::Yaml => {
+                    targets.iter().map(|target| yaml::write(&Node::from_json(target))).collect::<Vec<_>>().join("---\n")
+                }
+                Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": targets})),
+            })?;
+        }
+        Ok(report.exit_code())
+    }
+}
+
+/// The target in the files, if it is there, with the plan's write applied.
+fn merged(input: &Input, merge: &Merge) -> Option<Value> {
+    let id = merge.id.as_ref()?;
+    let is_target = |resource: &Resource| resource.as_object().is_some_and(|object| object.id == *id);
+    let document = input.documents.iter().rfind(|document| document.resource.as_ref().is_some_and(is_target));
+    let mut object = document.and_then(|document| document.node.to_json().ok()).unwrap_or_default();
+    if let Some(Write::Create(patch) | Write::Patch(patch)) = &merge.plan.write {
+        json_patch::merge(&mut object, patch);
+    }
+    let metadata = object.get_mut("metadata")?.as_object_mut()?;
+    metadata.retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));
+    metadata.insert("namespace".into(), json!(id.name.namespace));
+    (object["apiVersion"], object["kind"]) = (id.kind.endpoint().api_version().into(), id.kind.name().into());
+    Some(object)
+}

@@ -1,0 +1,106 @@
+//! The flags of `serve`, with those of cmmc among them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, ValueEnum};
+
+use crate::cli::EngineArgs;
+
+#[derive(Args)]
+pub struct Serve {
+    /// A kubeconfig file. The default is KUBECONFIG, ~/.kube/config or the pod's ServiceAccount
+    #[arg(long, env = "MERGEGATE_KUBECONFIG", value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+    /// The server's own namespace, for its records, certificates and Lease
+    #[arg(long, env = "MERGEGATE_NAMESPACE", default_value = "mergegate-system")]
+    pub(super) namespace: String,
+    /// The name of the server's Service and of its webhook configurations
+    #[arg(long, env = "MERGEGATE_NAME", default_value = "mergegate")]
+    pub(super) name: String,
+    /// Where to serve /validate and /mutate, over HTTPS
+    #[arg(long, env = "MERGEGATE_WEBHOOK_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":9443")]
+    pub(super) webhook_bind_address: String,
+    /// Where to serve /metrics; 0 for nowhere
+    #[arg(long, env = "MERGEGATE_METRICS_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":8080")]
+    pub(super) metrics_bind_address: String,
+    /// Where to serve /healthz and /readyz; 0 for nowhere
+    #[arg(long, env = "MERGEGATE_HEALTH_PROBE_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":8081")]
+    pub(super) health_probe_bind_address: String,
+    /// Write only while holding the Lease. Every replica still answers admission
+    #[arg(long, env = "MERGEGATE_LEADER_ELECT", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub(super) leader_elect: bool,
+    /// How long a silent leader keeps the Lease
+    #[arg(long, env = "MERGEGATE_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = at_least::<2>)]
+    pub(super) leader_elect_lease_duration: Duration,
+    #[command(flatten)]
+    pub(super) engine: EngineArgs,
+    /// A folder with tls.crt, tls.key and perhaps ca.crt. Without it the server makes its own certificates
+    #[arg(long, env = "MERGEGATE_CERT_DIR", value_name = "FOLDER")]
+    pub(super) cert_dir: Option<PathBuf>,
+    /// How long a certificate of the server's own lasts. Its CA lasts four times as long
+    #[arg(long, env = "MERGEGATE_CERT_LIFETIME", value_name = "DURATION", default_value = "90d", value_parser = at_least::<6>)]
+    pub(super) cert_lifetime: Duration,
+    /// How long to go on answering after SIGTERM, while the Service drops this replica
+    #[arg(long, env = "MERGEGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = at_least::<0>)]
+    pub(super) shutdown_delay: Duration,
+    /// The form of log lines [default: text]
+    #[arg(long, env = "MERGEGATE_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// The least important lines to log. Audit lines are always logged [default: info]
+    #[arg(long, env = "MERGEGATE_LOG_LEVEL", value_name = "LEVEL", value_parser = ["debug", "info", "warn", "error"])]
+    log_level: Option<String>,
+    #[command(flatten)]
+    cmmc: Cmmc,
+}
+
+/// So that a Deployment written for cmmc starts unchanged. Only the level and the encoder matter.
+#[derive(Args)]
+struct Cmmc {
+    #[arg(long, hide = true)]
+    merge_target_max_concurrent_reconciles: Option<u32>,
+    #[arg(long, hide = true)]
+    merge_source_max_concurrent_reconciles: Option<u32>,
+    #[arg(long, hide = true)]
+    zap_log_level: Option<String>,
+    #[arg(long, hide = true)]
+    zap_encoder: Option<LogFormat>,
+    #[arg(long, hide = true, num_args = 0..=1)]
+    zap_devel: Option<Option<String>>,
+    #[arg(long, hide = true)]
+    zap_stacktrace_level: Option<String>,
+    #[arg(long, hide = true)]
+    zap_time_encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    #[value(alias = "console")]
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub(super) fn logs_json(&self) -> bool {
+        self.log_format.or(self.cmmc.zap_encoder) == Some(LogFormat::Json)
+    }
+
+    pub(super) fn level(&self) -> tracing::Level {
+        match self.log_level.as_ref().or(self.cmmc.zap_log_level.as_ref()).map(|level| level.to_lowercase()).as_deref()
+        {
+            None | Some("info" | "0") => tracing::Level::INFO,
+            Some("warn") => tracing::Level::WARN,
+            Some("error" | "panic") => tracing::Level::ERROR,
+            // In zap a number is a degree of debugging.
+            Some(_) => tracing::Level::DEBUG,
+        }
+    }
+}
+
+fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (SECONDS..=10 * 366 * 86_400)
+        .contains(&duration.as_secs())
+        .then_some(duration)
+        .ok_or_else(|| format!("it must be between {SECONDS}s and 10 years"))
+}

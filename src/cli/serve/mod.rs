@@ -1,0 +1,198 @@
+//! `mergegate serve`: starts every part, ends if one of them dies, and drains on a signal.
+
+mod admin;
+mod flags;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+pub use flags::Serve;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::cluster::{self, Cluster, Leadership, Store};
+use crate::kind::{Endpoint, SECRETS};
+use crate::metrics::Metrics;
+use crate::name::Name;
+use crate::reconcile;
+use crate::webhook::certificates::{Managed, Serving, follow_directory};
+use crate::webhook::listener::{Listener, Shutdown};
+use crate::webhook::registration::{MUTATING, Registration, VALIDATING, Watched};
+use crate::webhook::{Webhook, router};
+
+/// More threads than this only cost memory, and a container's limit is often not the node's.
+const MOST_WORKERS: usize = 4;
+
+/// The tasks that must never end.
+#[derive(Default)]
+struct Background(JoinSet<anyhow::Error>);
+
+impl Background {
+    fn start(&mut self, what: &'static str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        self.0.spawn(async move {
+            task.await.err().unwrap_or_else(|| anyhow!("it ended")).context(format!("{what} stopped"))
+        });
+    }
+
+    fn watch(&mut self, cluster: &Cluster, endpoint: &'static Endpoint, name: Name) -> Watched {
+        let (sender, receiver) = watch::channel(None);
+        self.start("a watch", cluster::follow_object(cluster.clone(), endpoint, name, sender));
+        receiver
+    }
+
+    async fn death(&mut self) -> anyhow::Error {
+        self.0.join_next().await.map_or_else(|| anyhow!("nothing is running"), |ended| ended.unwrap_or_else(Into::into))
+    }
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        // Libraries log little here, because at lower levels they can log whole objects.
+        let filter =
+            Targets::new().with_target("mergegate", self.level()).with_target("mergegate::audit", tracing::Level::INFO);
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
+        let lines = if self.logs_json() { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+        tracing_subscriber::registry().with(lines).with(filter).init();
+        let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+        let result = runtime.block_on(self.serve());
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        result
+    }
+
+    async fn connect(&self) -> anyhow::Result<Cluster> {
+        let config = match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).with_context(|| format!("reading {}", path.display()))?;
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+            }
+            None => kube::Config::infer().await.context("no cluster to talk to; give --kubeconfig")?,
+        };
+        Cluster::new(config)
+    }
+
+    async fn serve(self) -> anyhow::Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let service =
+            Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
+        let (cluster, store) = (self.connect().await?, Store::new(self.engine.settings()));
+        let (metrics, leadership) = (Arc::new(Metrics::default()), Leadership::new(self.leader_elect));
+        let (shutdown, ready, serving) = (Shutdown::default(), CancellationToken::new(), Serving::new(metrics.clone()));
+
+        let mut background = Background::default();
+        let plain = [
+            (&self.health_probe_bind_address, admin::probes(ready.clone(), shutdown.draining.clone())),
+            (&self.metrics_bind_address, admin::metrics(metrics.clone(), store.clone(), leadership.clone())),
+        ];
+        for (address, router) in plain.into_iter().filter(|(address, _)| *address != "0") {
+            let serving = Listener { router, tls: None, shutdown: Shutdown::default() }.serve(bind(address).await?);
+            background.start("the admin port", async { Ok(serving.await) });
+        }
+        background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
+        background.start("planning", cluster::plan_continuously(store.clone()));
+        background.start(
+            "reconciling",
+            reconcile::run(
+                cluster.clone(),
+                store.clone(),
+                leadership.clone(),
+                metrics.clone(),
+                service.namespace.clone(),
+            ),
+        );
+        let configurations = [&VALIDATING, &MUTATING].map(|endpoint| {
+            let installed = background.watch(&cluster, endpoint, Name::new("", &service.name));
+            let registration = Registration {
+                cluster: cluster.clone(),
+                store: store.clone(),
+                leadership: leadership.clone(),
+                endpoint,
+                installed: installed.clone(),
+                bundle: serving.bundle.subscribe(),
+            };
+            background.start("registration", registration.run());
+            installed
+        });
+        match self.cert_dir.clone() {
+            Some(directory) => background.start("reading certificates", follow_directory(serving.clone(), directory)),
+            None => {
+                let secret = background.watch(&cluster, &SECRETS, Managed::secret_name(&service));
+                background.start(
+                    "keeping certificates",
+                    Managed::new(cluster.clone(), serving.clone(), &service, self.cert_lifetime, configurations)
+                        .run(secret),
+                );
+            }
+        }
+
+        let election = async {
+            if self.leader_elect {
+                leadership
+                    .elect(
+                        cluster.clone(),
+                        store.clone(),
+                        service.namespace.clone(),
+                        self.leader_elect_lease_duration,
+                        shutdown.draining.clone(),
+                    )
+                    .await;
+            }
+            Ok(())
+        };
+        // The port stays shut until verdicts can be trusted, so that callers go to another replica.
+        let webhook = async {
+            while !(serving.is_loaded() && store.is_synced()) {
+                if shutdown.draining.run_until_cancelled(tokio::time::sleep(Duration::from_millis(20))).await.is_none()
+                {
+                    return Ok(());
+                }
+            }
+            let socket = bind(&self.webhook_bind_address).await?;
+            tracing::info!(address = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving admission");
+            ready.cancel();
+            let router = router(Webhook::new(cluster.clone(), store.clone(), metrics.clone()));
+            anyhow::Ok(
+                tokio::spawn(
+                    Listener { router, tls: Some(serving.acceptor()?), shutdown: shutdown.clone() }.serve(socket),
+                )
+                .await?,
+            )
+        };
+        let signals = async {
+            let delay = tokio::select! {
+                _ = terminate.recv() => self.shutdown_delay,
+                _ = interrupt.recv() => Duration::ZERO,
+            };
+            tracing::info!("draining");
+            shutdown.draining.cancel();
+            tokio::time::sleep(if ready.is_cancelled() { delay } else { Duration::ZERO }).await;
+            shutdown.closing.cancel();
+            Ok(())
+        };
+        tokio::select! {
+            error = background.death() => Err(error),
+            result = async { tokio::try_join!(election, webhook, signals) } => result.map(drop),
+        }
+    }
+}
+
+/// `:8080` means every interface, as in Go.
+async fn bind(address: &str) -> anyhow::Result<TcpListener> {
+    let bound = match address.strip_prefix(':').filter(|port| !port.contains(':')) {
+        Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
+            Err(error) if error.kind() != std::io::ErrorKind::AddrInUse => {
+                TcpListener::bind(format!("0.0.0.0:{port}")).await
+            }
+            bound => bound,
+        },
+        None => TcpListener::bind(address).await,
+    };
+    bound.with_context(|| format!("listening on {address}"))
+}

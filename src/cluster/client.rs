@@ -1,0 +1,157 @@
+//! Calls to the API server. Each has a deadline, and says whether a failed write may have landed.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use http::Method;
+use kube::api::{Api, ApiResource, DynamicObject};
+use serde_json::{Value, json};
+
+use crate::finding::{cut, printable};
+use crate::kind::Endpoint;
+use crate::name::Name;
+use crate::object::Manifest;
+
+/// Longer than a webhook may take, so that we usually learn how our write ended.
+const DEADLINE: Duration = Duration::from_secs(35);
+/// Watches are renewed this often, so a longer silence means that the connection is dead.
+pub const WATCH_SECONDS: u32 = 60;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The API server said no, so nothing was written.
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    /// A write may or may not have landed, and may still land.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Unknown(_) => None,
+        }
+    }
+
+    /// Whether the object is not as we last saw it.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        let tidy = |text: &str| cut(&printable(text), 2000);
+        match error {
+            kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 408 => {
+                Self::Refused { code: status.code, message: tidy(&status.message) }
+            }
+            kube::Error::Api(status) => Self::Unknown(tidy(&status.message)),
+            other => Self::Unknown(tidy(&format!("{:#}", anyhow::Error::new(other)))),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+}
+
+impl Cluster {
+    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
+        // A repeated write that had landed would come back as a conflict, and look as if it had not.
+        config.default_retry = false;
+        Ok(Self { client: config.try_into().context("setting up the Kubernetes client")? })
+    }
+
+    pub(super) fn api(&self, endpoint: &Endpoint, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = ApiResource {
+            group: endpoint.group.into(),
+            version: endpoint.version.into(),
+            api_version: endpoint.api_version(),
+            kind: endpoint.kind.into(),
+            plural: endpoint.plural.into(),
+        };
+        match namespace.filter(|namespace| !namespace.is_empty()) {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
+    }
+
+    pub async fn get(&self, endpoint: &Endpoint, name: &Name) -> Result<Option<Value>, ApiError> {
+        match self.call(Method::GET, path(endpoint, name), None).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn create(&self, endpoint: &Endpoint, namespace: &str, object: &Value) -> Result<Value, ApiError> {
+        self.call(Method::POST, path(endpoint, &Name::new(namespace, "")), Some(("application/json", object))).await
+    }
+
+    pub async fn replace(&self, endpoint: &Endpoint, name: &Name, object: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PUT, path(endpoint, name), Some(("application/json", object))).await
+    }
+
+    /// Unlike server-side apply, a merge patch honours its resourceVersion and never creates.
+    pub async fn patch(&self, endpoint: &Endpoint, name: &Name, patch: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PATCH, path(endpoint, name), Some(("application/merge-patch+json", patch))).await
+    }
+
+    pub async fn set_status(
+        &self,
+        endpoint: &Endpoint,
+        name: &Name,
+        version: &str,
+        status: Value,
+    ) -> Result<Value, ApiError> {
+        let patch = json!([{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, {"op": "add", "path": "/status", "value": status}]);
+        self.call(Method::PATCH, path(endpoint, name) + "/status", Some(("application/json-patch+json", &patch))).await
+    }
+
+    pub async fn delete(&self, endpoint: &Endpoint, name: &Name, version: &str) -> Result<(), ApiError> {
+        let options = json!({"preconditions": {"resourceVersion": version}});
+        self.call(Method::DELETE, path(endpoint, name), Some(("application/json", &options))).await.map(drop)
+    }
+
+    async fn call(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
+        let manager = if method == Method::GET || method == Method::DELETE { "" } else { "?fieldManager=mergegate" };
+        let (content_type, body) = body.map_or(("application/json", Vec::new()), |(content_type, body)| {
+            (content_type, body.to_string().into_bytes())
+        });
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path + manager)
+            .header(http::header::CONTENT_TYPE, content_type)
+            .body(body);
+        let request = request.map_err(|error| ApiError::Refused { code: 400, message: error.to_string() })?;
+        let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
+        let text =
+            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))??;
+        serde_json::from_str(&text).map_err(|_| ApiError::Unknown("the API server's answer is not JSON".into()))
+    }
+}
+
+fn path(endpoint: &Endpoint, name: &Name) -> String {
+    let root = if endpoint.group.is_empty() { "api" } else { "apis" };
+    let namespace = if name.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", name.namespace) };
+    let slash = if name.name.is_empty() { "" } else { "/" };
+    format!("/{root}/{}{namespace}/{}{slash}{}", endpoint.api_version(), endpoint.plural, name.name)
+}
+
+/// Reads an object that came from `endpoint`. The items of a list do not name their kind.
+pub fn manifest(endpoint: &Endpoint, object: Value) -> Option<Manifest> {
+    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let last_writer = managers
+        .max_by_key(|entry| (entry["time"].as_str(), entry["manager"] != "mergegate"))
+        .and_then(|entry| entry["manager"].as_str())
+        .map(Box::from);
+    let mut manifest: Manifest = serde_json::from_value(object).ok()?;
+    (manifest.api_version, manifest.kind) = (endpoint.api_version(), endpoint.kind.into());
+    manifest.metadata.last_writer = last_writer;
+    Some(manifest)
+}

@@ -1,0 +1,18 @@
+//! The cluster's side: API calls, the watches that keep the snapshot, records and access reviews.
+
+mod access;
+mod client;
+mod leader;
+mod planner;
+pub mod records;
+mod store;
+mod supervisor;
+mod watch;
+
+pub use access::{UserInfo, review_access};
+pub use client::{ApiError, Cluster, manifest};
+pub use leader::Leadership;
+pub use planner::plan_continuously;
+pub use store::Store;
+pub use supervisor::Tasks;
+pub use watch::{follow_feeds, follow_object};

@@ -1,0 +1,177 @@
+//! How watches, and the answers to our own calls, reach the store. An object may come from
+//! several of them in any order, so the newest version wins and it stays while any watch has it.
+
+use std::collections::{HashMap, HashSet};
+
+use tokio::sync::watch;
+
+use super::{Inner, Store};
+use crate::engine::{Feed, Resource, Stored};
+use crate::name::Name;
+use crate::object::ObjectRef;
+
+/// resourceVersions are numbers in every API server. Were one not, it would count as newer.
+fn is_newer(version: &str, than: &str) -> bool {
+    version
+        .parse::<u128>()
+        .ok()
+        .zip(than.parse::<u128>().ok())
+        .map_or(version != than, |(version, than)| version > than)
+}
+
+impl Store {
+    pub fn on_relist(&self) -> watch::Receiver<()> {
+        self.relist.subscribe()
+    }
+
+    /// Holds back every plan until all watches have listed again. A new leader does this, so
+    /// that it acts on nothing older than what the last one saw.
+    pub fn relist(&self) {
+        self.change(|inner| {
+            inner.snapshot().synced = Some(Default::default());
+            inner.unchecked.all = true;
+            inner.touch_all();
+            self.relist.send_replace(());
+            false
+        });
+    }
+
+    pub fn put(&self, feed: &Feed, resource: Resource) {
+        self.change(|inner| {
+            let name = resource.meta().name();
+            let Some(members) = inner.members.get_mut(feed) else { return false };
+            members.insert(name.clone());
+            let old = inner.world.snapshot.get(feed.endpoint(), &name);
+            old.as_ref().is_none_or(|old| is_newer(&resource.meta().resource_version, &old.meta().resource_version))
+                && inner.replace(old, Some(resource))
+        });
+    }
+
+    /// `version` is that of the deletion, or of the last version known to be gone.
+    pub fn remove(&self, feed: &Feed, name: &Name, version: &str) {
+        self.change(|inner| {
+            let known = inner.world.snapshot.get(feed.endpoint(), name);
+            let recreated = known.is_some_and(|known| is_newer(&known.meta().resource_version, version));
+            let others = inner
+                .members
+                .iter()
+                .any(|(other, members)| other != feed && other.endpoint() == feed.endpoint() && members.contains(name));
+            (others || !recreated) && inner.leave(feed, name)
+        });
+    }
+
+    /// Takes a full list, whatever its versions: after a restore of etcd they go backwards.
+    pub fn listed(&self, feed: &Feed, resources: Vec<Resource>, relist: &watch::Receiver<()>) {
+        self.change(|inner| {
+            let names: HashSet<_> = resources.iter().map(|resource| resource.meta().name()).collect();
+            let before = inner.members.insert(feed.clone(), names.clone()).unwrap_or_default();
+            for name in before.difference(&names) {
+                inner.leave(feed, name);
+            }
+            for resource in resources {
+                let old = inner.world.snapshot.get(feed.endpoint(), &resource.meta().name());
+                if old.as_ref().is_none_or(|old| old.meta().resource_version != resource.meta().resource_version) {
+                    inner.replace(old, Some(resource));
+                }
+            }
+            inner.mark_synced(feed, relist)
+        });
+    }
+
+    pub fn failed(&self, feed: &Feed, why: String) {
+        self.change(|inner| {
+            if inner.snapshot().failures.insert(feed.clone(), why.clone()) != Some(why) {
+                inner.touch_all();
+            }
+            false
+        });
+    }
+
+    /// Forgets a watch that is no longer needed.
+    pub fn close(&self, feed: &Feed) {
+        self.change(|inner| {
+            let snapshot = inner.snapshot();
+            snapshot.synced.as_mut().map(|synced| synced.remove(feed));
+            snapshot.failures.remove(feed);
+            for name in inner.members.remove(feed).into_iter().flatten() {
+                inner.leave(feed, &name);
+            }
+            inner.touch_all();
+            false
+        });
+    }
+
+    /// Takes what a call of ours returned for a target; `None` if it does not exist.
+    pub fn observe(&self, id: &ObjectRef, resource: Option<Resource>, last_version: &str) {
+        let feed = Feed::Named(id.clone());
+        match resource {
+            Some(resource) => self.put(&feed, resource),
+            None => self.remove(&feed, &id.name, last_version),
+        }
+    }
+
+    pub fn has_record(&self, uid: &str, version: &str) -> bool {
+        self.world().snapshot.records.get(uid).is_some_and(|known| !is_newer(version, &known.resource_version))
+    }
+
+    pub fn put_record(&self, uid: &str, stored: Stored) {
+        self.change(|inner| {
+            let known = inner.world.snapshot.records.get(uid);
+            known.is_none_or(|known| is_newer(&stored.resource_version, &known.resource_version))
+                && inner.set_record(uid, Some(stored))
+        });
+    }
+
+    pub fn remove_record(&self, uid: &str, version: &str) {
+        self.change(|inner| {
+            let known = inner.world.snapshot.records.get(uid);
+            known.is_some_and(|known| !is_newer(&known.resource_version, version)) && inner.set_record(uid, None)
+        });
+    }
+
+    pub fn records_listed(&self, records: HashMap<String, Stored>, relist: &watch::Receiver<()>) {
+        self.change(|inner| {
+            inner.snapshot().records = records.into_iter().collect();
+            inner.mark_synced(&Feed::Records, relist)
+        });
+    }
+}
+
+impl Inner {
+    fn leave(&mut self, feed: &Feed, name: &Name) -> bool {
+        self.members.get_mut(feed).map(|members| members.remove(name));
+        let kept =
+            self.members.iter().any(|(other, members)| other.endpoint() == feed.endpoint() && members.contains(name));
+        !kept && self.replace(self.world.snapshot.get(feed.endpoint(), name), None)
+    }
+
+    /// A list that began before the last call for a relist does not count.
+    fn mark_synced(&mut self, feed: &Feed, relist: &watch::Receiver<()>) -> bool {
+        let snapshot = self.snapshot();
+        snapshot.failures.remove(feed);
+        if let Some(synced) = snapshot.synced.as_mut().filter(|_| !relist.has_changed().unwrap_or(false)) {
+            synced.insert(feed.clone());
+        }
+        self.unchecked.all = true;
+        self.touch_all();
+        true
+    }
+
+    /// A record that comes or goes can change which object is written, and by whom.
+    fn set_record(&mut self, uid: &str, stored: Option<Stored>) -> bool {
+        let records = &mut self.snapshot().records;
+        let target = |stored: &Stored| stored.record.as_ref().ok().map(|record| record.target.clone());
+        let structural = records.get(uid).map(target) != stored.as_ref().map(target);
+        match stored {
+            Some(stored) => records.insert(uid.to_owned(), stored),
+            None => records.remove(uid),
+        };
+        self.world
+            .snapshot
+            .targets
+            .values()
+            .filter(|target| structural || target.meta.uid == uid)
+            .for_each(|target| self.touch(&target.name));
+        structural
+    }
+}

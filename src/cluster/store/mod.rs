@@ -1,0 +1,227 @@
+//! The live world. Watches and our own writes change its snapshot, planners publish merges into
+//! it, and the webhook reads it.
+
+mod feeds;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::api;
+use crate::engine::{Feed, Merge, Resource, Settings, Snapshot, World};
+use crate::name::Name;
+use crate::object::ObjectRef;
+
+pub struct Store {
+    inner: Mutex<Inner>,
+    /// Fires when the set of watches, planners or webhook entries may have to change.
+    structure: watch::Sender<()>,
+    /// Fires on every change.
+    any: watch::Sender<()>,
+    /// Fires when every watch has to list afresh.
+    relist: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Inner {
+    world: Arc<World>,
+    /// What each running watch has brought.
+    members: HashMap<Feed, HashSet<Name>>,
+    progress: HashMap<Name, watch::Sender<Progress>>,
+    unchecked: Unchecked,
+}
+
+/// How far a MergeTarget's merge lags its inputs.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub inputs: u64,
+    pub merged: u64,
+}
+
+/// The objects whose watched-by annotation may be wrong.
+#[derive(Default)]
+pub struct Unchecked {
+    pub all: bool,
+    pub objects: BTreeSet<ObjectRef>,
+}
+
+impl Store {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let mut snapshot = Snapshot::new(settings);
+        snapshot.synced = Some(Default::default());
+        let inner = Inner { world: Arc::new(World { snapshot, ..World::default() }), ..Inner::default() };
+        Arc::new(Self {
+            inner: Mutex::new(inner),
+            structure: watch::Sender::new(()),
+            any: watch::Sender::new(()),
+            relist: watch::Sender::new(()),
+        })
+    }
+
+    pub fn world(&self) -> Arc<World> {
+        self.inner.lock().world.clone()
+    }
+
+    pub fn on_structure(&self) -> watch::Receiver<()> {
+        self.structure.subscribe()
+    }
+
+    pub fn on_any(&self) -> watch::Receiver<()> {
+        self.any.subscribe()
+    }
+
+    pub fn wake(&self) {
+        self.any.send_replace(());
+    }
+
+    pub fn progress(&self, target: &Name) -> watch::Receiver<Progress> {
+        let mut inner = self.inner.lock();
+        let exists = inner.world.snapshot.targets.contains_key(target);
+        let fresh = || watch::Sender::new(Progress { inputs: 1, merged: 0 });
+        if exists {
+            inner.progress.entry(target.clone()).or_insert_with(fresh).subscribe()
+        } else {
+            fresh().subscribe()
+        }
+    }
+
+    pub fn publish(&self, inputs: u64, merge: Arc<Merge>) {
+        let name = merge.target.name.clone();
+        let mut inner = self.inner.lock();
+        if inner.world.snapshot.targets.contains_key(&name) {
+            let replaced = Arc::make_mut(&mut inner.world).merges.insert(name.clone(), merge);
+            inner.progress.entry(name).and_modify(|progress| progress.send_modify(|progress| progress.merged = inputs));
+            // Freeing a large merge must not hold up the webhook.
+            drop(inner);
+            drop(replaced);
+        }
+        self.wake();
+    }
+
+    /// A merge that has seen every change made before this call. `None` once the target is gone.
+    pub async fn fresh_merge(&self, target: &Name) -> Option<Arc<Merge>> {
+        let mut progress = self.progress(target);
+        let inputs = progress.borrow().inputs;
+        progress.wait_for(|progress| progress.merged >= inputs).await.ok()?;
+        self.world().merges.get(target).cloned()
+    }
+
+    /// Whether the webhook's verdicts can be trusted: every watch is listed or is known to fail,
+    /// and every MergeTarget is merged.
+    pub fn is_synced(&self) -> bool {
+        let world = self.world();
+        let snapshot = &world.snapshot;
+        let settled = |feed: &Feed| {
+            snapshot.is_synced(feed) || (snapshot.failures.contains_key(feed) && !Feed::BASIC.contains(feed))
+        };
+        let merged = |name| {
+            world
+                .merges
+                .get(name)
+                .is_some_and(|merge: &Arc<Merge>| !matches!(merge.state, crate::engine::State::Waiting(None)))
+        };
+        snapshot.feeds().iter().all(settled) && snapshot.targets.keys().all(merged)
+    }
+
+    pub fn set_uninstalling(&self, uninstalling: bool) {
+        self.change(|inner| {
+            inner.snapshot().uninstalling = uninstalling;
+            inner.touch_all();
+            false
+        });
+    }
+
+    pub fn take_unchecked(&self) -> Unchecked {
+        std::mem::take(&mut self.inner.lock().unchecked)
+    }
+
+    pub fn recheck(&self, objects: impl IntoIterator<Item = ObjectRef>) {
+        self.inner.lock().unchecked.objects.extend(objects);
+    }
+
+    /// `change` says whether it changed the structure.
+    fn change(&self, change: impl FnOnce(&mut Inner) -> bool) {
+        if change(&mut self.inner.lock()) {
+            self.structure.send_replace(());
+        }
+        self.wake();
+    }
+}
+
+impl Inner {
+    fn snapshot(&mut self) -> &mut Snapshot {
+        &mut Arc::make_mut(&mut self.world).snapshot
+    }
+
+    fn touch(&self, target: &Name) {
+        if let Some(progress) = self.progress.get(target) {
+            progress.send_modify(|progress| progress.inputs += 1);
+        }
+    }
+
+    fn touch_all(&self) {
+        self.progress.keys().for_each(|target| self.touch(target));
+    }
+
+    /// Puts `new` in place of `old`, and wakes the planners that it concerns. Says whether the
+    /// structure changed.
+    fn replace(&mut self, old: Option<Resource>, new: Option<Resource>) -> bool {
+        match (&old, &new) {
+            (_, Some(new)) => self.snapshot().put(new.clone()),
+            (Some(old), None) => self.snapshot().remove(old),
+            (None, None) => {}
+        }
+        let Some(resource) = new.as_ref().or(old.as_ref()) else { return false };
+        let both = old.as_ref().zip(new.as_ref()).map(|(old, new)| (old.meta(), new.meta()));
+        let relabelled = both.is_none_or(|(old, new)| old.labels != new.labels);
+        let snapshot = &self.world.snapshot;
+        match resource {
+            Resource::Object(object) => {
+                old.iter()
+                    .chain(&new)
+                    .filter_map(Resource::as_object)
+                    .flat_map(|object| snapshot.concerned_with(object))
+                    .for_each(|target| self.touch(target));
+                // The labels of a target decide whether it feeds another in a loop.
+                if relabelled && snapshot.holder(&object.id).is_some() {
+                    self.touch_all();
+                }
+                let annotation = object.meta.annotations.get(api::WATCHED_BY);
+                if annotation != snapshot.watched_by(object).as_deref().filter(|_| new.is_some()) {
+                    self.unchecked.objects.insert(object.id.clone());
+                }
+                return false;
+            }
+            Resource::Namespace(_)
+                if !relabelled || snapshot.sources.values().all(|source| source.spec.namespace_selector.is_empty()) =>
+            {
+                return false;
+            }
+            Resource::Namespace(_) => self.touch_all(),
+            _ => {
+                let same_spec = both.is_some_and(|(old, new)| {
+                    (&old.uid, old.generation, old.deleting()) == (&new.uid, new.generation, new.deleting())
+                });
+                // Only a takeover reads statuses.
+                if same_spec && !snapshot.targets.values().any(|target| target.has_cmmc_status()) {
+                    return false;
+                }
+                let namespace = resource.meta().namespace.as_str();
+                let near = |target: &&Arc<crate::engine::Target>| {
+                    snapshot.settings.is_admin(namespace)
+                        || &*target.name.namespace == namespace
+                        || snapshot.written_by(target).is_some_and(|id| &*id.name.namespace == namespace)
+                };
+                snapshot.targets.values().filter(near).for_each(|target| self.touch(&target.name));
+            }
+        }
+        if let (Resource::Target(target), None) = (resource, &new) {
+            self.progress.remove(&target.name);
+            Arc::make_mut(&mut self.world).merges.remove(&target.name);
+        }
+        self.unchecked.all = true;
+        true
+    }
+}

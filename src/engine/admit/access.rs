@@ -1,0 +1,105 @@
+//! No borrowed rights: whoever writes a spec must be able to do what it makes the server do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Request;
+use crate::engine::{MERGE_TARGETS, Resource, Snapshot};
+use crate::finding::{Code, Finding};
+use crate::kind::Endpoint;
+use crate::name::Name;
+
+/// One question for a SubjectAccessReview.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub verb: &'static str,
+    pub endpoint: &'static Endpoint,
+    /// Absent for all namespaces.
+    pub namespace: Option<Arc<str>>,
+    pub name: Option<Arc<str>>,
+    /// The field that calls for it.
+    field: &'static str,
+}
+
+impl Access {
+    fn to(verb: &'static str, endpoint: &'static Endpoint, object: &Name, field: &'static str) -> Self {
+        Self { verb, endpoint, namespace: Some(object.namespace.clone()), name: Some(object.name.clone()), field }
+    }
+
+    /// The denial for a review that said no, or that could not be made.
+    pub fn refusal(&self, request: &Request<'_>, failure: Option<&str>) -> Finding {
+        let message = match failure {
+            None => format!(
+                "{} may not {self}, so mergegate will not do it for them; ask for that permission",
+                request.user
+            ),
+            Some(why) => format!("could not check whether {} may {self}: {why}; try again", request.user),
+        };
+        Finding {
+            place: request.new.map(|new| new.place().key(self.field)),
+            ..Finding::error(Code::MissingPermission, message)
+        }
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.endpoint.plural)?;
+        if let Some(name) = &self.name {
+            write!(f, " {name:?}")?;
+        }
+        match &self.namespace {
+            Some(namespace) => write!(f, " in the namespace {namespace}"),
+            None => f.write_str(" in all namespaces"),
+        }
+    }
+}
+
+/// What the requesting user must be allowed. The old spec counts too: changing it takes entries away.
+pub fn needed(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Access> {
+    let same_spec = match (request.old, request.new) {
+        (Some(Resource::Target(old)), Some(Resource::Target(new))) => {
+            old.rules.readable && new.rules.readable && old.rules.spec == new.rules.spec
+        }
+        (Some(Resource::Source(old)), Some(Resource::Source(new))) => old.spec == new.spec,
+        _ => request.new.is_none(),
+    };
+    let mut needed = Vec::new();
+    for (resource, is_new) in
+        request.new.map(|new| (new, true)).into_iter().chain(request.old.map(|old| (old, false))).filter(|_| !same_spec)
+    {
+        for access in for_spec(snapshot, resource, is_new) {
+            if !needed.contains(&access) {
+                needed.push(access);
+            }
+        }
+    }
+    needed
+}
+
+fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Access> {
+    match resource {
+        Resource::Target(target) => {
+            let Some(object) = &target.rules.object else { return Vec::new() };
+            let create = (is_new && !snapshot.objects.contains_key(object)).then_some("create");
+            ["get", "update"]
+                .into_iter()
+                .chain(create)
+                .map(|verb| Access::to(verb, object.kind.endpoint(), &object.name, "spec.target"))
+                .collect()
+        }
+        Resource::Source(source) => {
+            let Some(target) = &source.merge_target else { return Vec::new() };
+            let select = |verb| Access {
+                verb,
+                endpoint: source.kind.endpoint(),
+                namespace: source.namespace.clone(),
+                name: None,
+                field: "spec.selector",
+            };
+            let selecting = ["list", "update"].into_iter().filter(|_| is_new).map(select);
+            [Access::to("update", &MERGE_TARGETS, target, "spec.target.name")].into_iter().chain(selecting).collect()
+        }
+        _ => Vec::new(),
+    }
+}

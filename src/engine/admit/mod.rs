@@ -1,0 +1,77 @@
+//! The verdict on one request. Only what a request introduces is denied.
+
+pub mod access;
+mod fragment;
+mod guard;
+pub mod mutate;
+mod resource;
+
+pub use fragment::destination;
+
+use super::{Resource, World};
+use crate::finding::{Finding, any_error};
+
+pub struct Request<'a> {
+    /// Absent in a create.
+    pub old: Option<&'a Resource>,
+    /// Absent in a delete.
+    pub new: Option<&'a Resource>,
+    pub user: &'a str,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    /// Why denials were turned into warnings, for the API server's audit log.
+    pub overridden: Option<String>,
+}
+
+impl Verdict {
+    pub fn allowed(&self) -> bool {
+        !any_error(&self.findings)
+    }
+}
+
+pub fn admit(world: &World, request: &Request<'_>) -> Verdict {
+    let mut verdict = alone(world, request);
+    match request.new {
+        Some(Resource::Object(new)) => verdict.findings.extend(fragment::check(
+            world,
+            request.old.and_then(Resource::as_object).map(|old| &**old),
+            new,
+        )),
+        Some(new) if verdict.allowed() => verdict.findings.extend(resource::preview(world, new)),
+        _ => {}
+    }
+    verdict
+}
+
+/// The part of the verdict that is not about fragments. A merge holds the rest.
+pub fn alone(world: &World, request: &Request<'_>) -> Verdict {
+    let (old, new) = (request.old.and_then(Resource::as_object), request.new.and_then(Resource::as_object));
+    if old.is_none() && new.is_none() {
+        return Verdict {
+            findings: request.new.map(|new| resource::check(&world.snapshot, request.old, new)).unwrap_or_default(),
+            overridden: None,
+        };
+    }
+    let mut verdict = guard::check(world, old.map(|old| &**old), new.map(|new| &**new), request.user);
+    verdict.findings.extend(new.map(|new| fragment::hints(&world.snapshot, new)).unwrap_or_default());
+    verdict
+}
+
+/// Whether judging `resource` takes a short time that does not depend on what else is merged,
+/// given that the request is small.
+pub fn is_light(world: &World, resource: &Resource) -> bool {
+    let Resource::Object(object) = resource else { return false };
+    let snapshot = &world.snapshot;
+    let light = |source: &std::sync::Arc<super::Source>| {
+        let key = source
+            .merge_target
+            .as_ref()
+            .and_then(|name| snapshot.targets.get(name)?.rules.keys.get(&source.target_key));
+        // Aliases can make a small text large.
+        key.is_none_or(|key| key.is_light()) && object.text(&source.key).is_none_or(|text| !text.contains('&'))
+    };
+    !object.id.is_aws_auth() && snapshot.holder(&object.id).is_none() && snapshot.matching(object).all(light)
+}

@@ -1,0 +1,125 @@
+//! Judges a MergeTarget or a MergeSource.
+
+use std::sync::Arc;
+
+use super::fragment::destination;
+use crate::engine::judge::judge;
+use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World, policy};
+use crate::finding::{Code, Finding, soften_existing};
+use crate::format::aws_auth::List;
+
+pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
+    let mut findings =
+        soften_existing(own_findings(snapshot, new), || old.map(|old| own_findings(snapshot, old)).unwrap_or_default());
+    let (mut with, mut without) = (snapshot.clone(), snapshot.clone());
+    with.put(new.clone());
+    match old {
+        Some(old) => without.put(old.clone()),
+        None => without.remove(new),
+    }
+    if with.excess(&new.place()) > without.excess(&new.place()) {
+        findings.push(Snapshot::quota_finding(&new.place()));
+    }
+    findings
+}
+
+fn own_findings(snapshot: &Snapshot, resource: &Resource) -> Vec<Finding> {
+    match resource {
+        Resource::Target(target) => check_target(snapshot, target),
+        Resource::Source(source) => check_source(snapshot, source),
+        _ => Vec::new(),
+    }
+}
+
+fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
+    if !source.faults.is_empty() {
+        return source.faults.clone();
+    }
+    let missing = destination(snapshot, source)
+        .err()
+        .map(|why| Finding::warning(Code::MissingReference, why).at(&source.place().key("spec.target")));
+    missing.into_iter().collect()
+}
+
+fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
+    let (rules, place) = (&target.rules, target.place());
+    let mut findings = rules.faults.clone();
+    findings.extend(policy::check_spec(&rules.spec.policy, &place));
+    let leaving =
+        rules.object.as_ref().and_then(|object| snapshot.holder(object)).is_some_and(|holder| holder.meta.deleting());
+    findings
+        .extend(snapshot.second_merge_target(target).map(|finding| if leaving { finding.softened() } else { finding }));
+    let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
+    for (name, key) in &rules.keys {
+        findings.extend(recorded.and_then(|record| key.format_change(record.keys.get(name)?.format)));
+        match key.schema() {
+            Err(finding) => findings.push(finding.clone()),
+            Ok(_) => findings.extend(
+                judge(key, &rules.policy, None, &key.init)
+                    .findings
+                    .into_iter()
+                    .map(|finding| finding.at(&key.place("init"))),
+            ),
+        }
+        let own_format = List::ALL
+            .into_iter()
+            .find(|list| list.key() == &**name && rules.object.as_ref().is_some_and(|object| object.is_aws_auth()));
+        if own_format.is_some_and(|list| list.format() != key.format) {
+            findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
+        }
+    }
+    let policy = &rules.spec.policy;
+    let absent: Vec<_> = [("allowedGroups", &policy.allowed_groups), ("allowedUsernames", &policy.allowed_usernames)]
+        .into_iter()
+        .filter(|(_, list)| list.is_none())
+        .map(|(field, _)| field)
+        .collect();
+    if rules.grants_access() && !absent.is_empty() {
+        findings.push(
+            Finding::warning(
+                Code::OpenPolicy,
+                format!("without {}, tenants may claim any name outside system: and eks:", absent.join(" and ")),
+            )
+            .at(&place.key("spec.policy")),
+        );
+    }
+    if rules.spec.suspend && !policy.denied_arns.is_empty() {
+        findings.push(
+            Finding::warning(Code::NoEffect, "deniedArns revokes nothing while suspend is true")
+                .at(&place.key("spec.policy.deniedArns")),
+        );
+    }
+    findings
+}
+
+/// Warns of the fragments that pass now, or are not selected now, and would fail after the request.
+pub fn preview(world: &World, new: &Resource) -> Vec<Finding> {
+    let name = match new {
+        Resource::Target(target) => Some(&target.name),
+        Resource::Source(source) => source.merge_target.as_ref(),
+        _ => None,
+    };
+    let mut snapshot = world.snapshot.clone();
+    snapshot.put(new.clone());
+    let Some(target) = name.and_then(|name| snapshot.targets.get(name)) else { return Vec::new() };
+    let before: Arc<Merge> = world.merge(target);
+    let after = Merge::new(&snapshot, target, Some(&before));
+    let warning = |fragment: &Fragment| {
+        let known = before
+            .fragment(&fragment.author.key, &fragment.author.id)
+            .map(|known| known.findings(&before.target))
+            .unwrap_or_default();
+        let finding = soften_existing(fragment.findings(target), || known).into_iter().find(Finding::is_error)?;
+        let fate = match (finding.code, &fragment.previous) {
+            (Code::DeniedArn, _) => "loses an entry",
+            (_, Some(_)) => "no longer passes; its live entries stay",
+            (_, None) => "does not pass and will not be merged",
+        };
+        Some(Finding {
+            code: Code::NoLongerPasses,
+            message: format!("{fate}: {}", finding.message),
+            ..finding.softened()
+        })
+    };
+    after.fragments.iter().filter(|fragment| fragment.is_rejected()).filter_map(warning).collect()
+}

@@ -1,0 +1,235 @@
+//! Gathers the fragments of one key: those selected now, and those that the record remembers.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::judge::{Content, Judged, judge};
+use super::record::{FragmentId, KeyRecord, Live, Record};
+use super::target::Key;
+use super::{Merge, Snapshot, Source, Target};
+use crate::api::DeletionPolicy;
+use crate::finding::{Code, Finding, Place};
+use crate::format::Merger;
+use crate::name::Name;
+use crate::object::Object;
+
+/// Who speaks: a fragment, for one key of the target.
+#[derive(Debug)]
+pub struct Author {
+    pub key: Arc<str>,
+    pub id: FragmentId,
+    pub trusted: bool,
+    /// When the object was created, in a form that sorts.
+    pub age: Box<str>,
+}
+
+impl Author {
+    pub fn new(target: &Target, key: &Arc<str>, id: FragmentId, object: Option<&Object>) -> Self {
+        let trusted = id.is_init() || target.rules.policy.trusts(&id.object.name.namespace);
+        Self { key: key.clone(), id, trusted, age: object.map_or("", |object| object.meta.age()).into() }
+    }
+
+    pub fn namespace(&self) -> &Arc<str> {
+        &self.id.object.name.namespace
+    }
+
+    pub fn tenant(&self) -> Option<&Arc<str>> {
+        (!self.trusted).then(|| self.namespace())
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.id == other.id && self.key == other.key
+    }
+
+    /// What a message calls it.
+    pub fn label(&self) -> String {
+        if self.id.is_init() {
+            "the key's starting content".to_owned()
+        } else {
+            format!("{} {}", self.id.object.name, self.id.key)
+        }
+    }
+
+    /// Judges the fragment in `object`.
+    pub fn judge(&self, target: &Target, key: &Key, object: &Object) -> Judged {
+        match object.data.get(&*self.id.key) {
+            Some(text) => judge(key, &target.rules.policy, self.tenant().map(|namespace| &**namespace), text),
+            None => {
+                Judged::refused(Finding::error(Code::NotText, "the key holds binary data; save the file as UTF-8 text"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Selected,
+    /// Its source is unusable, so its live content stays as it is.
+    Held,
+    /// Its source was deleted with `Orphan`.
+    Orphaned,
+    Revoked,
+}
+
+pub struct Fragment {
+    pub author: Arc<Author>,
+    pub object: Option<Arc<Object>>,
+    pub sources: Vec<Name>,
+    pub standing: Standing,
+    pub(super) judged: Arc<Judged>,
+    /// What the record says is live.
+    pub(super) previous: Option<Arc<Content>>,
+    /// What is merged now.
+    pub(super) content: Option<Arc<Content>>,
+    /// The findings that arise only beside other fragments.
+    pub(super) clashes: Vec<Finding>,
+}
+
+impl Fragment {
+    pub fn is_rejected(&self) -> bool {
+        self.judged.findings.iter().chain(&self.clashes).any(Finding::is_error)
+    }
+
+    pub fn findings(&self, target: &Target) -> Vec<Finding> {
+        let Author { id, key, .. } = &*self.author;
+        let init = target.rules.keys.get(key).filter(|_| id.is_init());
+        let place: Place = init.map_or_else(|| id.object.place().key(&*id.key), |key| key.place("init"));
+        let mut findings: Vec<_> =
+            self.judged.findings.iter().chain(&self.clashes).map(|finding| finding.clone().at(&place)).collect();
+        findings.sort_by_key(|finding| finding.line);
+        findings
+    }
+
+    pub(super) fn live(&self, text: Arc<str>) -> Live {
+        let sources = if self.standing == Standing::Orphaned { Vec::new() } else { self.sources.clone() };
+        Live { id: self.author.id.clone(), sources, text }
+    }
+}
+
+pub struct Gathering<'a> {
+    pub snapshot: &'a Snapshot,
+    pub target: &'a Target,
+    /// The last merge under the same rules, whose verdicts hold for unchanged objects.
+    pub cache: Option<&'a Merge>,
+}
+
+impl Gathering<'_> {
+    /// The fragments that sources select for a key, in order.
+    pub fn selected(&self, name: &Arc<str>, key: &Key) -> Vec<Fragment> {
+        let mut found: BTreeMap<FragmentId, (&Arc<Object>, Vec<Name>)> = BTreeMap::new();
+        for source in self.snapshot.sources_of(&self.target.name) {
+            if source.target_key == *name && !source.meta.deleting() && self.snapshot.source_works(source) {
+                for object in self.snapshot.selected(source) {
+                    let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
+                    found.entry(id).or_insert_with(|| (object, Vec::with_capacity(1))).1.push(source.name.clone());
+                }
+            }
+        }
+        let fragment = |(id, (object, sources)): (FragmentId, (&Arc<Object>, Vec<Name>))| {
+            let unchanged = |known: &&Fragment| known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object));
+            let (author, judged) = match self.cache.and_then(|merge| merge.fragment(name, &id)).filter(unchanged) {
+                Some(known) => (known.author.clone(), known.judged.clone()),
+                None => {
+                    let author = Author::new(self.target, name, id, Some(object));
+                    let judged = author.judge(self.target, key, object);
+                    (Arc::new(author), Arc::new(judged))
+                }
+            };
+            Fragment {
+                author,
+                object: Some(object.clone()),
+                sources,
+                standing: Standing::Selected,
+                judged,
+                previous: None,
+                content: None,
+                clashes: Vec::new(),
+            }
+        };
+        found.into_iter().map(fragment).collect()
+    }
+
+    /// The starting content of a key, as a fragment that comes before all others.
+    pub fn starting(&self, name: &Arc<str>, judged: Judged) -> Fragment {
+        self.without_object(name, FragmentId::default(), Standing::Selected, judged)
+    }
+
+    fn without_object(&self, name: &Arc<str>, id: FragmentId, standing: Standing, judged: Judged) -> Fragment {
+        let author = Arc::new(Author::new(self.target, name, id, None));
+        Fragment {
+            author,
+            object: None,
+            sources: Vec::new(),
+            standing,
+            judged: Arc::new(judged),
+            previous: None,
+            content: None,
+            clashes: Vec::new(),
+        }
+    }
+
+    /// Gives each fragment its live content, and adds those that are live but no longer selected.
+    /// `gone` is the standing of them all where the key itself is given up.
+    pub fn recall(
+        &self,
+        fragments: &mut Vec<Fragment>,
+        name: &Arc<str>,
+        merger: &Merger,
+        record: (&Record, &KeyRecord),
+        gone: Option<Standing>,
+    ) {
+        let selected = fragments.len();
+        let mut orphans = None;
+        for live in &record.1.fragments {
+            let index = fragments[..selected]
+                .binary_search_by(|fragment| fragment.author.id.cmp(&live.id))
+                .unwrap_or_else(|_| {
+                    let standing = gone.unwrap_or_else(|| self.standing(record.0, live, &mut orphans));
+                    fragments.push(Fragment {
+                        sources: live.sources.clone(),
+                        ..self.without_object(name, live.id.clone(), standing, Judged::default())
+                    });
+                    fragments.len() - 1
+                });
+            let fragment = &mut fragments[index];
+            let same = fragment.judged.content.clone().filter(|content| content.text == live.text);
+            fragment.previous = same.or_else(|| Content::restore(merger, &live.text).map(Arc::new));
+        }
+        fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
+    }
+
+    fn standing(&self, record: &Record, live: &Live, orphans: &mut Option<HashSet<FragmentId>>) -> Standing {
+        let snapshot = self.snapshot;
+        let orphans = orphans.get_or_insert_with(|| {
+            let leaving = |source: &&Arc<Source>| {
+                source.meta.deleting()
+                    && source.spec.deletion_policy == DeletionPolicy::Orphan
+                    && snapshot.source_works(source)
+            };
+            let offered = |source: &Arc<Source>| -> Vec<_> {
+                snapshot
+                    .selected(source)
+                    .map(|object| FragmentId { object: object.id.clone(), key: source.key.clone() })
+                    .collect()
+            };
+            snapshot.sources_of(&self.target.name).filter(leaving).flat_map(offered).collect()
+        });
+        let by_source = |name: &Name| match snapshot.sources.get(name) {
+            None if snapshot.uninstalling || record.orphaning.contains(name) => Standing::Orphaned,
+            Some(source) if source.meta.deleting() => {
+                let unverifiable = !snapshot.source_works(source) && record.orphaning.contains(name);
+                if snapshot.uninstalling || unverifiable || orphans.contains(&live.id) {
+                    Standing::Orphaned
+                } else {
+                    Standing::Revoked
+                }
+            }
+            Some(source) if !snapshot.source_works(source) => Standing::Held,
+            _ => Standing::Revoked,
+        };
+        let standings: Vec<_> = live.sources.iter().map(by_source).collect();
+        let left_earlier = live.sources.is_empty() && !live.id.is_init();
+        let kept = [Standing::Held, Standing::Orphaned].into_iter().find(|standing| standings.contains(standing));
+        kept.unwrap_or(if left_earlier { Standing::Orphaned } else { Standing::Revoked })
+    }
+}

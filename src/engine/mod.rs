@@ -1,0 +1,37 @@
+//! The one engine behind the webhook, the reconciler and the command line. It is pure and
+//! synchronous: a [`Snapshot`] goes in, and findings and a plan come out.
+
+pub mod admit;
+mod audit;
+mod budget;
+mod entries;
+mod fragment;
+mod judge;
+mod merge;
+mod ownership;
+mod pattern;
+mod plan;
+mod policy;
+mod rank;
+pub mod record;
+mod resource;
+mod select;
+mod snapshot;
+mod source;
+mod takeover;
+mod target;
+#[cfg(test)]
+pub mod tests;
+mod whole;
+mod world;
+
+pub use audit::{Cause, Change};
+pub use budget::TARGET_BYTES;
+pub use fragment::Fragment;
+pub use merge::{Merge, State};
+pub use plan::{RecordChange, Write};
+pub use resource::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
+pub use snapshot::{Feed, Settings, Snapshot, Stored};
+pub use source::Source;
+pub use target::Target;
+pub use world::World;

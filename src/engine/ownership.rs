@@ -1,0 +1,96 @@
+//! Tells our entries in a key from foreign ones, and keeps the record true across a write.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::record::{KeyRecord, Pending};
+use crate::format::{Entry, Fingerprint, Listing};
+
+pub struct Ownership {
+    pub listing: Arc<Listing>,
+    copies: HashMap<Fingerprint, usize>,
+    /// How many of an entry's copies, counted from the top, are ours.
+    ours: HashMap<Fingerprint, usize>,
+    released: BTreeSet<Fingerprint>,
+}
+
+impl Ownership {
+    pub fn new(listing: Arc<Listing>, record: &KeyRecord) -> Self {
+        let mut copies = HashMap::new();
+        for entry in &listing.entries {
+            *copies.entry(entry.fingerprint).or_default() += 1;
+        }
+        let share = |(fingerprint, count): (&Fingerprint, &usize)| {
+            let ours = match record.pending.get(fingerprint) {
+                Some(pending) => count.saturating_sub(pending.foreign).min(pending.ours),
+                None => usize::from(record.owned.contains(fingerprint)),
+            };
+            (ours > 0).then_some((*fingerprint, ours))
+        };
+        Self { ours: copies.iter().filter_map(share).collect(), listing, copies, released: BTreeSet::new() }
+    }
+
+    pub fn owns(&self, entry: &Entry) -> bool {
+        self.ours.contains_key(&entry.fingerprint)
+    }
+
+    /// Leaves an entry where it is, as a foreign one.
+    pub fn release(&mut self, entry: &Entry) {
+        self.ours.remove(&entry.fingerprint);
+        self.released.insert(entry.fingerprint);
+    }
+
+    /// Takes every copy, so that a later revocation leaves none behind.
+    pub fn adopt(&mut self, entry: &Entry) {
+        self.ours.extend(self.copies.get(&entry.fingerprint).map(|count| (entry.fingerprint, *count)));
+        self.released.remove(&entry.fingerprint);
+    }
+
+    pub fn foreign(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        let mut ours = self.ours.clone();
+        self.listing.entries.iter().filter(move |entry| match ours.get_mut(&entry.fingerprint) {
+            Some(left @ 1..) => {
+                *left -= 1;
+                false
+            }
+            _ => true,
+        })
+    }
+
+    /// Whether the key holds exactly one copy of ours for each of `wanted`, and no others.
+    pub fn matches(&self, wanted: &[Arc<Entry>]) -> bool {
+        self.ours.len() == wanted.len() && wanted.iter().all(|entry| self.ours.get(&entry.fingerprint) == Some(&1))
+    }
+
+    /// Foreign entries in their order, then ours. Where a foreign entry equals one of ours, ours
+    /// goes just above it, since the top copy is the one that counts as ours.
+    pub fn layout(&self, wanted: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
+        let mut unplaced: HashMap<_, _> = wanted.iter().map(|entry| (entry.fingerprint, entry)).collect();
+        let mut layout = Vec::with_capacity(self.listing.entries.len().max(wanted.len()));
+        for foreign in self.foreign() {
+            layout.extend(unplaced.remove(&foreign.fingerprint).cloned());
+            layout.push(foreign.clone());
+        }
+        layout.extend(wanted.iter().filter(|entry| unplaced.contains_key(&entry.fingerprint)).cloned());
+        layout
+    }
+
+    /// Fills in a record that is true whether or not the write of `wanted` happens. What `old`
+    /// claimed and we cannot see stays claimed, since our view of the target may be stale.
+    pub fn intend(&self, old: &KeyRecord, wanted: &[Arc<Entry>], intent: &mut KeyRecord) {
+        let wanted: HashSet<_> = wanted.iter().map(|entry| entry.fingerprint).collect();
+        intent.owned = &old.owned - &self.released;
+        intent.pending = old.pending.clone();
+        intent.pending.retain(|fingerprint, _| !self.released.contains(fingerprint));
+        for fingerprint in wanted.iter().chain(self.ours.keys()) {
+            let ours = self.ours.get(fingerprint).copied().unwrap_or_default();
+            if ours == 1 && wanted.contains(fingerprint) {
+                intent.pending.remove(fingerprint);
+                intent.owned.insert(*fingerprint);
+            } else {
+                let foreign = self.copies.get(fingerprint).copied().unwrap_or_default() - ours;
+                intent.pending.insert(*fingerprint, Pending { foreign, ours: ours.max(1) });
+            }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Everything that the engine knows about a cluster or a set of files. Clones share structure,
+//! so taking one is cheap.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+use super::record::Record;
+use super::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
+use crate::api::Kind;
+use crate::finding::{Code, Finding, Place};
+use crate::kind::{Endpoint, SECRETS};
+use crate::name::{Labels, Name};
+use crate::object::{Meta, Object, ObjectRef};
+
+/// Each custom resource costs the API server a watch and a match condition, so a tenant
+/// namespace gets only so many of each kind, and only so many bytes of selectors.
+const MOST_PER_TENANT: usize = 32;
+const MOST_SELECTOR_BYTES: usize = 8192;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub admin_namespaces: Vec<String>,
+}
+
+impl Settings {
+    pub fn is_admin(&self, namespace: &str) -> bool {
+        self.admin_namespaces.iter().any(|admin| admin == namespace)
+    }
+
+    pub fn may_reach(&self, from: &str, namespace: &str) -> bool {
+        from == namespace || self.is_admin(from)
+    }
+}
+
+/// One watch. Together they cover what is selected or targeted, and no other object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Feed {
+    Namespaces,
+    MergeTargets,
+    MergeSources,
+    Records,
+    /// ConfigMaps with the conventional label.
+    Labelled,
+    Selected {
+        kind: Kind,
+        namespace: Option<Arc<str>>,
+        selector: Labels,
+        key: Arc<str>,
+    },
+    Named(ObjectRef),
+}
+
+impl Feed {
+    /// Those without which no verdict can be trusted.
+    pub const BASIC: [Self; 5] =
+        [Self::Namespaces, Self::MergeTargets, Self::MergeSources, Self::Records, Self::Labelled];
+
+    pub fn endpoint(&self) -> &'static Endpoint {
+        match self {
+            Self::Namespaces => &NAMESPACES,
+            Self::MergeTargets => &MERGE_TARGETS,
+            Self::MergeSources => &MERGE_SOURCES,
+            Self::Records => &SECRETS,
+            Self::Labelled => Kind::ConfigMap.endpoint(),
+            Self::Selected { kind, .. } | Self::Named(ObjectRef { kind, .. }) => kind.endpoint(),
+        }
+    }
+}
+
+/// A record as found in its Secret.
+#[derive(Clone)]
+pub struct Stored {
+    pub record: Result<Arc<Record>, String>,
+    pub resource_version: String,
+    /// The MergeTarget, as the Secret's annotation names it.
+    pub owner: Option<Name>,
+}
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub settings: Arc<Settings>,
+    pub namespaces: OrdMap<Arc<str>, Arc<Meta>>,
+    pub targets: OrdMap<Name, Arc<Target>>,
+    pub sources: OrdMap<Name, Arc<Source>>,
+    pub objects: OrdMap<ObjectRef, Arc<Object>>,
+    /// By the UID of their MergeTarget.
+    pub records: OrdMap<String, Stored>,
+    /// The feeds that have been listed in full. `None` where there are no watches.
+    pub synced: Option<OrdSet<Feed>>,
+    /// Why a feed cannot be listed.
+    pub failures: OrdMap<Feed, String>,
+    /// One of our CRDs is being deleted, which must change no data.
+    pub uninstalling: bool,
+    over_quota: OrdSet<(&'static str, Name)>,
+}
+
+impl Snapshot {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings), ..Self::default() }
+    }
+
+    pub fn put(&mut self, resource: Resource) {
+        match resource {
+            Resource::Namespace(meta) => drop(self.namespaces.insert(meta.name.as_str().into(), meta)),
+            Resource::Object(object) => drop(self.objects.insert(object.id.clone(), object)),
+            Resource::Source(source) => {
+                let namespace = source.name.namespace.clone();
+                self.sources.insert(source.name.clone(), source);
+                self.apply_quota(&namespace);
+            }
+            Resource::Target(mut target) => {
+                let same = |old: &&Arc<Target>| {
+                    old.rules.readable && target.rules.readable && old.rules.spec == target.rules.spec
+                };
+                if let Some(old) = self.targets.get(&target.name).filter(same) {
+                    Arc::make_mut(&mut target).rules = old.rules.clone();
+                }
+                let namespace = target.name.namespace.clone();
+                self.targets.insert(target.name.clone(), target);
+                self.apply_quota(&namespace);
+            }
+        }
+    }
+
+    pub fn get(&self, endpoint: &Endpoint, name: &Name) -> Option<Resource> {
+        match Kind::ALL.into_iter().find(|kind| kind.endpoint() == endpoint) {
+            Some(kind) => self.objects.get(&ObjectRef { name: name.clone(), kind }).cloned().map(Resource::Object),
+            None if *endpoint == MERGE_TARGETS => self.targets.get(name).cloned().map(Resource::Target),
+            None if *endpoint == MERGE_SOURCES => self.sources.get(name).cloned().map(Resource::Source),
+            None => {
+                self.namespaces.get(&name.name).filter(|_| *endpoint == NAMESPACES).cloned().map(Resource::Namespace)
+            }
+        }
+    }
+
+    pub fn remove(&mut self, resource: &Resource) {
+        match resource {
+            Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
+            Resource::Object(object) => drop(self.objects.remove(&object.id)),
+            Resource::Source(source) => {
+                self.sources.remove(&source.name);
+                self.apply_quota(&source.name.namespace);
+            }
+            Resource::Target(target) => {
+                self.targets.remove(&target.name);
+                self.apply_quota(&target.name.namespace);
+            }
+        }
+    }
+
+    /// The older resources of a namespace come first, so a new one never displaces them.
+    fn apply_quota(&mut self, namespace: &str) {
+        if self.settings.is_admin(namespace) {
+            return;
+        }
+        let targets: Vec<_> =
+            within(&self.targets, namespace).map(|target| (target.meta.age(), &target.name, 0)).collect();
+        let sources: Vec<_> = within(&self.sources, namespace)
+            .map(|source| (source.meta.age(), &source.name, source.selector_bytes()))
+            .collect();
+        let mut over: OrdSet<_> =
+            self.over_quota.iter().filter(|(_, name)| &*name.namespace != namespace).cloned().collect();
+        for (kind, mut resources) in [(MERGE_TARGETS.kind, targets), (MERGE_SOURCES.kind, sources)] {
+            resources.sort();
+            let (mut count, mut bytes) = (0, 0);
+            for (_, name, size) in resources {
+                if count < MOST_PER_TENANT && bytes + size <= MOST_SELECTOR_BYTES {
+                    (count, bytes) = (count + 1, bytes + size);
+                } else {
+                    over.insert((kind, name.clone()));
+                }
+            }
+        }
+        self.over_quota = over;
+    }
+
+    fn is_over_quota(&self, kind: &'static str, name: &Name) -> bool {
+        !self.over_quota.is_empty() && self.over_quota.contains(&(kind, name.clone()))
+    }
+
+    /// How many resources of a place's kind its namespace has beyond its quota.
+    pub fn excess(&self, place: &Place) -> usize {
+        self.over_quota
+            .iter()
+            .filter(|(kind, name)| *kind == place.kind && name.namespace == place.object.namespace)
+            .count()
+    }
+
+    pub fn quota_finding(place: &Place) -> Finding {
+        let message = format!(
+            "a tenant namespace may have {MOST_PER_TENANT} {}s, and {MOST_SELECTOR_BYTES} bytes of selectors in all; remove or combine some",
+            place.kind
+        );
+        Finding::error(Code::TooManyResources, message).at(place)
+    }
+
+    pub fn source_works(&self, source: &Source) -> bool {
+        source.faults.is_empty() && !self.is_over_quota(MERGE_SOURCES.kind, &source.name)
+    }
+
+    pub fn target_works(&self, target: &Target) -> bool {
+        target.rules.faults.is_empty() && !self.is_over_quota(MERGE_TARGETS.kind, &target.name)
+    }
+
+    /// `faults`, and the quota's finding if the resource at `place` is over it.
+    pub fn faults(&self, place: &Place, faults: &[Finding]) -> Vec<Finding> {
+        faults
+            .iter()
+            .cloned()
+            .chain(self.is_over_quota(place.kind, &place.object).then(|| Self::quota_finding(place)))
+            .collect()
+    }
+
+    /// The resources that may refer to something in `namespace`.
+    pub fn reaching<'a, T>(
+        &'a self,
+        resources: &'a OrdMap<Name, Arc<T>>,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<T>> {
+        let own = Some(namespace).filter(|namespace| !self.settings.is_admin(namespace));
+        self.settings
+            .admin_namespaces
+            .iter()
+            .map(String::as_str)
+            .chain(own)
+            .flat_map(|namespace| within(resources, namespace))
+    }
+
+    pub fn record(&self, target: &Target) -> Option<&Arc<Record>> {
+        self.records.get(&target.meta.uid)?.record.as_ref().ok()
+    }
+
+    /// The object that a MergeTarget writes now: the one in its record, until that is released.
+    pub fn written_by<'a>(&'a self, target: &'a Target) -> Option<&'a ObjectRef> {
+        let recorded = self.record(target).map(|record| &record.target);
+        recorded
+            .or(target.rules.object.as_ref().filter(|_| self.target_works(target)))
+            .filter(|object| self.settings.may_reach(&target.name.namespace, &object.name.namespace))
+    }
+
+    /// The one MergeTarget that may write `object`: the one that already does, or else the oldest.
+    pub fn holder<'a>(&'a self, object: &'a ObjectRef) -> Option<&'a Arc<Target>> {
+        let rivals = self
+            .reaching(&self.targets, &object.name.namespace)
+            .filter(|target| self.written_by(target) == Some(object));
+        rivals.min_by_key(|target| (!self.records.contains_key(&target.meta.uid), target.meta.age(), &target.name))
+    }
+
+    pub fn is_synced(&self, feed: &Feed) -> bool {
+        self.synced.as_ref().is_none_or(|synced| synced.contains(feed))
+    }
+
+    /// The watches that the present resources call for.
+    pub fn feeds(&self) -> BTreeSet<Feed> {
+        let targets = self.targets.values().filter_map(|target| self.written_by(target)).cloned();
+        let sources = self.sources.values().filter(|source| self.source_works(source)).map(|source| source.feed());
+        Feed::BASIC.into_iter().chain(targets.chain([ObjectRef::aws_auth()]).map(Feed::Named)).chain(sources).collect()
+    }
+}
+
+fn within<'a, T>(resources: &'a OrdMap<Name, Arc<T>>, namespace: &'a str) -> impl Iterator<Item = &'a Arc<T>> {
+    resources
+        .range(Name::new(namespace, "")..)
+        .take_while(move |(name, _)| &*name.namespace == namespace)
+        .map(|(_, resource)| resource)
+}

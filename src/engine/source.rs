@@ -1,0 +1,100 @@
+//! A MergeSource with its defaults resolved.
+
+use std::sync::Arc;
+
+use super::resource::Faults;
+use super::{Feed, MERGE_SOURCES, Settings};
+use crate::api::{self, Kind, MergeSourceSpec, MergeSourceStatus};
+use crate::finding::{Code, Finding, Place, quote};
+use crate::name::{NAMESPACE_NAME_LABEL, Name};
+use crate::object::{Manifest, Meta};
+
+#[derive(Clone)]
+pub struct Source {
+    pub name: Name,
+    pub meta: Meta,
+    pub spec: MergeSourceSpec,
+    pub status: MergeSourceStatus,
+    pub kind: Kind,
+    /// The key that holds a fragment.
+    pub key: Arc<str>,
+    /// Absent if the spec names no MergeTarget that it may feed.
+    pub merge_target: Option<Name>,
+    pub target_key: Arc<str>,
+    /// The only namespace that it can select from, if there is just one.
+    pub namespace: Option<Arc<str>>,
+    /// Why it selects nothing.
+    pub faults: Vec<Finding>,
+}
+
+impl Source {
+    pub fn new(manifest: Manifest, settings: &Settings) -> Self {
+        let name = manifest.metadata.name();
+        let mut faults = Faults { place: Place::new(MERGE_SOURCES.kind, &name), settings, found: Vec::new() };
+        let spec: Option<MergeSourceSpec> = faults.spec(manifest.spec);
+        let merge_target = spec.as_ref().and_then(|spec| {
+            faults.labels("spec.selector", &spec.selector);
+            faults.labels("spec.namespaceSelector", &spec.namespace_selector);
+            faults.key("spec.source.data", &spec.source.data);
+            if !spec.target.data.is_empty() {
+                faults.key("spec.target.data", &spec.target.data);
+            }
+            faults.reference("spec.target.name", &spec.target.name)
+        });
+        let spec = spec.unwrap_or_default();
+        let pinned = spec.namespace_selector.get(NAMESPACE_NAME_LABEL);
+        if let Some(other) = pinned.filter(|pinned| !settings.may_reach(&name.namespace, pinned)) {
+            faults.add(
+                Code::OutsideNamespace,
+                "spec.namespaceSelector",
+                format!(
+                    "{} is another namespace, which only a MergeSource in an admin namespace may select from",
+                    quote(other)
+                ),
+            );
+        }
+        Self {
+            kind: Kind::ConfigMap,
+            key: spec.source.data.as_str().into(),
+            target_key: if spec.target.data.is_empty() { &spec.source.data } else { &spec.target.data }.as_str().into(),
+            namespace: if settings.is_admin(&name.namespace) {
+                pinned.map(|pinned| pinned.as_str().into())
+            } else {
+                Some(name.namespace.clone())
+            },
+            status: serde_json::from_value(manifest.status).unwrap_or_default(),
+            meta: manifest.metadata,
+            faults: faults.found,
+            name,
+            spec,
+            merge_target,
+        }
+    }
+
+    pub fn place(&self) -> Place {
+        Place::new(MERGE_SOURCES.kind, &self.name)
+    }
+
+    /// Whether everything that it selects carries the conventional label.
+    pub fn is_conventional(&self) -> bool {
+        self.spec.selector.contains_key(api::MERGE_LABEL)
+    }
+
+    /// The watch that brings its fragments.
+    pub fn feed(&self) -> Feed {
+        if self.is_conventional() && self.kind == Kind::ConfigMap {
+            return Feed::Labelled;
+        }
+        Feed::Selected {
+            kind: self.kind,
+            namespace: self.namespace.clone(),
+            selector: self.spec.selector.clone(),
+            key: self.key.clone(),
+        }
+    }
+
+    /// How much it adds to the webhook's configuration.
+    pub fn selector_bytes(&self) -> usize {
+        self.key.len() + self.spec.selector.iter().map(|(key, value)| key.len() + value.len() + 16).sum::<usize>()
+    }
+}

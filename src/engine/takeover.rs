@@ -1,0 +1,130 @@
+//! Seeds a record from the status that cmmc left, so that its entries become ours in place.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::fragment::{Fragment, Gathering};
+use super::record::{KeyRecord, Pending, Record};
+use super::{Snapshot, Target};
+use crate::api::{self, Format};
+use crate::format::aws_auth::Table;
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger};
+use crate::object::Object;
+
+impl Target {
+    /// Whether its status is still cmmc's. Ours names the record.
+    pub fn has_cmmc_status(&self) -> bool {
+        self.status.record.is_empty() && !self.status.data.is_empty()
+    }
+}
+
+/// A status alone proves nothing, so the target must name this MergeTarget too.
+pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Record> {
+    if !target.has_cmmc_status() || object.meta.annotations.get(api::MANAGED_BY) != Some(&target.name.to_string()) {
+        return None;
+    }
+    let mut record = Record::new(object.id.clone());
+    record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
+    for (name, status) in &target.status.data {
+        let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
+        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key);
+        let present = object.text(name).unwrap_or_default();
+        let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
+        let mut seeded = KeyRecord::new(key.format, first);
+        match &key.merger {
+            Merger::Entries(format) => {
+                let outputs =
+                    snapshot.sources_of(&target.name).map(|source| source.status.output.to_lowercase()).collect();
+                seed_entries(&**format, &mut seeded, &Cmmc { present, init: &status.init, outputs }, &fragments)?;
+            }
+            Merger::Whole(_) => {
+                seeded.fragments = fragments
+                    .iter()
+                    .filter_map(|fragment| {
+                        Some(
+                            fragment.live(
+                                text_of(fragment)
+                                    .filter(|text| key.format == Format::Text || present.contains(&***text))?
+                                    .clone(),
+                            ),
+                        )
+                    })
+                    .collect()
+            }
+        }
+        record.keys.insert(name.clone(), seeded);
+    }
+    Some(record)
+}
+
+/// What cmmc left of one key.
+struct Cmmc<'a> {
+    present: &'a str,
+    init: &'a str,
+    /// The fragments that its sources last reported, in lower case.
+    outputs: Vec<String>,
+}
+
+fn text_of(fragment: &Fragment) -> Option<&Arc<str>> {
+    fragment.object.as_ref()?.data.get(&*fragment.author.id.key)
+}
+
+/// `None` while the key cannot be parsed, since then nobody knows whose its entries are.
+fn seed_entries(
+    format: &dyn EntryFormat,
+    record: &mut KeyRecord,
+    cmmc: &Cmmc<'_>,
+    fragments: &[Fragment],
+) -> Option<()> {
+    let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
+    let (present, init) = (entries(cmmc.present).ok()?, entries(cmmc.init).unwrap_or_default());
+    let mut givers: HashMap<Fingerprint, Vec<usize>> = HashMap::new();
+    for (index, text) in fragments.iter().enumerate().filter_map(|(index, fragment)| Some((index, text_of(fragment)?)))
+    {
+        entries(text).iter().flatten().for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
+    }
+    let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();
+    for (entry, foreign) in init.iter().map(|entry| (entry, true)).chain(present.iter().map(|entry| (entry, false))) {
+        let share = shares.entry(entry.fingerprint).or_insert(Pending { foreign: 0, ours: 0 });
+        *(if foreign { &mut share.foreign } else { &mut share.ours }) += 1;
+    }
+    let counting = Table::new(&present);
+    let mut live: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
+    let mut seen = HashSet::new();
+    for entry in present.iter().filter(|entry| seen.insert(entry.fingerprint)) {
+        let Some(share) = shares.get(&entry.fingerprint).filter(|share| share.ours > share.foreign) else { continue };
+        // A fragment that has since been broken or edited still names the principal.
+        let naming = || {
+            fragments
+                .iter()
+                .position(|fragment| text_of(fragment).is_some_and(|text| mentions(&text.to_lowercase(), entry)))
+                .into_iter()
+                .collect()
+        };
+        let mut owners: Vec<usize> = givers.get(&entry.fingerprint).cloned().unwrap_or_else(naming);
+        owners.dedup();
+        let shadowed = counting.get(&entry.identity).is_some_and(|winner| winner.terms != entry.terms);
+        let overrides_init =
+            !shadowed && init.iter().any(|foreign| foreign.identity == entry.identity && foreign.terms != entry.terms);
+        // What no fragment ever gave may be a node role that EKS added after cmmc stopped.
+        if overrides_init || (owners.is_empty() && !cmmc.outputs.iter().any(|output| mentions(output, entry))) {
+            record.left.insert(entry.fingerprint);
+            continue;
+        }
+        record.pending.insert(entry.fingerprint, *share);
+        owners.into_iter().filter(|_| !shadowed).for_each(|index| live.entry(index).or_default().push(entry));
+    }
+    record.fragments = live
+        .into_iter()
+        .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into()))
+        .collect();
+    Some(())
+}
+
+fn mentions(lower_case_text: &str, entry: &Entry) -> bool {
+    let name = entry.label().to_lowercase();
+    let ends_there = |(at, _): (usize, &str)| {
+        !lower_case_text[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || "_+=.@-/".contains(c))
+    };
+    !name.is_empty() && lower_case_text.match_indices(&name).any(ends_there)
+}

@@ -1,0 +1,95 @@
+//! The engine against a cluster that lives in memory.
+
+mod aws_auth;
+mod guard;
+mod interleavings;
+mod policy;
+mod reconciling;
+mod resources;
+mod sim;
+mod takeover;
+mod templates;
+mod whole;
+
+use serde_json::{Value, json};
+pub use sim::Sim;
+
+use crate::engine::admit::Verdict;
+use crate::finding::{Code, Finding};
+
+pub const NODE: &str = "- rolearn: arn:aws:iam::111122223333:role/node\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n";
+
+pub fn arn(name: &str) -> String {
+    format!("arn:aws:iam::111122223333:role/{name}")
+}
+
+/// One entry, as we write it.
+pub fn role(name: &str, group: &str) -> String {
+    format!("- rolearn: {}\n  username: {name}\n  groups:\n  - {group}\n", arn(name))
+}
+
+pub fn config_map(name: &str, data: Value) -> Value {
+    let (namespace, name) = name.split_once('/').unwrap();
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": name}, "data": data})
+}
+
+pub fn fragment_of(name: &str, key: &str, text: &str) -> Value {
+    let mut fragment = config_map(name, json!({key: text}));
+    fragment["metadata"]["labels"] = json!({"cmmc.k8s.cash.app/merge": key});
+    fragment
+}
+
+pub fn fragment(name: &str, text: &str) -> Value {
+    fragment_of(name, "mapRoles", text)
+}
+
+pub fn aws_auth(roles: &str) -> Value {
+    config_map("kube-system/aws-auth", json!({"mapRoles": roles}))
+}
+
+pub fn custom(kind: &str, name: &str, spec: Value) -> Value {
+    let (namespace, name) = name.split_once('/').unwrap();
+    json!({"apiVersion": crate::api::API_VERSION, "kind": kind, "metadata": {"namespace": namespace, "name": name}, "spec": spec})
+}
+
+/// The source for the fragments that `fragment_of` makes.
+pub fn source(key: &str) -> Value {
+    let spec =
+        json!({"selector": {"cmmc.k8s.cash.app/merge": key}, "source": {"data": key}, "target": {"name": "main"}});
+    custom("MergeSource", &format!("default/{}", key.to_lowercase()), spec)
+}
+
+/// The MergeTarget for aws-auth, with `more` merged into its spec.
+pub fn target(more: Value) -> Value {
+    let spec = json!({"target": "kube-system/aws-auth", "data": {"mapRoles": {}, "mapUsers": {}, "mapAccounts": {}}});
+    custom("MergeTarget", "default/main", with(spec, more))
+}
+
+pub fn with(mut value: Value, patch: Value) -> Value {
+    json_patch::merge(&mut value, &patch);
+    value
+}
+
+pub fn codes(findings: &[Finding], errors: bool) -> Vec<Code> {
+    findings.iter().filter(|finding| finding.is_error() == errors).map(|finding| finding.code).collect()
+}
+
+#[track_caller]
+pub fn assert_denied(verdict: &Verdict, code: Code, says: &str) {
+    let found = verdict
+        .findings
+        .iter()
+        .any(|finding| finding.is_error() && finding.code == code && finding.to_string().contains(says));
+    assert!(found, "expected {code:?} saying {says:?}, got {:#?}", verdict.findings);
+}
+
+#[track_caller]
+pub fn assert_warned(verdict: &Verdict, code: Code, says: &str) {
+    let found = verdict.findings.iter().any(|finding| finding.code == code && finding.to_string().contains(says));
+    assert!(verdict.allowed() && found, "expected a warning {code:?} saying {says:?}, got {:#?}", verdict.findings);
+}
+
+#[track_caller]
+pub fn assert_clean(verdict: &Verdict) {
+    assert_eq!(verdict.findings, []);
+}

@@ -1,0 +1,212 @@
+//! Plays the API server and the reconciler: versions, preconditions, finalizers and stored records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{source, target};
+use crate::engine::admit::{Request, Verdict, admit};
+use crate::engine::record::Record;
+use crate::engine::{Merge, RecordChange, Resource, Settings, Snapshot, Stored, World, Write};
+use crate::finding::Code;
+use crate::name::Name;
+
+#[derive(Clone)]
+pub struct Sim {
+    pub snapshot: Snapshot,
+    objects: BTreeMap<(String, String), Value>,
+    version: u64,
+    /// Writes to targets.
+    pub writes: usize,
+}
+
+fn key(object: &Value) -> (String, String) {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    (text(&object["kind"]), format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"])))
+}
+
+impl Sim {
+    pub fn empty() -> Self {
+        let settings =
+            Settings { admin_namespaces: vec!["default".into(), "kube-system".into()], ..Settings::default() };
+        Self { snapshot: Snapshot::new(settings), objects: BTreeMap::new(), version: 0, writes: 0 }
+    }
+
+    /// With the aws-auth MergeTarget and a source for each of its keys.
+    pub fn new(more: Value) -> Self {
+        let mut sim = Self::empty();
+        [target(more), source("mapRoles"), source("mapUsers"), source("mapAccounts")]
+            .into_iter()
+            .for_each(|object| sim.put(object));
+        sim
+    }
+
+    pub fn resource(&self, object: &Value) -> Resource {
+        Resource::new(serde_json::from_value(object.clone()).unwrap(), &self.snapshot.settings).unwrap()
+    }
+
+    pub fn get(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.objects.get(&(kind.into(), name.into()))
+    }
+
+    pub fn text(&self, name: &str, key: &str) -> Option<&str> {
+        self.get("ConfigMap", name)?["data"][key].as_str()
+    }
+
+    pub fn roles(&self) -> &str {
+        self.text("kube-system/aws-auth", "mapRoles").unwrap_or_default()
+    }
+
+    fn stamped(&self, mut object: Value) -> Value {
+        let next = self.version + 1;
+        let born = json!({"uid": format!("uid-{next}"), "creationTimestamp": format!("{next:08}")});
+        let old = self.objects.get(&key(&object)).map_or(&born, |old| &old["metadata"]);
+        for field in ["uid", "creationTimestamp"] {
+            object["metadata"][field] = old[field].clone();
+        }
+        object["metadata"]["resourceVersion"] = next.to_string().into();
+        object
+    }
+
+    /// Stores an object without asking the webhook.
+    pub fn put(&mut self, object: Value) {
+        let object = self.stamped(object);
+        self.version += 1;
+        self.snapshot.put(self.resource(&object));
+        self.objects.insert(key(&object), object);
+    }
+
+    pub fn patch(&mut self, kind: &str, name: &str, patch: Value) {
+        self.put(super::with(self.get(kind, name).unwrap().clone(), patch));
+    }
+
+    pub fn set_roles(&mut self, text: &str) {
+        let present = self.get("ConfigMap", "kube-system/aws-auth").cloned().unwrap_or_else(|| super::aws_auth(""));
+        self.put(super::with(present, json!({"data": {"mapRoles": text}})));
+    }
+
+    pub fn remove(&mut self, kind: &str, name: &str) {
+        if let Some(object) = self.objects.remove(&(kind.into(), name.into())) {
+            self.snapshot.remove(&self.resource(&object));
+        }
+    }
+
+    /// Deletes an object that a finalizer holds.
+    pub fn begin_deleting(&mut self, kind: &str, name: &str) {
+        self.patch(kind, name, json!({"metadata": {"deletionTimestamp": "now"}}));
+    }
+
+    pub fn admit_as(&self, user: &str, object: Value) -> Verdict {
+        let old = self.objects.get(&key(&object)).map(|old| self.resource(old));
+        admit(
+            &World::new(self.snapshot.clone()),
+            &Request { old: old.as_ref(), new: Some(&self.resource(&self.stamped(object))), user },
+        )
+    }
+
+    pub fn admit(&self, object: Value) -> Verdict {
+        self.admit_as("someone", object)
+    }
+
+    pub fn admit_deletion(&self, user: &str, kind: &str, name: &str) -> Verdict {
+        admit(
+            &World::new(self.snapshot.clone()),
+            &Request { old: Some(&self.resource(self.get(kind, name).unwrap())), new: None, user },
+        )
+    }
+
+    /// Stores an object that must be admitted, and reconciles.
+    #[track_caller]
+    pub fn apply(&mut self, object: Value) -> Verdict {
+        let verdict = self.admit(object.clone());
+        assert!(verdict.allowed(), "{:#?}", verdict.findings);
+        self.slip(object);
+        verdict
+    }
+
+    /// Stores an object that got past the webhook, and reconciles.
+    pub fn slip(&mut self, object: Value) {
+        self.put(object);
+        self.settle();
+    }
+
+    pub fn merge(&self) -> Merge {
+        Merge::new(&self.snapshot, &self.snapshot.targets[&Name::new("default", "main")], None)
+    }
+
+    /// Each rejected fragment with the code of its first error.
+    pub fn rejected(&self) -> Vec<(String, Code)> {
+        let merge = self.merge();
+        let first = |fragment: &crate::engine::Fragment| {
+            fragment.findings(&merge.target).into_iter().find(|finding| finding.is_error())
+        };
+        merge
+            .fragments
+            .iter()
+            .filter_map(first)
+            .map(|finding| (finding.place.unwrap().object.to_string(), finding.code))
+            .collect()
+    }
+
+    pub fn set_record(&mut self, merge: &Merge, record: Option<&Record>) {
+        self.version += 1;
+        let uid = merge.target.meta.uid.clone();
+        match record {
+            Some(record) => self.snapshot.records.insert(
+                uid,
+                Stored {
+                    record: Record::unpack(&record.pack().unwrap()).map(Arc::new),
+                    resource_version: self.version.to_string(),
+                    owner: None,
+                },
+            ),
+            None => self.snapshot.records.remove(&uid),
+        };
+    }
+
+    /// Makes the plan's write, unless its precondition fails.
+    pub fn write(&mut self, merge: &Merge) -> bool {
+        let id = merge.id.as_ref().unwrap();
+        let (kind, name) = (id.kind.name(), id.name.to_string());
+        if self.get(kind, &name).map(|object| object["metadata"]["resourceVersion"].as_str().unwrap())
+            != merge.plan.base.as_deref()
+        {
+            return false;
+        }
+        match merge.plan.write.as_ref().unwrap() {
+            Write::Create(object) => self.put(object.clone()),
+            Write::Patch(patch) => self.patch(kind, &name, patch.clone()),
+            Write::Delete => self.remove(kind, &name),
+        }
+        self.writes += 1;
+        true
+    }
+
+    pub fn finish(&mut self, merge: &Merge) {
+        match &merge.plan.record {
+            RecordChange::Keep => {}
+            RecordChange::Set(record) => self.set_record(merge, Some(record)),
+            RecordChange::Delete => self.set_record(merge, None),
+        }
+        if merge.plan.finalizes {
+            self.remove("MergeTarget", &merge.target.name.to_string());
+        }
+    }
+
+    pub fn settle(&mut self) {
+        for _ in 0..10 {
+            let world = World::new(self.snapshot.clone());
+            let busy: Vec<_> = world.merges.values().filter(|merge| !merge.plan.is_empty()).collect();
+            if busy.is_empty() {
+                return;
+            }
+            for merge in busy {
+                merge.plan.intent.iter().for_each(|intent| self.set_record(merge, Some(intent)));
+                assert!(merge.plan.write.is_none() || self.write(merge));
+                self.finish(merge);
+            }
+        }
+        panic!("the plans never end");
+    }
+}

@@ -1,0 +1,121 @@
+//! The formats that own a key's whole value.
+
+use super::*;
+
+fn merging(key: Value, first: Option<&str>) -> Sim {
+    let mut sim = Sim::empty();
+    first.into_iter().for_each(|first| sim.put(config_map("default/out", json!({"k": first}))));
+    sim.put(source("k"));
+    sim.apply(spec(key));
+    sim
+}
+
+fn spec(key: Value) -> Value {
+    custom("MergeTarget", "default/main", json!({"target": "out", "data": {"k": key}}))
+}
+
+fn part(name: &str, text: &str) -> Value {
+    fragment_of(name, "k", text)
+}
+
+fn out(sim: &Sim) -> Option<&str> {
+    sim.text("default/out", "k")
+}
+
+#[test]
+fn text_is_joined_in_order_and_goes_back_to_its_first_content() {
+    for (first, start, dropped, deleted) in
+        [(Some("first,"), "first,", Some("first,"), Some("first,")), (None, "init,", Some("init,"), None)]
+    {
+        let mut sim = merging(json!({"init": "init,"}), first);
+        sim.apply(part("b/x", "b\r\n"));
+        sim.apply(part("a/x", "a"));
+        assert_warned(&sim.apply(config_map("default/out", json!({"k": "drift"}))), Code::OwnedContent, "undo");
+        assert_eq!(out(&sim), Some(&*format!("{start}ab\r\n")));
+        let mut other = sim.clone();
+        other.apply(with(spec(json!({})), json!({"spec": {"data": {"k": null}}})));
+        assert_eq!(out(&other), dropped);
+        sim.begin_deleting("MergeTarget", "default/main");
+        sim.settle();
+        assert_eq!(out(&sim), deleted);
+    }
+}
+
+#[test]
+fn yaml_merges_deeply_and_keeps_spellings() {
+    let mut sim = merging(json!({"format": "Yaml"}), None);
+    sim.apply(part("z/x", "db: {port: 0755, hosts: [z]}\nversion: 1.10\nref: !Ref x"));
+    sim.apply(part("a/x", "base: &b {hosts: [a], 'no': 'on'}\ndb: {<<: *b, port: 0755}\nscript: \"one\\ntwo\\n\""));
+    let expected = "base:\n  hosts:\n  - a\n  \"no\": \"on\"\ndb:\n  hosts:\n  - a\n  - z\n  \"no\": \"on\"\n  port: 0755\nscript: |\n  one\n  two\nversion: 1.10\nref: !Ref x\n";
+    assert_eq!(out(&sim), Some(expected));
+    assert_denied(
+        &sim.admit(part("b/x", "\ndb: {port: 1}")),
+        Code::Conflict,
+        "line 2: \"db.port\" is already set by a/x k",
+    );
+    assert_denied(&sim.admit(part("b/x", "[list]")), Code::Conflict, "the whole value");
+    assert_denied(&sim.admit(part("b/x", "a: 1\na: 2")), Code::RepeatedField, "line 2");
+    assert_denied(&sim.admit(config_map("default/out", json!({"k": "a: ["}))), Code::Syntax, "not valid YAML");
+    // Past the webhook, live content wins and everyone else goes on.
+    sim.put(part("a/x", "version: 2"));
+    sim.put(part("b/x", "ref: other"));
+    sim.slip(part("c/x", "more: c"));
+    assert_eq!(out(&sim), Some(&*expected.replace("version", "more: c\nversion")));
+    assert_eq!(sim.rejected(), [("a/x".into(), Code::Conflict), ("b/x".into(), Code::Conflict)]);
+}
+
+#[test]
+fn a_schema_charges_the_fragment_or_else_holds_the_key() {
+    let mut sim = merging(json!({"jsonSchema": "required: [name]\nproperties: {port: {type: integer}}"}), None);
+    assert_eq!(sim.merge().problems, []);
+    assert_denied(&sim.admit(part("a/x", "port: 1")), Code::SchemaWhole, "\"name\" is a required property");
+    sim.apply(part("a/x", "name: a"));
+    sim.apply(part("b/x", "port: 1"));
+    assert_denied(&sim.admit(part("b/x", "port: one")), Code::Schema, "\"port\"");
+    assert_denied(&sim.admit(config_map("default/out", json!({"k": "port: 1"}))), Code::Schema, "required");
+    sim.put(part("b/x", "port: one"));
+    sim.slip(part("c/x", "more: c"));
+    assert_eq!(out(&sim), Some("name: a\nport: 1\nmore: c\n"));
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(
+        (out(&sim), codes(&sim.merge().problems, true)),
+        (Some("name: a\nport: 1\nmore: c\n"), vec![Code::SchemaWhole])
+    );
+}
+
+#[test]
+fn a_format_changes_in_place_only_between_whole_ones() {
+    let mut sim = merging(json!({}), Some("- first\n"));
+    sim.apply(part("a/x", "- a"));
+    sim.apply(spec(json!({"format": "Yaml"})));
+    assert_eq!(out(&sim), Some("- first\n- a"));
+    assert_denied(&sim.admit(spec(json!({"format": "AwsAuthRoles"}))), Code::FormatChange, "remove the key");
+}
+
+#[test]
+fn retargeting_gives_the_old_target_back() {
+    let mut sim = merging(json!({}), Some("first"));
+    sim.apply(part("a/x", "a"));
+    sim.apply(with(spec(json!({})), json!({"spec": {"target": "next"}})));
+    assert_eq!((out(&sim), sim.text("default/next", "k")), (Some("first"), Some("a")));
+}
+
+#[test]
+fn a_target_never_feeds_itself_even_through_another() {
+    let mut sim = Sim::empty();
+    for (name, reads) in [("one", "two"), ("two", "one")] {
+        sim.put(custom(
+            "MergeTarget",
+            &format!("a/{name}"),
+            json!({"target": name, "labels": {"is": name}, "data": {"k": {"init": name}}}),
+        ));
+        sim.put(custom(
+            "MergeSource",
+            &format!("a/{name}"),
+            json!({"selector": {"is": reads}, "source": {"data": "k"}, "target": {"name": name}}),
+        ));
+    }
+    sim.slip(custom("MergeSource", "a/self", json!({"source": {"data": "k"}, "target": {"name": "one"}})));
+    assert_eq!((sim.text("a/one", "k"), sim.text("a/two", "k")), (Some("one"), Some("two")));
+}

@@ -1,0 +1,180 @@
+//! What is wrong, where, and how to mend it. Every check reports through this one type.
+
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+
+pub use crate::code::Code;
+use crate::name::Name;
+use crate::yaml;
+
+/// How many findings a denial or a status lists before it gives a count.
+pub const LISTED: usize = 20;
+const LONGEST_QUOTE: usize = 200;
+const LONGEST_MESSAGE: usize = 900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: Code,
+    /// The cause and then the fix, on one line and without control characters.
+    pub message: String,
+    pub place: Option<Place>,
+    /// Counted from 1 in the text of the place's key.
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub kind: &'static str,
+    pub object: Name,
+    /// A data key, or the dotted path of a field.
+    pub key: Option<String>,
+}
+
+impl Place {
+    pub fn new(kind: &'static str, object: &Name) -> Self {
+        Self { kind, object: object.clone(), key: None }
+    }
+
+    pub fn key(&self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self.clone() }
+    }
+}
+
+impl Finding {
+    pub fn error(code: Code, message: impl AsRef<str>) -> Self {
+        let message = cut(&printable(message.as_ref()), LONGEST_MESSAGE);
+        Self { severity: Severity::Error, code, message, place: None, line: None }
+    }
+
+    pub fn warning(code: Code, message: impl AsRef<str>) -> Self {
+        Self::error(code, message).softened()
+    }
+
+    pub fn softened(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
+    }
+
+    /// Line zero, that of a node we made ourselves, is no line.
+    pub fn line(self, line: u32) -> Self {
+        Self { line: (line > 0).then_some(line), ..self }
+    }
+
+    pub fn at(self, place: &Place) -> Self {
+        Self { place: Some(place.clone()), ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl From<yaml::Error> for Finding {
+    fn from(error: yaml::Error) -> Self {
+        let code = match error.problem {
+            yaml::Problem::Syntax => Code::Syntax,
+            yaml::Problem::Limit => Code::YamlLimit,
+            yaml::Problem::ExtraDocument => Code::ExtraDocument,
+        };
+        Self::error(code, error.message).line(error.line)
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        if let Some(place) = &self.place {
+            parts.push(place.object.to_string());
+            parts.extend(place.key.clone());
+        }
+        parts.extend(self.line.map(|line| format!("line {line}")));
+        if !parts.is_empty() {
+            write!(f, "{}: ", cut(&printable(&parts.join(" ")), LONGEST_MESSAGE))?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+pub fn any_error(findings: &[Finding]) -> bool {
+    findings.iter().any(Finding::is_error)
+}
+
+/// Softens the errors that an object already had, so that it can be repaired one step at a time.
+/// Lines are ignored, because an edit above a fault moves it.
+pub fn soften_existing(findings: Vec<Finding>, before: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+    if !any_error(&findings) {
+        return findings;
+    }
+    let identity = |finding: &Finding| {
+        (finding.code, finding.place.as_ref().and_then(|place| place.key.clone()), finding.message.clone())
+    };
+    let mut existing: HashMap<_, usize> = HashMap::new();
+    for finding in before().iter().filter(|finding| finding.is_error()) {
+        *existing.entry(identity(finding)).or_default() += 1;
+    }
+    let soften = |finding: Finding| match existing.get_mut(&identity(&finding)) {
+        Some(left @ 1..) if finding.is_error() => {
+            *left -= 1;
+            finding.softened()
+        }
+        _ => finding,
+    };
+    findings.into_iter().map(soften).collect()
+}
+
+/// The first [`LISTED`] findings, then a count of the rest.
+pub fn listed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
+    let mut findings = findings.into_iter();
+    let mut lines: Vec<String> = findings.by_ref().take(LISTED).map(Finding::to_string).collect();
+    match findings.count() {
+        0 => {}
+        more => lines.push(format!("and {more} more")),
+    }
+    lines
+}
+
+/// A user's text, escaped and cut to a length that suits a message.
+pub fn quote(text: &str) -> String {
+    format!("{:?}", cut(text, LONGEST_QUOTE))
+}
+
+/// Escapes whatever could move a terminal's cursor, break a log line or hide from the reader.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c == ' ' || c.is_ascii_graphic() {
+            out.push(c);
+        } else {
+            let _ = write!(out, "{}", c.escape_debug());
+        }
+    }
+    out
+}
+
+/// At most `bytes` of `text`, with a mark where it was cut.
+pub fn cut(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(bytes.saturating_sub(3))])
+}
+
+/// The known name that `text` is most likely a slip for.
+pub fn nearest<'a>(text: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let text = cut(text, LONGEST_QUOTE).to_lowercase();
+    let distance = |name: &'a str| (strsim::damerau_levenshtein(&text, &name.to_lowercase()), name);
+    let (distance, name) = known.into_iter().map(distance).min()?;
+    (distance <= (name.len() / 3).clamp(1, 4)).then_some(name)
+}
+
+/// `; did you mean "name"?`, or nothing.
+pub fn suggest<'a>(text: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(text, known).map(|name| format!("; did you mean {}?", quote(name))).unwrap_or_default()
+}

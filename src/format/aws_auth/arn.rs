@@ -1,0 +1,117 @@
+//! The ARNs that a caller can have, and why any other never matches.
+
+use crate::finding::{quote, suggest};
+
+pub const PARTITIONS: [&str; 8] =
+    ["aws", "aws-cn", "aws-us-gov", "aws-iso", "aws-iso-b", "aws-iso-e", "aws-iso-f", "aws-eusc"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Principal {
+    Role,
+    User,
+    Root,
+    FederatedUser,
+}
+
+pub struct Arn<'a> {
+    pub partition: &'a str,
+    pub account: &'a str,
+    pub principal: Principal,
+    /// Between the type and the name, without the outer slashes.
+    path: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    /// The error is the cause and the fix.
+    pub fn parse(text: &'a str) -> Result<Self, String> {
+        if text.contains(|c: char| !c.is_ascii_graphic()) {
+            return Err("it holds a space or a character that no ARN has; retype it".into());
+        }
+        if text.contains('*') {
+            return Err("a wildcard never matches; list each principal".into());
+        }
+        let Some([partition, service, region, account, resource]) = split(text) else {
+            return Err("it is not an ARN; write arn:aws:iam::ACCOUNT:role/NAME, with two colons after iam".into());
+        };
+        if !PARTITIONS.iter().any(|known| known.eq_ignore_ascii_case(partition)) {
+            return Err(format!("the partition {} is unknown{}", quote(partition), suggest(partition, PARTITIONS)));
+        }
+        if !is_account(account) {
+            return Err(format!("the account ID {} must be 12 digits", quote(account)));
+        }
+        let (kind, rest) = resource.split_once('/').unwrap_or((resource, ""));
+        let (path, name) = rest.rsplit_once('/').map_or((None, rest), |(path, name)| (Some(path), name));
+        let principal = match (service.to_ascii_lowercase().as_str(), kind.to_ascii_lowercase().as_str()) {
+            ("iam", "role") => Principal::Role,
+            ("iam", "user") => Principal::User,
+            ("iam", "root") if resource.len() == kind.len() => Principal::Root,
+            ("sts", "federated-user") if path.is_none() => Principal::FederatedUser,
+            (_, "assumed-role") => {
+                let role = rest.split('/').next().unwrap_or_default();
+                return Err(format!(
+                    "a session's ARN never matches; use the role's, arn:{partition}:iam::{account}:role/{role}"
+                ));
+            }
+            ("iam", "instance-profile") => {
+                return Err("an instance profile never matches; use the ARN of the role inside it".into());
+            }
+            ("iam", "group") => return Err("an IAM group never matches; map a role that its members assume".into()),
+            _ => return Err("it names no IAM role or user; write arn:aws:iam::ACCOUNT:role/NAME or :user/NAME".into()),
+        };
+        if !region.is_empty() {
+            return Err(format!("IAM has no regions; remove {}", quote(region)));
+        }
+        if principal != Principal::Root && !is_name(name, 64) {
+            return Err(format!("the name {} must be 1 to 64 letters, digits or _+=,.@-", quote(name)));
+        }
+        Ok(Self { partition, account, principal, path, name })
+    }
+
+    /// For a role with a path, the form that the authenticator matches.
+    pub fn without_path(&self) -> Option<String> {
+        (self.principal == Principal::Role && self.path.is_some())
+            .then(|| format!("arn:{}:iam::{}:role/{}", self.partition, self.account, self.name))
+    }
+}
+
+/// Partition, service, region, account and resource.
+fn split(text: &str) -> Option<[&str; 5]> {
+    let mut parts = text.splitn(6, ':');
+    parts.next().filter(|prefix| prefix.eq_ignore_ascii_case("arn"))?;
+    Some([parts.next()?, parts.next()?, parts.next()?, parts.next()?, parts.next()?])
+}
+
+/// The account of an ARN, or of a bare account ID.
+pub fn account(text: &str) -> &str {
+    split(text).map_or(text, |[_, _, _, account, _]| account)
+}
+
+/// The principal that `text` names: its ARN in lower case, without a role's path.
+pub fn identity(text: &str) -> String {
+    let mut identity = text.to_lowercase();
+    if let Some(resource) = split(&identity).and_then(|[.., resource]| resource.strip_prefix("role/")) {
+        let start = identity.len() - resource.len();
+        let path = resource.rfind('/').map_or(0, |slash| slash + 1);
+        identity.replace_range(start..start + path, "");
+    }
+    identity
+}
+
+/// What the authenticator looks up for a caller: a session becomes its role.
+pub fn canonical(caller: &str) -> String {
+    let session = split(caller).and_then(|[partition, _, _, account, resource]| {
+        let rest = resource.strip_prefix("assumed-role/")?;
+        let role = rest.rsplit_once('/').map_or(rest, |(role, _)| role);
+        Some(format!("arn:{partition}:iam::{account}:role/{role}"))
+    });
+    session.unwrap_or_else(|| caller.to_owned())
+}
+
+pub fn is_account(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|b| b.is_ascii_digit())
+}
+
+pub fn is_name(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_+=,.@-".contains(&b))
+}

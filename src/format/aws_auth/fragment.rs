@@ -1,0 +1,79 @@
+//! Reads an aws-auth fragment: every entry checked, role paths stripped, each principal once.
+
+use std::collections::{HashMap, HashSet};
+
+use super::arn::Arn;
+use super::{Grant, List, fields, items, without_backticks};
+use crate::finding::{Code, Finding, quote};
+use crate::format::{Fingerprint, Written};
+use crate::yaml::{self, Content, Node};
+
+pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {
+    let root = yaml::read_one(without_backticks(text)).map_err(Finding::from);
+    let items = match root.as_ref().map_err(Finding::clone).and_then(|root| items(list, root.as_ref())) {
+        Ok(items) => items,
+        Err(finding) => {
+            findings.push(finding);
+            return Vec::new();
+        }
+    };
+    let mut checked: Vec<_> = items.iter().filter_map(|item| fields::check(list, item, findings)).collect();
+    if list == List::Roles {
+        strip_paths(&mut checked, findings);
+    }
+    let written = checked.into_iter().map(|(grant, node)| Written { entry: grant.written_as(&node), node });
+    without_repeats(written, findings)
+}
+
+/// A role with a path never matches. EKS sometimes needs that form too, so it stays where the
+/// fragment lists both.
+fn strip_paths(entries: &mut [(Grant, Node)], findings: &mut Vec<Finding>) {
+    let has_path = |grant: &Grant| grant.arn.matches('/').count() > 1;
+    if !entries.iter().any(|(grant, _)| has_path(grant)) {
+        return;
+    }
+    let listed: HashSet<String> = entries.iter().map(|(grant, _)| grant.arn.to_lowercase()).collect();
+    for (grant, node) in entries {
+        let stripped = Arn::parse(&grant.arn).ok().and_then(|arn| arn.without_path());
+        let Some(stripped) = stripped.filter(|stripped| !listed.contains(&stripped.to_lowercase())) else { continue };
+        if let Content::Map(pairs) = &mut node.content
+            && let Some((_, arn)) = pairs.first_mut()
+        {
+            findings.push(
+                Finding::warning(
+                    Code::RolePath,
+                    format!("a role's path never matches, so this is written as {stripped}"),
+                )
+                .line(arn.line),
+            );
+            *arn = fields::text_at(&stripped, arn);
+            grant.arn = stripped;
+        }
+    }
+}
+
+fn without_repeats(entries: impl Iterator<Item = Written>, findings: &mut Vec<Finding>) -> Vec<Written> {
+    let mut terms: HashMap<String, Fingerprint> = HashMap::new();
+    let mut seen = HashSet::new();
+    let keep = |Written { entry, node }: &Written| {
+        let finding = if *terms.entry(entry.identity.clone()).or_insert(entry.terms) != entry.terms {
+            Finding::error(
+                Code::Conflict,
+                format!(
+                    "{} is mapped twice here, in different ways, and only one can count; join the two entries",
+                    quote(entry.label())
+                ),
+            )
+        } else if !seen.insert(entry.fingerprint) {
+            Finding::warning(
+                Code::Repeated,
+                format!("{} is listed twice here and is written once; remove one", quote(entry.label())),
+            )
+        } else {
+            return true;
+        };
+        findings.push(finding.line(node.line));
+        false
+    };
+    entries.filter(keep).collect()
+}

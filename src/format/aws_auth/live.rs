@@ -1,0 +1,72 @@
+//! Reads a key of aws-auth itself, as forgivingly as the authenticator does.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Grant, List, fields, items, without_backticks};
+use crate::finding::{Code, Finding};
+use crate::format::{Entry, Listing};
+use crate::yaml::{self, Node};
+
+pub fn read(list: List, text: &str) -> Result<Listing, Finding> {
+    let (root, rest) = yaml::read_first(without_backticks(text))?;
+    let entries =
+        items(list, root.as_ref())?.iter().map(|item| entry(list, item).map(Arc::new)).collect::<Result<_, _>>()?;
+    let marker = if rest.is_empty() || rest.starts_with("---") || rest.starts_with("...") { "" } else { "---\n" };
+    Ok(Listing { entries, rest: format!("{marker}{rest}") })
+}
+
+/// Findings for a direct write. Only what the authenticator would drop or misread is an error.
+pub fn check(list: List, text: &str) -> Vec<Finding> {
+    let text = without_backticks(text);
+    let mut findings: Vec<Finding> = yaml::read_one(text).err().map(Finding::from).into_iter().collect();
+    let Ok((root, _)) = yaml::read_first(text) else { return findings };
+    match items(list, root.as_ref()) {
+        Ok(items) => items.iter().for_each(|item| drop(fields::check(list, item, &mut findings))),
+        Err(finding) => findings.push(finding),
+    }
+    let read_as_meant = |finding: &Finding| matches!(finding.code, Code::WrongList | Code::NodeGroups);
+    findings.into_iter().map(|finding| if read_as_meant(&finding) { finding.softened() } else { finding }).collect()
+}
+
+fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
+    if list == List::Accounts {
+        return Ok(match item.spelling().filter(|_| !item.is_null()) {
+            Some(id) => Grant::account(id).written_as(&Node::text(id)),
+            None => item.to_json().map(|_| Grant::account("").written_as(item))?,
+        });
+    }
+    let value = item.to_json()?;
+    let groups = field(&value, "groups", Value::as_array).into_iter().flatten();
+    let mut grant = Grant {
+        list,
+        arn: text(&value, list.arn_field()).to_owned(),
+        username: text(&value, "username").to_owned(),
+        groups: groups.map(|group| group.as_str().unwrap_or_default().to_owned()).collect(),
+        sso: false,
+    };
+    if let Some(sso) = field(&value, "sso", |sso| (list == List::Roles && sso.is_object()).then_some(sso)) {
+        grant.sso = grant.arn.is_empty();
+        let partition = Some(text(sso, "partition")).filter(|name| !name.is_empty()).unwrap_or("aws");
+        // An entry with both a rolearn and sso is dropped.
+        grant.arn = if grant.sso {
+            fields::sso_pattern(partition, text(sso, "accountid"), text(sso, "permissionsetname"))
+        } else {
+            String::new()
+        };
+    }
+    Ok(grant.written_as(item))
+}
+
+fn text<'a>(object: &'a Value, name: &str) -> &'a str {
+    field(object, name, Value::as_str).unwrap_or_default()
+}
+
+/// Go matches a field by Unicode case folding, meets keys in sorted order, and skips a value of
+/// the wrong type.
+fn field<'a, T>(object: &'a Value, name: &str, typed: impl Fn(&'a Value) -> Option<T>) -> Option<T> {
+    let fold = |c: char| if c == 'ſ' { 's' } else { c.to_ascii_lowercase() };
+    let matching = object.as_object()?.iter().filter(|(key, _)| key.chars().map(fold).eq(name.chars()));
+    matching.filter_map(|(key, value)| Some((key, typed(value)?))).max_by_key(|(key, _)| *key).map(|(_, value)| value)
+}

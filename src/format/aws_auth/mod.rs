@@ -1,0 +1,142 @@
+//! The three keys of `kube-system/aws-auth`.
+
+pub mod arn;
+mod fields;
+mod fragment;
+mod live;
+mod table;
+pub mod template;
+
+use std::collections::BTreeSet;
+
+pub use table::{Table, Vital};
+
+use super::{Entry, EntryFormat, Fingerprint, Listing, Written};
+use crate::api::Format;
+use crate::finding::{Code, Finding};
+use crate::yaml::{self, Node};
+
+pub const MASTERS: &str = "system:masters";
+pub const NODES: &str = "system:nodes";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum List {
+    Roles,
+    Users,
+    Accounts,
+}
+
+impl List {
+    /// In the order that the authenticator tries them.
+    pub const ALL: [Self; 3] = [Self::Roles, Self::Users, Self::Accounts];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Roles => "mapRoles",
+            Self::Users => "mapUsers",
+            Self::Accounts => "mapAccounts",
+        }
+    }
+
+    pub fn format(self) -> Format {
+        match self {
+            Self::Roles => Format::AwsAuthRoles,
+            Self::Users => Format::AwsAuthUsers,
+            Self::Accounts => Format::AwsAuthAccounts,
+        }
+    }
+
+    pub fn of(format: Format) -> Option<Self> {
+        Self::ALL.into_iter().find(|list| list.format() == format)
+    }
+
+    pub fn arn_field(self) -> &'static str {
+        if self == Self::Roles { "rolearn" } else { "userarn" }
+    }
+}
+
+/// What the authenticator takes from an entry.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub list: List,
+    /// An ARN as written, an account ID, or the ARN pattern that an `sso` entry stands for.
+    pub arn: String,
+    pub username: String,
+    pub groups: Vec<String>,
+    pub sso: bool,
+}
+
+impl Grant {
+    pub fn has_group(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    pub fn group_set(&self) -> BTreeSet<&str> {
+        self.groups.iter().map(String::as_str).collect()
+    }
+
+    /// Whether any caller can match it.
+    pub fn is_reachable(&self) -> bool {
+        self.list == List::Accounts
+            || self.sso
+            || arn::Arn::parse(&self.arn).is_ok_and(|arn| arn.without_path().is_none())
+    }
+
+    /// The entry that says this and no more, in the fields' usual order.
+    pub fn to_entry(self) -> Entry {
+        let mut fields = vec![(self.list.arn_field(), Node::text(&self.arn))];
+        fields.extend((!self.username.is_empty()).then(|| ("username", Node::text(&self.username))));
+        fields.extend((!self.groups.is_empty()).then(|| ("groups", Node::list(self.groups.iter().map(Node::text)))));
+        self.written_as(&Node::map(fields))
+    }
+
+    fn written_as(self, node: &Node) -> Entry {
+        let groups = self.group_set();
+        let terms = || std::iter::once(self.username.as_str()).chain(groups.iter().copied());
+        let address = self.arn.to_lowercase();
+        Entry {
+            text: yaml::write_item(node),
+            identity: arn::identity(&self.arn),
+            fingerprint: Fingerprint::of([self.list.key(), &address].into_iter().chain(terms())),
+            terms: Fingerprint::of(terms()),
+            grant: Some(self),
+        }
+    }
+
+    fn account(id: &str) -> Self {
+        Self { list: List::Accounts, arn: id.to_owned(), username: String::new(), groups: Vec::new(), sso: false }
+    }
+}
+
+impl EntryFormat for List {
+    fn read_fragment(&self, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {
+        fragment::read(*self, text, findings)
+    }
+
+    fn read_target(&self, text: &str) -> Result<Listing, Finding> {
+        live::read(*self, text)
+    }
+
+    fn check_target(&self, text: &str) -> Vec<Finding> {
+        live::check(*self, text)
+    }
+
+    fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String {
+        let text: String = entries.map(|entry| entry.text.as_str()).collect();
+        if text.is_empty() { "[]\n".to_owned() } else { text }
+    }
+}
+
+/// The authenticator takes two backticks, which are not YAML, for an empty key.
+fn without_backticks(text: &str) -> &str {
+    if text.trim() == "``" { "" } else { text }
+}
+
+fn items(list: List, root: Option<&Node>) -> Result<&[Node], Finding> {
+    let Some(root) = root.filter(|root| root.as_text() != Some("")) else { return Ok(&[]) };
+    root.as_list().ok_or_else(|| {
+        let message =
+            format!("{} must be a list, but this is {}; begin each entry with \"- \"", list.key(), root.shape());
+        Finding::error(Code::NotAList, message).line(root.line)
+    })
+}

@@ -1,0 +1,109 @@
+//! Who is really mapped to what: the entries that a caller can reach, after shadowing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Grant, List, MASTERS, NODES};
+use crate::format::{Entry, EntryFormat};
+use crate::object::Object;
+
+/// By identity. For a reachable entry, that is also what the authenticator looks up.
+#[derive(Clone, Default)]
+pub struct Table(BTreeMap<String, Arc<Entry>>);
+
+/// An entry whose loss locks people or nodes out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vital {
+    LastNodeMapping,
+    LastAdmin,
+    Protected,
+}
+
+impl Vital {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::LastNodeMapping => "the last node mapping",
+            Self::LastAdmin => "the last system:masters mapping",
+            Self::Protected => "listed in protectedArns",
+        }
+    }
+}
+
+impl Table {
+    /// Of two entries for one ARN the last wins, and a role wins over a user.
+    pub fn new<'a>(entries: impl IntoIterator<Item = &'a Arc<Entry>>) -> Self {
+        let mut table = Self::default();
+        entries.into_iter().for_each(|entry| table.add(entry));
+        table
+    }
+
+    /// A key that cannot be parsed maps nobody.
+    pub fn of(object: &Object) -> Self {
+        let listings: Vec<_> =
+            List::ALL.iter().filter_map(|list| list.read_target(object.text(list.key())?).ok()).collect();
+        Self::new(listings.iter().flat_map(|listing| &listing.entries))
+    }
+
+    pub fn add(&mut self, entry: &Arc<Entry>) {
+        let Some(grant) = entry.grant.as_ref().filter(|grant| !grant.arn.is_empty() && grant.is_reachable()) else {
+            return;
+        };
+        if self.grant(&entry.identity).is_none_or(|earlier| earlier.list >= grant.list) {
+            self.0.insert(entry.identity.clone(), entry.clone());
+        }
+    }
+
+    pub fn get(&self, identity: &str) -> Option<&Arc<Entry>> {
+        self.0.get(identity)
+    }
+
+    pub fn grant(&self, identity: &str) -> Option<&Grant> {
+        self.0.get(identity)?.grant.as_ref()
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Arc<Entry>> {
+        self.0.values()
+    }
+
+    /// The entries that hold `group`. An `sso` entry does not count, since it may never match.
+    fn holders(&self, group: &str) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries()
+            .filter(move |entry| entry.grant.as_ref().is_some_and(|grant| grant.has_group(group) && !grant.sso))
+    }
+
+    /// For each group that somebody must hold and nobody does in `after`, those who held it.
+    pub fn last_holders_lost(&self, after: &Self) -> Vec<(Vital, Vec<&Arc<Entry>>)> {
+        let needed = [(Vital::LastNodeMapping, NODES), (Vital::LastAdmin, MASTERS)];
+        let lost = needed.into_iter().filter(|(_, group)| after.holders(group).next().is_none());
+        lost.map(|(vital, group)| (vital, self.holders(group).collect::<Vec<_>>()))
+            .filter(|(_, holders)| !holders.is_empty())
+            .collect()
+    }
+
+    pub fn may_be_vital(entry: &Entry) -> bool {
+        entry.grant.as_ref().is_some_and(|grant| grant.has_group(NODES) || grant.has_group(MASTERS))
+    }
+
+    /// The vital entries that `after` lacks. `protected` says whether going from one entry to
+    /// another, or to none, harms a protected principal.
+    pub fn vital_losses(
+        &self,
+        after: &Self,
+        protected: impl Fn(&Entry, Option<&Entry>) -> bool,
+    ) -> Vec<(&Arc<Entry>, Vital)> {
+        let last =
+            self.last_holders_lost(after).into_iter().filter_map(|(vital, mut holders)| Some((holders.pop()?, vital)));
+        let harmed = self.entries().filter(|entry| protected(entry, after.get(&entry.identity).map(|new| &**new)));
+        last.chain(harmed.map(|entry| (entry, Vital::Protected))).collect()
+    }
+
+    /// Each principal whose mapping differs, with its entry here and in `after`.
+    pub fn changes<'a>(&'a self, after: &'a Self) -> Vec<(Option<&'a Arc<Entry>>, Option<&'a Arc<Entry>>)> {
+        let changed = self.entries().map(|old| (Some(old), after.get(&old.identity)));
+        let added = after.entries().filter(|new| self.get(&new.identity).is_none()).map(|new| (None, Some(new)));
+        let mut changes: Vec<_> =
+            changed.chain(added).filter(|(old, new)| old.map(|old| old.terms) != new.map(|new| new.terms)).collect();
+        changes.sort_by_key(|(old, new)| old.or(*new).map(|entry| &entry.identity));
+        changes
+    }
+}

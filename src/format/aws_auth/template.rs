@@ -1,0 +1,68 @@
+//! The templates in usernames and groups, and what they can turn into.
+
+use crate::finding::{nearest, quote};
+
+pub const ACCOUNT_ID: &str = "{{AccountID}}";
+pub const SESSION_NAME: &str = "{{SessionName}}";
+pub const SESSION_NAME_RAW: &str = "{{SessionNameRaw}}";
+pub const ACCESS_KEY_ID: &str = "{{AccessKeyID}}";
+pub const PRIVATE_DNS_NAME: &str = "{{EC2PrivateDNSName}}";
+const ALL: [&str; 5] = [SESSION_NAME, SESSION_NAME_RAW, ACCOUNT_ID, ACCESS_KEY_ID, PRIVATE_DNS_NAME];
+
+/// Stands in an [`outline`] for text that the caller chooses. No name or pattern may hold it.
+pub const HOLE: char = '\0';
+
+/// Refuses every brace that is not part of a known template. The authenticator fills templates
+/// one after another, so stray braces and an empty session name could spell a new one.
+pub fn check(text: &str) -> Result<(), String> {
+    let mut rest = text;
+    while let Some(start) = rest.find(['{', '}']) {
+        rest = &rest[start..];
+        let Some(known) = ALL.iter().find(|known| rest.starts_with(**known)) else {
+            let word: String =
+                rest.split('}').next().unwrap_or_default().chars().filter(char::is_ascii_alphanumeric).collect();
+            let fix = match nearest(&format!("{{{{{word}}}}}"), ALL) {
+                Some(known) => format!("did you mean {known}?"),
+                None => format!("the templates are {}", ALL.join(", ")),
+            };
+            return Err(format!(
+                "{} holds a brace that is not part of a template, and would be used as written; {fix}",
+                quote(text)
+            ));
+        };
+        rest = &rest[known.len()..];
+    }
+    Ok(())
+}
+
+/// `text` with the account filled in and a [`HOLE`] for every other template.
+pub fn outline(text: &str, account: &str) -> String {
+    if !text.contains('{') {
+        return text.to_owned();
+    }
+    ALL.iter()
+        .fold(text.replace(ACCOUNT_ID, account), |text, template| text.replace(template, HOLE.encode_utf8(&mut [0; 4])))
+}
+
+/// Whether some filling of the holes begins with `prefix`. A hole is any text without a colon.
+pub fn could_begin(outline: &str, prefix: &str) -> bool {
+    let prefix = prefix.as_bytes();
+    // Bit n: the outline so far can spell exactly the first n bytes of the prefix.
+    let mut spelt: u32 = 1;
+    for byte in outline.bytes() {
+        let mut next = if char::from(byte) == HOLE { spelt } else { 0 };
+        for (index, &expected) in prefix.iter().enumerate() {
+            let step = if char::from(byte) == HOLE {
+                next >> index & 1 == 1 && expected != b':'
+            } else {
+                spelt >> index & 1 == 1 && expected == byte
+            };
+            next |= u32::from(step) << (index + 1);
+        }
+        spelt = next;
+        if spelt >> prefix.len() == 1 || spelt == 0 {
+            break;
+        }
+    }
+    spelt >> prefix.len() == 1
+}

@@ -1,0 +1,60 @@
+//! One item of a list that several writers share, and how two items are compared by meaning.
+
+use aws_lc_rs::digest;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::aws_auth::Grant;
+
+#[derive(Debug)]
+pub struct Entry {
+    /// The item as it is written in the target.
+    pub text: String,
+    /// What there may be only one of, such as a principal. Empty if the entry names none.
+    pub identity: String,
+    /// Equal for entries that the consumer cannot tell apart, however they are spelt.
+    pub fingerprint: Fingerprint,
+    /// Equal for entries of one identity that agree, and so may stand side by side.
+    pub terms: Fingerprint,
+    /// Present in the aws-auth formats.
+    pub grant: Option<Grant>,
+}
+
+impl Entry {
+    /// What a message calls this entry.
+    pub fn label(&self) -> &str {
+        self.grant.as_ref().map_or(&self.identity, |grant| &grant.arn)
+    }
+}
+
+/// Records store these, so what goes into one is part of the record's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fingerprint([u8; 16]);
+
+impl Fingerprint {
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut context = digest::Context::new(&digest::SHA256);
+        for part in parts {
+            context.update(&(part.len() as u64).to_be_bytes());
+            context.update(part.as_bytes());
+        }
+        let digest = context.finish();
+        Self(std::array::from_fn(|index| digest.as_ref()[index]))
+    }
+}
+
+impl Serialize for Fingerprint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD_NO_PAD.encode(self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Fingerprint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = BASE64_STANDARD_NO_PAD.decode(String::deserialize(deserializer)?).ok();
+        bytes
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(Self)
+            .ok_or_else(|| serde::de::Error::custom("not a fingerprint"))
+    }
+}

@@ -1,0 +1,89 @@
+//! How the text of a key is read, checked and merged.
+//!
+//! A format either merges *entries*, which can share a key with other writers' entries, or builds
+//! the *whole* value of a key. The engine knows those two seams and no format by name.
+
+pub mod aws_auth;
+mod entry;
+pub mod schema;
+mod text;
+mod yaml;
+
+use std::sync::Arc;
+
+pub use entry::{Entry, Fingerprint};
+
+use crate::api::Format;
+use crate::finding::Finding;
+use crate::yaml::Node;
+
+#[derive(Clone)]
+pub enum Merger {
+    Entries(Arc<dyn EntryFormat>),
+    Whole(&'static dyn WholeFormat),
+}
+
+impl Merger {
+    pub fn of(format: Format) -> Self {
+        match format {
+            Format::AwsAuthRoles => Self::Entries(Arc::new(aws_auth::List::Roles)),
+            Format::AwsAuthUsers => Self::Entries(Arc::new(aws_auth::List::Users)),
+            Format::AwsAuthAccounts => Self::Entries(Arc::new(aws_auth::List::Accounts)),
+            Format::Yaml => Self::Whole(&yaml::Yaml),
+            Format::Text => Self::Whole(&text::Text),
+        }
+    }
+}
+
+pub trait EntryFormat: Send + Sync {
+    /// Reads a fragment strictly. The entries are those that passed.
+    fn read_fragment(&self, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>;
+
+    /// Reads a target's key as its consumer does, and keeps everything that other writers put there.
+    fn read_target(&self, text: &str) -> Result<Listing, Finding>;
+
+    /// What the consumer would drop or misread in a direct write to the target.
+    fn check_target(&self, text: &str) -> Vec<Finding>;
+
+    /// The text of a key that holds these entries.
+    fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String;
+}
+
+/// An entry of a fragment, with the node that says on which lines its fields stand.
+pub struct Written {
+    pub entry: Entry,
+    pub node: Node,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Arc<Entry>>,
+    /// Text after the first document. The consumer ignores it, and we carry it along.
+    pub rest: String,
+}
+
+pub trait WholeFormat: Sync {
+    /// Reads one fragment, or a key's first content.
+    fn read(&self, text: &Arc<str>) -> Result<Part, Vec<Finding>>;
+
+    /// Whether a key's present text means the same as `merged`. Fails if it cannot be parsed.
+    fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding>;
+
+    fn start(&self) -> Box<dyn Merging>;
+}
+
+/// What one fragment adds to a whole value.
+pub struct Part {
+    pub text: Arc<str>,
+    /// Absent in a format without structure, and for an empty fragment.
+    pub node: Option<Node>,
+    /// About how many bytes it adds to the target.
+    pub bytes: usize,
+}
+
+pub trait Merging {
+    /// Adds a part, or says why it cannot join those before it and leaves them as they were.
+    fn add(&mut self, owner: &Arc<str>, part: &Part) -> Result<(), Vec<Finding>>;
+
+    fn text(&self) -> String;
+}

@@ -1,0 +1,163 @@
+//! A key's `jsonSchema`. It describes the merged value, so each violation is either *local*, and
+//! charged to the fragment that holds it, or belongs to the *whole* value.
+
+mod cost;
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+
+use crate::finding::{Code, Finding, LISTED, cut, quote};
+use crate::yaml::{self, Node};
+
+/// Past this many pairs of a subschema and a value, only the first violation is looked for.
+const LISTING_BUDGET: usize = 2_000_000;
+const LARGEST_REGEX: usize = 1 << 20;
+/// Root keywords that no merge of valid items can break.
+const ITEMWISE: [&str; 11] = [
+    "$schema",
+    "$id",
+    "id",
+    "$comment",
+    "$defs",
+    "definitions",
+    "title",
+    "description",
+    "default",
+    "examples",
+    "items",
+];
+
+pub struct Schema {
+    validator: Validator,
+    weight: usize,
+    /// Whether merging valid fragments can still break it.
+    pub constrains_whole: bool,
+    /// Whether values must stay out of messages.
+    secret: bool,
+}
+
+impl Schema {
+    /// A schema that is not `trusted` is held to a tight bound on what it may cost.
+    pub fn compile(text: &str, trusted: bool, secret: bool) -> Result<Option<Self>, Finding> {
+        let invalid = |why: String| Finding::error(Code::InvalidSchema, format!("the schema does not compile: {why}"));
+        let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
+        let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
+        let schema = node.to_json().map_err(unreadable)?;
+        let weight = cost::weigh(&schema, trusted).map_err(invalid)?;
+        // The linear-time regex engine, as in Go, so that no pattern can backtrack without end.
+        let mut options =
+            jsonschema::options().offline().with_pattern_options(PatternOptions::regex().size_limit(LARGEST_REGEX));
+        if schema.get("$schema").is_none() {
+            options = options.with_draft(Draft::Draft7);
+        }
+        let validator = options.build(&schema).map_err(|error| {
+            let path = error.instance_path().as_str();
+            invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(&node, path))
+        })?;
+        let itemwise = |(key, value): (&String, &Value)| {
+            (ITEMWISE.contains(&key.as_str()) && (key != "items" || !value.is_array()))
+                || (key == "type" && value == "array")
+        };
+        let constrains_whole = schema.as_object().is_none_or(|root| !root.iter().all(itemwise));
+        Ok(Some(Self { validator, weight, constrains_whole, secret }))
+    }
+
+    /// Whether checking a small fragment is sure to be quick.
+    pub fn is_light(&self) -> bool {
+        !self.constrains_whole && self.weight <= 200
+    }
+
+    /// The violations in one fragment that no other fragment could mend.
+    pub fn check_part(&self, node: &Node) -> Vec<Finding> {
+        self.check(node, |error, value, _| is_local(error, value))
+    }
+
+    /// The violations of a merged value that no single fragment is to blame for.
+    pub fn check_whole(&self, text: &str) -> Vec<Finding> {
+        let whole = |finding: Finding| Finding { code: Code::SchemaWhole, line: None, ..finding };
+        let findings = self.check_text_with(text, |error, value, complete| !complete || !is_local(error, value));
+        findings.into_iter().map(whole).collect()
+    }
+
+    /// Every violation in a text that stands for the whole value.
+    pub fn check_text(&self, text: &str) -> Vec<Finding> {
+        self.check_text_with(text, |_, _, _| true)
+    }
+
+    fn check_text_with(&self, text: &str, keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool) -> Vec<Finding> {
+        match yaml::read_one(text) {
+            Ok(Some(node)) => self.check(&node, keep),
+            Ok(None) => Vec::new(),
+            Err(error) => vec![error.into()],
+        }
+    }
+
+    /// `keep` is told whether the search lists every violation or stopped at the first.
+    fn check(&self, node: &Node, keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool) -> Vec<Finding> {
+        let value = match node.to_json() {
+            Ok(value) => value,
+            Err(error) => return vec![error.into()],
+        };
+        if self.validator.is_valid(&value) {
+            return Vec::new();
+        }
+        let complete = self.weight.saturating_mul(cost::count(&value)) <= LISTING_BUDGET;
+        let errors: Vec<_> = if complete {
+            self.validator.iter_errors(&value).collect()
+        } else {
+            self.validator.validate(&value).err().into_iter().collect()
+        };
+        errors
+            .iter()
+            .filter(|error| keep(error, &value, complete))
+            .take(LISTED * 5)
+            .map(|error| self.finding(error, node))
+            .collect()
+    }
+
+    fn finding(&self, error: &ValidationError<'_>, node: &Node) -> Finding {
+        let path = error.instance_path().as_str();
+        // A list or map is not echoed: it is long, and may hold other teams' entries.
+        let masked = self.secret || error.instance().is_array() || error.instance().is_object();
+        let what = if masked { error.masked().to_string() } else { cut(&error.to_string(), 400) };
+        // List positions are left out, so that a fault reads the same after an item is added above it.
+        let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();
+        let at = if fields.is_empty() { String::new() } else { format!(" at {}", quote(&fields.join("."))) };
+        let message = format!("breaks the MergeTarget's jsonSchema{at}: {what} (rule {})", error.schema_path());
+        Finding::error(Code::Schema, message).line(line_at(node, path))
+    }
+}
+
+/// Merging only adds list items and map keys. So a fault inside an item or a scalar, a wrong type
+/// and a forbidden key all stay, unless the rule itself depends on a position or on other fields.
+fn is_local(error: &ValidationError<'_>, root: &Value) -> bool {
+    let rule: Vec<&str> = error.evaluation_path().as_str().split('/').collect();
+    let items = rule.iter().position(|step| *step == "items");
+    let above_items = &rule[..items.unwrap_or(rule.len())];
+    let positional = items.and_then(|at| rule.get(at + 1)).is_some_and(|step| step.parse::<usize>().is_ok());
+    if positional || above_items.iter().any(|step| ["prefixItems", "then", "else"].contains(step)) {
+        return false;
+    }
+    let path = error.instance_path().as_str();
+    let in_item = path.match_indices('/').any(|(end, _)| root.pointer(&path[..end]).is_some_and(Value::is_array));
+    let scalar = !error.instance().is_array() && !error.instance().is_object();
+    use ValidationErrorKind::{AdditionalProperties, FalseSchema, PropertyNames, Type};
+    in_item
+        || scalar
+        || matches!(error.kind(), Type { .. } | AdditionalProperties { .. } | PropertyNames { .. } | FalseSchema)
+}
+
+/// The line of the node that a JSON pointer names, or of the nearest one above it.
+fn line_at(root: &Node, pointer: &str) -> u32 {
+    let mut node = root;
+    for step in pointer.split('/').skip(1) {
+        let step = step.replace("~1", "/").replace("~0", "~");
+        let item = node.as_list().and_then(|items| items.get(step.parse::<usize>().ok()?));
+        match item.or_else(|| node.get(&step)) {
+            Some(inner) => node = inner,
+            None => break,
+        }
+    }
+    node.line
+}

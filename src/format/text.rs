@@ -1,0 +1,33 @@
+//! `Text`: fragments joined byte for byte.
+
+use std::sync::Arc;
+
+use super::{Merging, Part, WholeFormat};
+use crate::finding::Finding;
+
+pub struct Text;
+
+impl WholeFormat for Text {
+    fn read(&self, text: &Arc<str>) -> Result<Part, Vec<Finding>> {
+        Ok(Part { text: text.clone(), node: None, bytes: text.len() })
+    }
+
+    fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding> {
+        Ok(present == merged)
+    }
+
+    fn start(&self) -> Box<dyn Merging> {
+        Box::new(String::new())
+    }
+}
+
+impl Merging for String {
+    fn add(&mut self, _: &Arc<str>, part: &Part) -> Result<(), Vec<Finding>> {
+        self.push_str(&part.text);
+        Ok(())
+    }
+
+    fn text(&self) -> String {
+        self.clone()
+    }
+}

@@ -1,0 +1,80 @@
+//! The kinds of object that can be merged into. Each says where it keeps its keys; nothing else
+//! in the program knows.
+
+mod config_map;
+
+use serde_json::Value;
+
+use crate::api::{Format, Kind};
+use crate::name::Name;
+use crate::object::{Data, Manifest};
+
+/// Where the API server serves a kind.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub kind: &'static str,
+}
+
+pub const SECRETS: Endpoint = Endpoint { group: "", version: "v1", plural: "secrets", kind: "Secret" };
+
+impl Endpoint {
+    /// What to tell a user about a failed call, given its HTTP status and message.
+    pub fn explain(&self, code: Option<u16>, message: &str) -> String {
+        match code {
+            Some(404) if !self.group.is_empty() && !message.contains("namespaces") => {
+                format!("the CRD {}.{} is not installed", self.plural, self.group)
+            }
+            _ => message.to_owned(),
+        }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// Whether an object of this `apiVersion` and `kind` belongs here, in any version.
+    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
+        kind == self.kind && api_version.split_once('/').map_or("", |(group, _)| group) == self.group
+    }
+}
+
+pub trait Storage: Sync {
+    fn endpoint(&self) -> &'static Endpoint;
+
+    /// The keys that hold text, and the names of those that do not.
+    fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>);
+
+    /// Sets or removes one key in a JSON merge patch.
+    fn write(&self, patch: &mut Value, key: &str, text: Option<&str>);
+
+    /// A CEL expression that is true when `object` holds the key.
+    fn holds_key(&self, key: &str) -> String;
+
+    /// The format of a key whose spec gives none, if the kind or the name settles it.
+    fn default_format(&self, target: &Name, key: &str) -> Option<Format>;
+}
+
+impl Kind {
+    pub const ALL: [Self; 1] = [Self::ConfigMap];
+
+    pub fn storage(self) -> &'static dyn Storage {
+        match self {
+            Self::ConfigMap => &config_map::ConfigMap,
+        }
+    }
+
+    pub fn endpoint(self) -> &'static Endpoint {
+        self.storage().endpoint()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.endpoint().kind
+    }
+
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.endpoint().serves(api_version, kind))
+    }
+}

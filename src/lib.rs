@@ -1,0 +1,25 @@
+//! mergegate checks fragments of EKS's `aws-auth`, and of other text inside Kubernetes objects,
+//! at admission, and merges the good ones.
+//!
+//! The product is the `mergegate` command. The library exposes only its entry point.
+
+// No I/O in these.
+mod api;
+mod code;
+mod engine;
+mod finding;
+mod format;
+mod kind;
+mod name;
+mod object;
+mod yaml;
+
+mod cli;
+mod cluster;
+#[cfg(test)]
+mod generated;
+mod metrics;
+mod reconcile;
+mod webhook;
+
+pub use cli::run;

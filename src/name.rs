@@ -1,0 +1,87 @@
+//! Kubernetes names and labels, and the rules that the API server holds them to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The label that every namespace carries with its own name.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Name {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Reads `name` or `namespace/name`.
+    pub fn parse(text: &str, default_namespace: &str) -> Option<Self> {
+        let (namespace, name) = text.split_once('/').unwrap_or((default_namespace, text));
+        (is_namespace(namespace) && is_subdomain(name)).then(|| Self::new(namespace, name))
+    }
+
+    pub fn aws_auth() -> Self {
+        Self::new("kube-system", "aws-auth")
+    }
+
+    pub fn is_aws_auth(&self) -> bool {
+        &*self.name == "aws-auth" && &*self.namespace == "kube-system"
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace)?;
+        }
+        f.write_str(&self.name)
+    }
+}
+
+pub fn selects(selector: &Labels, labels: &Labels) -> bool {
+    selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+}
+
+pub fn is_namespace(text: &str) -> bool {
+    text.len() <= 63 && is_dns_label(text)
+}
+
+pub fn is_data_key(text: &str) -> bool {
+    (1..=253).contains(&text.len()) && text != "." && !text.starts_with("..") && text.bytes().all(is_key_byte)
+}
+
+pub fn is_label(key: &str, value: &str) -> bool {
+    let key_is_valid = match key.split_once('/') {
+        Some((prefix, name)) => is_subdomain(prefix) && is_label_word(name),
+        None => is_label_word(key),
+    };
+    key_is_valid && (value.is_empty() || is_label_word(value))
+}
+
+pub fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}
+
+fn is_dns_label(text: &str) -> bool {
+    has_alphanumeric_ends(text) && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+}
+
+fn is_label_word(text: &str) -> bool {
+    text.len() <= 63 && has_alphanumeric_ends(text) && text.bytes().all(is_key_byte)
+}
+
+fn is_key_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
+}
+
+fn has_alphanumeric_ends(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+}

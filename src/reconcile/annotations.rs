@@ -1,0 +1,52 @@
+//! Keeps the watched-by annotation on fragments, and takes it off objects that are no longer any.
+
+use serde_json::json;
+
+use super::Reconciler;
+use super::housekeeping::done;
+use crate::api::WATCHED_BY;
+use crate::cluster::ApiError;
+use crate::engine::Resource;
+use crate::object::ObjectRef;
+
+pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
+    let round = || async {
+        let mut unchecked = reconciler.store.take_unchecked();
+        if unchecked.all {
+            let snapshot = &reconciler.store.world().snapshot;
+            let wrong = snapshot
+                .objects
+                .values()
+                .filter(|object| object.meta.annotations.get(WATCHED_BY) != snapshot.watched_by(object).as_deref());
+            unchecked.objects.extend(wrong.map(|object| object.id.clone()));
+        }
+        let mut all_done = true;
+        for id in unchecked.objects {
+            let result = if reconciler.leadership.is_held() { correct(reconciler, &id).await } else { Ok(()) };
+            // A refusal will be the same next time, and the annotation is only a courtesy.
+            let passing = result.as_ref().is_err_and(|error| matches!(error.code(), None | Some(409 | 429)));
+            if !done(result, "annotate a fragment") && passing {
+                reconciler.store.recheck([id]);
+                all_done = false;
+            }
+        }
+        all_done
+    };
+    reconciler.on_changes(round).await
+}
+
+async fn correct(reconciler: &Reconciler, id: &ObjectRef) -> Result<(), ApiError> {
+    let known = reconciler.store.world().snapshot.objects.get(id).cloned();
+    let Some(Resource::Object(object)) =
+        (if known.is_some() { known.map(Resource::Object) } else { reconciler.read(id).await? })
+    else {
+        return Ok(());
+    };
+    let wanted = reconciler.store.world().snapshot.watched_by(&object);
+    if object.meta.annotations.get(WATCHED_BY) != wanted.as_deref() {
+        let patch =
+            json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": {WATCHED_BY: wanted}}});
+        reconciler.cluster.patch(id.kind.endpoint(), &id.name, &patch).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! The audit trail: a log line and an Event for every change to who is mapped, and an Event for
+//! every rejection.
+
+use std::collections::HashSet;
+
+use super::Reconciler;
+use crate::engine::record::FragmentId;
+use crate::engine::{Cause, Change, MERGE_TARGETS, Merge};
+use crate::finding::{listed, printable, quote};
+use crate::format::aws_auth::{Grant, Table};
+use crate::kind::Endpoint;
+use crate::object::Meta;
+
+#[derive(Default)]
+pub struct Auditor {
+    /// Who was mapped when we last looked or wrote, and by which version of the spec.
+    known: Option<(Option<i64>, Table)>,
+    reported: HashSet<String>,
+}
+
+impl Auditor {
+    /// Reports what other writers changed, and what is newly rejected.
+    pub fn observe(&mut self, reconciler: &Reconciler, merge: &Merge) {
+        let generation = merge.target.meta.generation;
+        // Another spec may cover other keys, so its table is not comparable.
+        if let Some((_, known)) = self.known.as_ref().filter(|(known, _)| *known == generation) {
+            Change::between(known, &merge.before).iter().for_each(|change| report(reconciler, merge, change));
+        }
+        self.known = Some((generation, merge.before.clone()));
+        let rejections = merge.fragments.iter().filter(|fragment| fragment.is_rejected()).map(|fragment| {
+            let findings = fragment.findings(&merge.target);
+            (
+                Some(&fragment.author.id),
+                "FragmentRejected",
+                listed(findings.iter().filter(|finding| finding.is_error())).join("; "),
+            )
+        });
+        let problems = merge
+            .problems
+            .iter()
+            .filter(|problem| problem.is_error())
+            .map(|problem| (None, "TargetProblem", problem.to_string()));
+        let mut reported = HashSet::new();
+        for (fragment, reason, message) in rejections.chain(problems) {
+            if !self.reported.contains(&message) {
+                tracing::warn!(merge_target = %merge.target.name, reason, findings = message, "not merged");
+                reconciler.events.send(subject(merge, fragment), true, reason, &message);
+            }
+            reported.insert(message);
+        }
+        self.reported = reported;
+    }
+
+    pub fn carried_out(&mut self, reconciler: &Reconciler, merge: &Merge) {
+        if merge.plan.write.is_some() {
+            self.known = Some((merge.target.meta.generation, merge.after.clone()));
+            merge.plan.changes.iter().for_each(|change| report(reconciler, merge, change));
+        }
+        for notice in &merge.plan.notices {
+            tracing::warn!(merge_target = %merge.target.name, reason = notice.reason, "{}", notice.message);
+            reconciler.events.send(subject(merge, notice.fragment.as_ref()), true, notice.reason, &notice.message);
+        }
+    }
+}
+
+/// The fragment's object, where its team looks, or else the MergeTarget.
+fn subject<'a>(merge: &'a Merge, fragment: Option<&FragmentId>) -> (&'static Endpoint, &'a Meta) {
+    let object =
+        fragment.and_then(|id| merge.target.rules.keys.keys().find_map(|key| merge.fragment(key, id)?.object.as_ref()));
+    object.map_or((&MERGE_TARGETS, &merge.target.meta), |object| (object.id.kind.endpoint(), &object.meta))
+}
+
+fn report(reconciler: &Reconciler, merge: &Merge, change: &Change) {
+    let groups =
+        |grant: &Option<Grant>| serde_json::json!(grant.as_ref().map_or(&[][..], |grant| &grant.groups)).to_string();
+    let username = |grant: &Option<Grant>| grant.as_ref().map(|grant| printable(&grant.username));
+    let fragment = change.fragment.as_ref().map(|id| id.object.name.to_string());
+    let user = change.user.as_deref().map(printable);
+    let manager = merge
+        .object
+        .as_ref()
+        .filter(|_| change.cause == Cause::Foreign)
+        .and_then(|object| object.meta.last_writer.as_deref())
+        .map(printable);
+    let (action, reason) = match (&change.before, &change.after) {
+        _ if change.cause == Cause::Restored => ("restored", "EntryRestored"),
+        (None, _) => ("granted", "AccessGranted"),
+        (_, None) => ("revoked", "AccessRevoked"),
+        _ => ("changed", "AccessChanged"),
+    };
+    tracing::info!(
+        target: "mergegate::audit",
+        action,
+        principal = printable(&change.principal),
+        username_before = username(&change.before),
+        username_after = username(&change.after),
+        groups_before = groups(&change.before),
+        groups_after = groups(&change.after),
+        cause = change.cause.name(),
+        fragment,
+        user,
+        field_manager = manager,
+        merge_target = %merge.target.name,
+        "mapping changed"
+    );
+    let sources = [
+        fragment.map(|fragment| format!("; fragment {fragment}")),
+        user.map(|user| format!("; by {user}")),
+        manager.map(|manager| format!("; a direct write by {manager}")),
+    ];
+    let message = format!(
+        "{action} {}: groups {} to {}{}",
+        quote(&change.principal),
+        groups(&change.before),
+        groups(&change.after),
+        sources.into_iter().flatten().collect::<String>()
+    );
+    reconciler.events.send(
+        subject(merge, change.fragment.as_ref()),
+        change.cause == Cause::Restored,
+        reason,
+        &printable(&message),
+    );
+}

@@ -1,0 +1,106 @@
+//! The leader's work: carrying out plans, and telling people what happened.
+
+mod annotations;
+mod apply;
+mod audit;
+mod events;
+mod housekeeping;
+mod pace;
+pub mod status;
+mod writer;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::cluster::{ApiError, Cluster, Leadership, Store, Tasks, manifest};
+use crate::engine::{Feed, Resource};
+use crate::kind::Endpoint;
+use crate::metrics::Metrics;
+use crate::name::Name;
+
+pub struct Reconciler {
+    cluster: Cluster,
+    store: Arc<Store>,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
+    /// Where records are kept.
+    namespace: Arc<str>,
+    events: events::Queue,
+    /// Why the last attempt to write each MergeTarget failed.
+    failures: Mutex<HashMap<Name, String>>,
+}
+
+pub async fn run(
+    cluster: Cluster,
+    store: Arc<Store>,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
+    namespace: Arc<str>,
+) -> anyhow::Result<()> {
+    let (events, sending) = events::queue(cluster.clone());
+    let reconciler = Arc::new(Reconciler {
+        cluster,
+        store: store.clone(),
+        leadership,
+        metrics,
+        namespace,
+        events,
+        failures: Mutex::default(),
+    });
+    let wanted = || store.world().snapshot.targets.keys().cloned().collect();
+    tokio::select! {
+        result = Tasks::supervise(store.on_structure(), wanted, |name| writer::run(reconciler.clone(), name)) => result,
+        result = housekeeping::run(&reconciler) => result,
+        result = annotations::run(&reconciler) => result,
+        () = sending => Ok(()),
+    }
+}
+
+impl Reconciler {
+    fn resource(&self, endpoint: &Endpoint, object: Value) -> Option<Resource> {
+        Resource::new(manifest(endpoint, object)?, &self.store.world().snapshot.settings)
+    }
+
+    /// Takes the API server's answer about a custom resource into the store.
+    fn remember(&self, feed: &Feed, object: Value) {
+        if let Some(resource) = self.resource(feed.endpoint(), object) {
+            self.store.put(feed, resource);
+        }
+    }
+
+    /// Adds or removes a finalizer on the resource with this UID, if that changes anything.
+    async fn set_finalizer(
+        &self,
+        feed: &Feed,
+        name: &Name,
+        uid: &str,
+        finalizer: &str,
+        wanted: bool,
+    ) -> Result<(), ApiError> {
+        let Some(resource) =
+            self.store.world().snapshot.get(feed.endpoint(), name).filter(|resource| resource.meta().uid == uid)
+        else {
+            return Ok(());
+        };
+        let meta = resource.meta();
+        if meta.finalizers.iter().any(|own| own == finalizer) == wanted || (wanted && meta.deleting()) {
+            return Ok(());
+        }
+        let finalizers: Vec<_> = meta
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|own| *own != finalizer)
+            .chain(wanted.then_some(finalizer))
+            .collect();
+        let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": finalizers}});
+        let patched = self.cluster.patch(feed.endpoint(), name, &patch).await?;
+        if wanted {
+            self.remember(feed, patched);
+        }
+        Ok(())
+    }
+}

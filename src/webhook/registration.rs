@@ -1,0 +1,173 @@
+//! Keeps the installed webhook configurations current: their CA bundle, and the entries that we
+//! add. A deleted configuration is never created again, since deleting it is the emergency exit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::entries::{Entries, Entry};
+use crate::api::Kind;
+use crate::cluster::{Cluster, Leadership, Store};
+use crate::engine::{Feed, Snapshot};
+use crate::kind::Endpoint;
+use crate::name::Name;
+
+const GROUP: &str = "admissionregistration.k8s.io";
+pub const VALIDATING: Endpoint = Endpoint {
+    group: GROUP,
+    version: "v1",
+    plural: "validatingwebhookconfigurations",
+    kind: "ValidatingWebhookConfiguration",
+};
+pub const MUTATING: Endpoint = Endpoint {
+    group: GROUP,
+    version: "v1",
+    plural: "mutatingwebhookconfigurations",
+    kind: "MutatingWebhookConfiguration",
+};
+
+/// What the names of our added entries and conditions end and begin with.
+const ADDED_ENTRY: &str = ".auto.mergegate.io";
+const ADDED_CONDITION: &str = "mergegate.io/";
+const FRAGMENTS: &str = "fragments.mergegate.io";
+const NOT_OURSELVES: &str = "not-mergegate";
+const INJECTED: [&str; 2] = ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret"];
+/// Each write makes the API server compile every condition again, so writes are spaced.
+const PAUSE: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_secs(2);
+
+/// A watched object: not yet known, absent, or present.
+pub type Watched = watch::Receiver<Option<Option<Value>>>;
+
+pub struct Registration {
+    pub cluster: Cluster,
+    pub store: Arc<Store>,
+    pub leadership: Leadership,
+    pub endpoint: &'static Endpoint,
+    pub installed: Watched,
+    /// The CAs to trust, in PEM, if we know them.
+    pub bundle: watch::Receiver<Option<String>>,
+}
+
+impl Registration {
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let mut structure = self.store.on_structure();
+        loop {
+            self.leadership.held().await;
+            structure.mark_unchanged();
+            let (installed, bundle) =
+                (self.installed.borrow_and_update().clone().flatten(), self.bundle.borrow_and_update().clone());
+            let world = self.store.world();
+            let snapshot =
+                Some(&world.snapshot).filter(|snapshot| Feed::BASIC.iter().all(|feed| snapshot.is_synced(feed)));
+            let update = installed
+                .and_then(|installed| updated(installed, *self.endpoint == MUTATING, snapshot, bundle.as_deref()));
+            drop(world);
+            if let Some(update) = update {
+                let name = Name::new("", update["metadata"]["name"].as_str().unwrap_or_default());
+                if let Err(error) = self.cluster.replace(self.endpoint, &name, &update).await
+                    && !error.is_stale()
+                {
+                    tracing::warn!(%error, kind = self.endpoint.kind, "cannot update the webhook configuration");
+                    tokio::time::sleep(RETRY).await;
+                    continue;
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+            tokio::select! {
+                result = structure.changed() => result?,
+                result = self.installed.changed() => result?,
+                result = self.bundle.changed() => result?,
+            }
+        }
+    }
+}
+
+/// Whether every entry of a configuration trusts `certificate`. One that is absent needs no trust.
+pub fn trusts(installed: &Watched, certificate: &str) -> bool {
+    let has = |entry: &Value| {
+        BASE64_STANDARD
+            .decode(entry["clientConfig"]["caBundle"].as_str().unwrap_or_default())
+            .is_ok_and(|bundle| String::from_utf8_lossy(&bundle).contains(certificate))
+    };
+    installed
+        .borrow()
+        .as_ref()
+        .is_some_and(|installed| installed.iter().flat_map(|installed| list(&installed["webhooks"])).all(has))
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn name(item: &Value) -> &str {
+    item["name"].as_str().unwrap_or_default()
+}
+
+/// The configuration as it should be, if that differs. Without a snapshot the added entries stay.
+pub(super) fn updated(
+    mut configuration: Value,
+    mutating: bool,
+    snapshot: Option<&Snapshot>,
+    bundle: Option<&str>,
+) -> Option<Value> {
+    let before = list(&configuration["webhooks"]).to_vec();
+    let mut webhooks = before.clone();
+    if let Some(snapshot) = snapshot {
+        webhooks.retain(|webhook| !name(webhook).ends_with(ADDED_ENTRY));
+        let template = webhooks.iter().find(|webhook| name(webhook) == FRAGMENTS).or(webhooks.first())?.clone();
+        let exclusion = Entries::new(snapshot, Kind::ConfigMap).not_a_target(|_| true);
+        for webhook in webhooks.iter_mut().filter(|webhook| name(webhook) == FRAGMENTS) {
+            let installed = list(&webhook["matchConditions"])
+                .iter()
+                .filter(|condition| !name(condition).starts_with(ADDED_CONDITION))
+                .cloned();
+            let conditions: Vec<_> = installed.chain(exclusion.iter().map(condition)).collect();
+            if !same_items(&conditions, list(&webhook["matchConditions"])) {
+                webhook["matchConditions"] = conditions.into();
+            }
+        }
+        let entries = Kind::ALL
+            .into_iter()
+            .flat_map(|kind| Entries::new(snapshot, kind).all())
+            .filter(|entry| !(mutating && entry.guards_targets));
+        webhooks.extend(entries.enumerate().map(|(index, entry)| added(&template, index, &entry, mutating)));
+    }
+    let injected = INJECTED.iter().any(|annotation| !configuration["metadata"]["annotations"][annotation].is_null());
+    if let Some(bundle) = bundle.filter(|_| !injected) {
+        webhooks
+            .iter_mut()
+            .for_each(|webhook| webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into());
+    }
+    (!same_items(&webhooks, &before)).then(|| {
+        configuration["webhooks"] = webhooks.into();
+        configuration
+    })
+}
+
+/// Order is ignored, because applying the manifests again may change it.
+fn same_items(a: &[Value], b: &[Value]) -> bool {
+    a.len() == b.len() && a.iter().all(|item| b.contains(item))
+}
+
+fn condition((name, expression): &(&str, String)) -> Value {
+    json!({"name": name, "expression": expression})
+}
+
+fn added(template: &Value, index: usize, entry: &Entry, mutating: bool) -> Value {
+    let endpoint = entry.kind.endpoint();
+    let not_ourselves =
+        list(&template["matchConditions"]).iter().filter(|condition| name(condition) == NOT_OURSELVES).cloned();
+    let mut webhook = template.clone();
+    webhook["name"] =
+        format!("{}-{index}{ADDED_ENTRY}", if entry.guards_targets { "targets" } else { "fragments" }).into();
+    webhook["failurePolicy"] = if mutating || entry.guards_targets { "Ignore" } else { "Fail" }.into();
+    webhook["rules"] = json!([{"apiGroups": [endpoint.group], "apiVersions": [endpoint.version], "resources": [endpoint.plural], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}]);
+    webhook["namespaceSelector"] = entry.namespace_selector.clone();
+    webhook["objectSelector"] = entry.object_selector.clone();
+    webhook["matchConditions"] = not_ourselves.chain(entry.conditions.iter().map(condition)).collect();
+    webhook
+}

@@ -1,0 +1,163 @@
+//! The wire format of `admission.k8s.io/v1`.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cluster::UserInfo;
+use crate::engine::admit::{Request, Verdict};
+use crate::engine::{Resource, Settings};
+use crate::finding::{Finding, LISTED, listed};
+use crate::object::Manifest;
+
+/// The API server passes on 4,096 characters of warnings, and cuts them all once that is exceeded.
+const WARNING_BYTES: usize = 3900;
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    request: Wire<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wire<T> {
+    uid: String,
+    #[serde(default)]
+    kind: GroupKind,
+    #[serde(default)]
+    namespace: String,
+    #[serde(default)]
+    user_info: UserInfo,
+    object: Option<T>,
+    old_object: Option<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupKind {
+    group: String,
+    version: String,
+    kind: String,
+}
+
+impl GroupKind {
+    fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+pub struct Review {
+    pub uid: String,
+    pub namespace: String,
+    pub user: UserInfo,
+    old: Option<Resource>,
+    new: Option<Resource>,
+    /// The object is of a kind that we judge, but is not shaped like one.
+    pub unreadable: bool,
+}
+
+impl Review {
+    /// `None` if there is not even a UID to answer to.
+    pub fn read(body: &[u8], settings: &Settings) -> Option<Self> {
+        let Ok(Envelope::<Manifest> { request }) = serde_json::from_slice(body) else {
+            let Envelope::<IgnoredAny> { request } = serde_json::from_slice(body).ok()?;
+            let unreadable = Resource::endpoint_of(&request.kind.api_version(), &request.kind.kind).is_some();
+            return Some(Self {
+                uid: request.uid,
+                namespace: request.namespace,
+                user: request.user_info,
+                old: None,
+                new: None,
+                unreadable,
+            });
+        };
+        let resource = |mut manifest: Manifest| {
+            if manifest.kind.is_empty() {
+                (manifest.api_version, manifest.kind) = (request.kind.api_version(), request.kind.kind.clone());
+            }
+            if manifest.metadata.namespace.is_empty() {
+                manifest.metadata.namespace.clone_from(&request.namespace);
+            }
+            Resource::new(manifest, settings)
+        };
+        let (old, new) = (request.old_object.and_then(resource), request.object.and_then(resource));
+        Some(Self {
+            uid: request.uid,
+            namespace: request.namespace,
+            user: request.user_info,
+            old,
+            new,
+            unreadable: false,
+        })
+    }
+
+    pub fn request(&self) -> Request<'_> {
+        Request { old: self.old.as_ref(), new: self.new.as_ref(), user: &self.user.username }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, &'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+impl<'a> Response<'a> {
+    pub fn verdict(uid: &'a str, verdict: &'a Verdict) -> Self {
+        let (errors, warnings): (Vec<_>, Vec<_>) = verdict.findings.iter().partition(|finding| finding.is_error());
+        let status = (!errors.is_empty()).then(|| {
+            let lead = if errors.len() > 1 { format!("{} findings\n", errors.len()) } else { String::new() };
+            Status { code: 403, reason: "Forbidden", message: lead + &listed(errors).join("\n") }
+        });
+        let audit_annotations = verdict.overridden.iter().map(|why| ("guard-overridden", why.as_str())).collect();
+        Self { uid, allowed: status.is_none(), status, warnings: fit(&warnings), audit_annotations, ..Self::default() }
+    }
+
+    pub fn patch(uid: &'a str, operations: Vec<Value>) -> Self {
+        let patch = (!operations.is_empty()).then(|| BASE64_STANDARD.encode(Value::from(operations).to_string()));
+        Self { uid, allowed: true, patch_type: patch.is_some().then_some("JSONPatch"), patch, ..Self::default() }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.extend_from_slice(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
+        // Writing strings and booleans to memory cannot fail.
+        let _ = serde_json::to_writer(&mut bytes, self);
+        bytes.push(b'}');
+        bytes
+    }
+}
+
+fn fit(warnings: &[&Finding]) -> Vec<String> {
+    let mut bytes = 0;
+    let fits = |line: &String| {
+        bytes += line.len();
+        bytes <= WARNING_BYTES
+    };
+    let mut lines: Vec<_> = warnings.iter().take(LISTED).map(|warning| warning.to_string()).take_while(fits).collect();
+    if lines.len() < warnings.len() {
+        lines.push(format!("and {} more warnings", warnings.len() - lines.len()));
+    }
+    lines
+}

@@ -1,0 +1,134 @@
+//! `POST /validate` and `POST /mutate`: thin callers of the engine.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response as HttpResponse};
+use axum::routing::post;
+use futures::future::join_all;
+use http::{StatusCode, header};
+
+use super::body::{Bodies, Refusal, SMALL};
+use super::lanes::Lanes;
+use super::review::{Response, Review};
+use crate::cluster::{Cluster, Store, review_access};
+use crate::engine::World;
+use crate::engine::admit::{self, Verdict, access, mutate::mutate};
+use crate::finding::{Code, Finding};
+use crate::metrics::Metrics;
+
+const NOT_A_REVIEW: Refusal = (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview with a request.uid\n");
+const FAILED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "the review could not be judged\n");
+
+pub struct Webhook {
+    cluster: Cluster,
+    store: Arc<Store>,
+    metrics: Arc<Metrics>,
+    bodies: Bodies,
+    lanes: Lanes,
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Validate,
+    Mutate,
+}
+
+pub fn router(webhook: Webhook) -> Router {
+    Router::new()
+        .route("/validate", post(|State(webhook), body: Body| answer(webhook, Route::Validate, body)))
+        .route("/mutate", post(|State(webhook), body: Body| answer(webhook, Route::Mutate, body)))
+        .with_state(Arc::new(webhook))
+}
+
+async fn answer(webhook: Arc<Webhook>, route: Route, body: Body) -> HttpResponse {
+    let started = Instant::now();
+    let (result, response) = match webhook.answer(route, body).await {
+        Ok((result, review)) => (
+            result,
+            ([(header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"))], Body::from(review))
+                .into_response(),
+        ),
+        Err(refusal) => ("error", refusal.into_response()),
+    };
+    webhook.metrics.count_review(
+        if matches!(route, Route::Validate) { "validate" } else { "mutate" },
+        result,
+        started.elapsed(),
+    );
+    response
+}
+
+impl Webhook {
+    pub fn new(cluster: Cluster, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
+        Self { cluster, store, metrics, bodies: Bodies::default(), lanes: Lanes::default() }
+    }
+
+    /// The result for the metrics, and the AdmissionReview to send back.
+    async fn answer(&self, route: Route, body: Body) -> Result<(&'static str, Vec<u8>), Refusal> {
+        let (body, _memory) = self.bodies.read(body).await?;
+        let world = self.store.world();
+        let small = body.len() <= SMALL;
+        let review = if small {
+            Review::read(&body, &world.snapshot.settings)
+        } else {
+            let settings = world.snapshot.settings.clone();
+            self.lanes.run("", move || Review::read(&body, &settings)).await.ok_or(FAILED)?
+        };
+        let review = review.ok_or(NOT_A_REVIEW)?;
+        if let Route::Mutate = route {
+            return Ok((
+                "allowed",
+                Response::patch(&review.uid, mutate(&world.snapshot, &review.request())).to_bytes(),
+            ));
+        }
+        let uid = review.uid.clone();
+        let verdict = self.validate(world, review, small).await?;
+        self.metrics.count_findings(&verdict.findings);
+        let result = match (verdict.allowed(), verdict.findings.is_empty()) {
+            (false, _) => "denied",
+            (true, false) => "warned",
+            (true, true) => "allowed",
+        };
+        Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
+    }
+
+    async fn validate(&self, world: Arc<World>, review: Review, small: bool) -> Result<Verdict, Refusal> {
+        let request = review.request();
+        let mut findings: Vec<_> = review
+            .unreadable
+            .then(|| {
+                Finding::error(
+                    Code::UnreadableInput,
+                    "the object's fields do not have the types that its kind requires",
+                )
+            })
+            .into_iter()
+            .collect();
+        let needed = access::needed(&world.snapshot, &request);
+        if !needed.is_empty() {
+            let answers =
+                join_all(needed.iter().map(|access| review_access(&self.cluster, &review.user, access))).await;
+            findings.extend(
+                needed
+                    .iter()
+                    .zip(answers)
+                    .filter(|(_, answer)| *answer != Ok(true))
+                    .map(|(access, answer)| access.refusal(&request, answer.err().as_deref())),
+            );
+        }
+        // The full verdict can quote other teams' fragments, so it is only for those with the rights.
+        if !findings.is_empty() {
+            findings.extend(request.new.iter().flat_map(|new| new.faults()).cloned());
+            return Ok(Verdict { findings, overridden: None });
+        }
+        if small && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource)) {
+            return Ok(admit::admit(&world, &request));
+        }
+        let namespace = review.namespace.clone();
+        self.lanes.run(&namespace, move || admit::admit(&world, &review.request())).await.ok_or(FAILED)
+    }
+}

@@ -1,0 +1,19 @@
+//! All YAML: reading it with positions, as Go's reader does, and writing it so that no reader
+//! can take it for something else.
+
+mod events;
+mod node;
+mod read;
+mod scalar;
+mod write;
+
+pub use node::{Content, Node, Style};
+pub use read::{Error, Problem, read_all, read_first, read_one};
+pub use scalar::Scalar;
+pub use write::{write, write_item};
+
+/// Writes one of our own types, such as a CRD. Users' text goes through [`write`].
+#[cfg(test)]
+pub fn write_own<T: serde::Serialize>(value: &T) -> String {
+    serde_yaml::to_string(value).expect("our types are valid YAML")
+}

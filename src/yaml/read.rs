@@ -1,0 +1,248 @@
+//! Builds trees from parser events, within the limits on depth and alias expansion.
+//!
+//! No message here quotes the input, which may be a secret.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::events::{Event, Mark, Parser, Properties, SyntaxError};
+use super::{Content, Node, Scalar, Style};
+
+const MAX_DEPTH: usize = 64;
+const EXPANSION_FACTOR: usize = 10;
+const EXPANSION_FLOOR: usize = 1 << 20;
+/// What a node adds to written text besides its scalar: a dash or colon, a space and a newline.
+const NODE_BYTES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem {
+    Syntax,
+    Limit,
+    ExtraDocument,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Error {
+    pub problem: Problem,
+    pub line: u32,
+    pub message: String,
+}
+
+impl Error {
+    pub(super) fn new(problem: Problem, line: u32, message: impl Into<String>) -> Self {
+        Self { problem, line, message: message.into() }
+    }
+}
+
+/// Every document that is not empty.
+pub fn read_all(text: &str) -> Result<Vec<Node>, Error> {
+    let mut reader = Reader::new(text)?;
+    let mut documents = Vec::new();
+    while let Some((document, _)) = reader.document()? {
+        documents.extend(Some(document).filter(|document| !document.is_null()));
+    }
+    Ok(documents)
+}
+
+/// The only document. Go would ignore a second one without a word, so that is an error.
+pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
+    let mut reader = Reader::new(text)?;
+    let first = reader.document()?;
+    while let Some((extra, _)) = reader.document()? {
+        if !extra.is_null() {
+            let message = "a second YAML document starts here and would be ignored; remove the --- before it";
+            return Err(Error::new(Problem::ExtraDocument, extra.line, message));
+        }
+    }
+    Ok(first.map(|(document, _)| document).filter(|document| !document.is_null()))
+}
+
+/// The first document, which is all that Go reads, and the text after it if that holds anything.
+pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
+    let mut reader = Reader::new(text)?;
+    let Some((document, end)) = reader.document()? else { return Ok((None, "")) };
+    let rest = loop {
+        match reader.document() {
+            Ok(None) => break "",
+            Ok(Some((extra, _))) if extra.is_null() => {}
+            _ => break reader.text.get(end.offset..).unwrap_or_default(),
+        }
+    };
+    Ok((Some(document).filter(|document| !document.is_null()), rest))
+}
+
+/// A node with its written size and its depth, which an alias to it brings along.
+#[derive(Clone)]
+struct Measured {
+    node: Node,
+    bytes: usize,
+    depth: usize,
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<'a>,
+    anchors: HashMap<String, Measured>,
+    /// How many more bytes anchors and aliases may copy.
+    budget: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn new(text: &'a str) -> Result<Self, Error> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let forbidden = |c: char| {
+            (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+        };
+        if let Some(offset) = text.find(forbidden) {
+            let line = text[..offset].matches('\n').count() as u32 + 1;
+            return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
+        }
+        let budget = (text.len() * EXPANSION_FACTOR).max(EXPANSION_FLOOR);
+        Ok(Self { text, parser: Parser::new(text), anchors: HashMap::new(), budget })
+    }
+
+    fn next(&mut self) -> Result<(Event, Mark, Mark), Error> {
+        self.parser.next().map_err(|error| explain(self.text, &error))
+    }
+
+    /// The next document and where it ends.
+    fn document(&mut self) -> Result<Option<(Node, Mark)>, Error> {
+        self.anchors.clear();
+        loop {
+            match self.next()?.0 {
+                Event::StreamStart => {}
+                Event::DocumentStart => break,
+                _ => return Ok(None),
+            }
+        }
+        let root = self.node(0)?;
+        let (_, end, _) = self.next()?;
+        Ok(root.map(|root| (root.node, end)))
+    }
+
+    /// The next node, or `None` at the end of the collection that holds it.
+    fn node(&mut self, above: usize) -> Result<Option<Measured>, Error> {
+        let (event, start, end) = self.next()?;
+        let (line, mut bytes, mut depth) = (start.line, NODE_BYTES, 0);
+        let too_deep =
+            || Error::new(Problem::Limit, line, format!("nested deeper than {MAX_DEPTH} levels; flatten it"));
+        let is_map = matches!(event, Event::MapStart(_));
+        let (content, Properties { anchor, tag }) = match event {
+            Event::Alias(name) => {
+                let missing = || {
+                    Error::new(
+                        Problem::Syntax,
+                        line,
+                        "an alias names no earlier anchor; quote a value that begins with *",
+                    )
+                };
+                let copy = self.anchors.get(&name).ok_or_else(missing)?.clone();
+                self.spend(copy.bytes, line)?;
+                return if above + copy.depth > MAX_DEPTH { Err(too_deep()) } else { Ok(Some(copy)) };
+            }
+            Event::Scalar(text, style, properties) => {
+                bytes += text.len();
+                (Content::Scalar(text, style), properties)
+            }
+            Event::ListStart(properties) | Event::MapStart(properties) => {
+                if above == MAX_DEPTH {
+                    return Err(too_deep());
+                }
+                let mut children = Vec::new();
+                while let Some(child) = self.node(above + 1)? {
+                    bytes += child.bytes;
+                    depth = depth.max(child.depth);
+                    children.push(child.node);
+                }
+                depth += 1;
+                (if is_map { pairs(children)? } else { Content::List(children) }, properties)
+            }
+            _ => return Ok(None),
+        };
+        let mut node = Node { line, end_line: end.line, tag: None, content };
+        if let Some(tag) = tag {
+            apply_tag(&mut node, &tag)?;
+        }
+        let measured = Measured { node, bytes, depth };
+        if let Some(anchor) = anchor {
+            self.spend(bytes, line)?;
+            self.anchors.insert(anchor, measured.clone());
+        }
+        Ok(Some(measured))
+    }
+
+    fn spend(&mut self, bytes: usize, line: u32) -> Result<(), Error> {
+        let message = "aliases expand to more than 10 times the text's size or 1 MiB; write the values out";
+        self.budget = self.budget.checked_sub(bytes).ok_or_else(|| Error::new(Problem::Limit, line, message))?;
+        Ok(())
+    }
+}
+
+fn pairs(children: Vec<Node>) -> Result<Content, Error> {
+    let mut pairs = Vec::with_capacity(children.len() / 2);
+    let mut children = children.into_iter();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        if key.is_merge_key() && !value.as_list().map_or(value.is_map(), |bases| bases.iter().all(Node::is_map)) {
+            return Err(Error::new(Problem::Syntax, key.line, "<< takes a map or a list of maps"));
+        }
+        pairs.push((key, value));
+    }
+    Ok(Content::Map(pairs))
+}
+
+fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {
+    let mismatch = Error::new(Problem::Syntax, node.line, "the value does not fit its !! tag; remove the tag");
+    let standard = tag.strip_prefix("tag:yaml.org,2002:");
+    if standard.is_none() && tag != "!" {
+        node.tag = Some(tag.into());
+    }
+    let Content::Scalar(text, style) = &mut node.content else { return Ok(()) };
+    match (standard.unwrap_or_default(), Scalar::resolve(text)) {
+        ("null", Scalar::Null)
+        | ("bool", Scalar::Bool(_))
+        | ("int" | "float", Scalar::Int(_))
+        | ("float", Scalar::Float(_))
+        | ("merge", Scalar::Text("<<")) => *style = Style::Plain,
+        ("null" | "bool" | "int" | "float", _) => return Err(mismatch),
+        ("binary", _) => {
+            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch)?;
+            (*text, *style) = (String::from_utf8_lossy(&bytes).into_owned(), Style::Quoted);
+        }
+        _ if *style == Style::Plain => *style = Style::Quoted,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Adds the likely fix to libyaml's terse complaint.
+fn explain(text: &str, error: &SyntaxError) -> Error {
+    let problem = error.problem.as_str();
+    let unfinished =
+        problem.contains("end of stream") || problem.contains("expected ':'") || problem.contains("expected ','");
+    let mark = error.opened.filter(|_| unfinished).unwrap_or(error.mark);
+    let source = text.lines().nth(mark.line as usize - 1).unwrap_or_default();
+    let indent = &source[..source.len() - source.trim_start_matches([' ', '\t', '-']).len()];
+    let fix = if indent.contains('\t') || problem.contains("tab") {
+        "YAML cannot be indented with a tab; use spaces"
+    } else if source.contains('\u{a0}') {
+        "the line holds a no-break space; use plain spaces"
+    } else if source.contains("{{") && !source.contains(['"', '\'']) {
+        "quote a value that begins with {{"
+    } else if problem.contains("end of stream") {
+        "close the quote that opens here"
+    } else if problem.contains("expected ','") {
+        "close the bracket that opens here, or add the missing comma"
+    } else if problem.contains("cannot start any token") || problem.contains("escape") {
+        "put the value in single quotes"
+    } else {
+        "check the indentation, the dash before each list item and the colon after each field"
+    };
+    let last_line = text.lines().count().max(1) as u32;
+    Error::new(
+        Problem::Syntax,
+        mark.line.min(last_line),
+        format!("not valid YAML ({problem}, column {}); {fix}", mark.column),
+    )
+}

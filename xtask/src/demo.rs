@@ -1,0 +1,98 @@
+//! The demo: real kubectl against a real API server, with the shipped manifests.
+
+use std::sync::mpsc;
+
+use anyhow::{Result, ensure};
+use xtask::control_plane::ControlPlane;
+use xtask::process::{capture, free_port, output};
+use xtask::server::{Server, wait_for_admission};
+use xtask::tools::Set;
+use xtask::wait_for;
+
+const AS_EKS_LEAVES_IT: &str = "apiVersion: v1
+kind: ConfigMap
+metadata: {name: aws-auth, namespace: kube-system}
+data:
+  mapRoles: |
+    - rolearn: arn:aws:iam::111122223333:role/node
+      username: system:node:{{EC2PrivateDNSName}}
+      groups: [system:bootstrappers, system:nodes]
+";
+
+const BAD_FRAGMENT: &str = "apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: more-roles
+  namespace: team-a
+  labels: {cmmc.k8s.cash.app/merge: aws-auth-map-roles}
+data:
+  mapRoles: |
+    - rolearn: arn:aws:iam::111122223333:role/team-a.viewer
+      username: team-a:viewer
+      group: [team-a]
+    - rolearn: arn:aws:iam::111122223333:role/team-a.admin
+      username: team-a:admin
+      groups: [system:masters]
+";
+
+pub fn run(keep: bool) -> Result<()> {
+    let (tools, binary) = (Set::ControlPlane.fetch()?, crate::build()?);
+    let (interrupt, interrupted) = mpsc::channel();
+    ctrlc::set_handler(move || interrupt.send(()).unwrap_or_default())?;
+
+    heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
+    let mut plane = ControlPlane::start(false)?;
+    plane.start_controllers()?;
+    capture(plane.kubectl_command(&["create", "-f", "-"]), AS_EKS_LEAVES_IT.as_bytes())?;
+    heading("Installing deploy/ and starting mergegate with its ServiceAccount");
+    let port = free_port()?;
+    plane.install("deploy", port)?;
+    let _server = Server::start(&plane, &binary, port, |_| {})?;
+    wait_for_admission(&plane)?;
+    aws_auth(&plane)?;
+
+    if keep {
+        heading("Still running. In another terminal:");
+        println!(
+            "export KUBECONFIG={}\nexport PATH={}:$PATH\n\nPress Ctrl-C to stop.",
+            plane.kubeconfig().display(),
+            tools.display()
+        );
+        interrupted.recv()?;
+    }
+    heading("Cleaning up");
+    Ok(())
+}
+
+fn aws_auth(plane: &ControlPlane) -> Result<()> {
+    heading("Two teams apply their fragments");
+    ensure!(show(plane, "apply -f examples/aws-auth", "")?, "the example was refused");
+    let merged = "get configmap aws-auth -n kube-system -o yaml";
+    wait_until_shown(plane, merged, &["role/team-a.developer", "role/team-b.deployer"])?;
+    heading("A bad fragment is refused");
+    ensure!(!show(plane, "apply -f -", BAD_FRAGMENT)?, "the bad fragment was admitted");
+    heading("The good ones are merged, and EKS's node role is left alone");
+    show(plane, merged, "")?;
+    wait_until_shown(plane, "get mergetargets,mergesources", &["up to date", "Data from 2"])?;
+    show(plane, "get mergetargets,mergesources", "").map(drop)
+}
+
+fn heading(text: &str) {
+    println!("\n== {text}");
+}
+
+/// Prints a kubectl command and what it says, and tells whether it succeeded.
+fn show(plane: &ControlPlane, arguments: &str, input: &str) -> Result<bool> {
+    println!("$ kubectl {arguments}{}", if input.is_empty() { String::new() } else { format!(" <<EOF\n{input}EOF") });
+    let output = output(plane.kubectl_command(&arguments.split(' ').collect::<Vec<_>>()), input.as_bytes())?;
+    print!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    Ok(output.status.success())
+}
+
+fn wait_until_shown(plane: &ControlPlane, arguments: &str, expected: &[&str]) -> Result<()> {
+    wait_for(arguments, || {
+        let shown = plane.kubectl(&arguments.split(' ').collect::<Vec<_>>())?;
+        ensure!(expected.iter().all(|part| shown.contains(part)), "it shows {shown}");
+        Ok(())
+    })
+}

@@ -1,0 +1,32 @@
+//! Runs a real Kubernetes control plane and mergegate on loopback, for the demo, the tests and
+//! the benchmark.
+
+pub mod control_plane;
+pub mod process;
+pub mod server;
+pub mod tools;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+/// The root of the repository.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// Tries until `attempt` succeeds. The limit only ends a hang; nothing is timed by it.
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return Ok(value),
+            Err(error) if started.elapsed() > Duration::from_secs(90) => bail!("gave up waiting for {what}: {error:#}"),
+            Err(_) => {
+                std::thread::sleep((started.elapsed() / 5).clamp(Duration::from_millis(25), Duration::from_millis(500)))
+            }
+        }
+    }
+}

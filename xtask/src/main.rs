@@ -1,0 +1,87 @@
+//! `cargo xtask`: the project's own commands.
+
+mod demo;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use xtask::process;
+use xtask::tools::Set;
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+
+  demo [--keep]    show mergegate at work on a real control plane; --keep leaves it running
+  test [FILTER]    run every test, or those whose names hold FILTER
+  generate         write the files that are generated from the code";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["demo"] => demo::run(false),
+        ["demo", "--keep"] => demo::run(true),
+        ["test", filter @ ..] => {
+            [Set::ControlPlane, Set::Test].into_iter().try_for_each(|set| set.fetch().map(drop))?;
+            let mut test = cargo(&["test", "--workspace", "--no-fail-fast"]);
+            test.args(filter);
+            exec(test)
+        }
+        ["generate"] => {
+            let mut test = cargo(&["test", "--workspace", "--lib", "generated"]);
+            test.env("MERGEGATE_GENERATE", "1");
+            exec(test)
+        }
+        ["--help" | "-h" | "help"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!(USAGE),
+    }
+}
+
+fn cargo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // What `cargo run` set for us would make build scripts that read it run again.
+    std::env::vars_os()
+        .filter(|(name, _)| {
+            ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+        })
+        .for_each(|(name, _)| {
+            command.env_remove(name);
+        });
+    command
+        .current_dir(xtask::root())
+        .args(arguments)
+        .arg("--locked")
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("KUBECONFIG", "/dev/null");
+    command
+}
+
+/// Becomes `command`, so that a signal meant for us reaches it.
+fn exec(mut command: Command) -> Result<()> {
+    Err(std::os::unix::process::CommandExt::exec(&mut command).into())
+}
+
+/// Builds the server and gives its path.
+fn build() -> Result<PathBuf> {
+    let mut command = cargo(&["build", "--bin", "mergegate", "--message-format=json-render-diagnostics"]);
+    command.stdout(Stdio::piped());
+    let output = process::spawn(command)?.wait_with_output()?;
+    ensure!(output.status.success(), "the build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
+    messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .last()
+        .context("cargo named no executable")
+}
