@@ -1,0 +1,56 @@
+# The same objects as ../merge.yaml, with a policy fit for production.
+# Orphan is set on all three, so that a GitOps prune of this file revokes nobody.
+apiVersion: config.cmmc.k8s.cash.app/v1beta1
+kind: MergeTarget
+metadata:
+  name: kube-system-aws-auth
+  namespace: default
+spec:
+  target: kube-system/aws-auth
+  deletionPolicy: Orphan
+  data:
+    mapRoles: {}
+    mapUsers: {}
+  policy:
+    trustedNamespaces: [kube-system]
+    allowedAccounts: ["111122223333"]
+    # A dot ends the prefix because no namespace holds one: team-a cannot claim team-a-b's roles.
+    allowedArns: ["arn:aws:iam::*:role/{namespace}.*"]
+    allowedGroups: ["{namespace}", "{namespace}:*"]
+    allowedUsernames: ["{namespace}:*"]
+    maxBytesPerNamespace: 16384
+    sharedArns: ["arn:aws:iam::111122223333:role/ci"]
+    protectedArns: ["arn:aws:iam::111122223333:role/break-glass"]
+    # For incidents. An ARN listed here loses its merged entries at once.
+    deniedArns: []
+---
+apiVersion: config.cmmc.k8s.cash.app/v1beta1
+kind: MergeSource
+metadata:
+  name: aws-auth-map-roles
+  namespace: default
+spec:
+  deletionPolicy: Orphan
+  selector:
+    cmmc.k8s.cash.app/merge: aws-auth-map-roles
+  source:
+    data: mapRoles
+  target:
+    name: kube-system-aws-auth
+---
+apiVersion: config.cmmc.k8s.cash.app/v1beta1
+kind: MergeSource
+metadata:
+  name: aws-auth-map-users
+  namespace: default
+spec:
+  deletionPolicy: Orphan
+  selector:
+    cmmc.k8s.cash.app/merge: aws-auth-map-users
+  # IAM users have long-lived keys, so only the platform team maps them.
+  namespaceSelector:
+    kubernetes.io/metadata.name: kube-system
+  source:
+    data: mapUsers
+  target:
+    name: kube-system-aws-auth
