@@ -20,9 +20,29 @@ fn assert_current(path: &str, expected: &str) {
 #[test]
 fn crds_match_the_types() {
     for crd in [MergeTarget::crd(), MergeSource::crd()] {
-        let text = format!("# Generated from src/api by `cargo xtask generate`.\n{}", yaml::write_own(&crd));
+        let text = format!(
+            "# Generated from src/api by `cargo xtask generate`.\n{}",
+            yaml::write_own(&crd).replace("minimum: 0.0", "minimum: 0")
+        );
         for folder in ["crds", "deploy/chart/crds"] {
             assert_current(&format!("{folder}/{}.yaml", crd.spec.names.plural), &text);
         }
+    }
+}
+
+#[test]
+fn the_chart_holds_the_manifests_that_kustomize_installs() {
+    for path in [
+        "deploy/base/rbac.yaml",
+        "webhook-config/validating.yaml",
+        "webhook-config/mutating.yaml",
+        "certs/component/certificates.yaml",
+        "deploy/monitoring/monitoring.yaml",
+    ] {
+        let text = std::fs::read_to_string(xtask::root().join(path)).unwrap();
+        assert_current(
+            &format!("deploy/chart/files/{}", path.rsplit('/').next().unwrap()),
+            &format!("# Copied from {path} by `cargo xtask generate`.\n{text}"),
+        );
     }
 }

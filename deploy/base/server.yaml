@@ -64,7 +64,7 @@ spec:
         env:
         - name: MERGEGATE_NAMESPACE
           valueFrom:
-            fieldRef: {fieldPath: metadata.namespace}
+            fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
         ports:
         - {name: webhook, containerPort: 9443}
         - {name: metrics, containerPort: 8080}

@@ -47,3 +47,25 @@ impl Lanes {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_namespace_with_stuck_work_holds_up_no_other() {
+        let (lanes, gate) = (Lanes::default(), Arc::new(std::sync::RwLock::new(())));
+        let closed = gate.write().unwrap();
+        let stuck = (0..IN_ALL * 2).map(|_| {
+            let gate = gate.clone();
+            lanes.run("costly", move || drop(gate.read()))
+        });
+        let other = async {
+            let answer = lanes.run("other", || "answered").await;
+            drop(closed);
+            answer
+        };
+        let (stuck, other) = tokio::join!(futures::future::join_all(stuck), other);
+        assert_eq!((stuck.into_iter().flatten().count(), other), (IN_ALL * 2, Some("answered")));
+    }
+}

@@ -2,6 +2,7 @@
 //! the benchmark.
 
 pub mod control_plane;
+mod download;
 pub mod process;
 pub mod server;
 pub mod tools;

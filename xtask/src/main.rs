@@ -13,6 +13,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo [--keep]    show mergegate at work on a real control plane; --keep leaves it running
   test [FILTER]    run every test, or those whose names hold FILTER
+  bench [PART...]  measure the release build beside OPA
   generate         write the files that are generated from the code";
 
 fn main() -> ExitCode {
@@ -32,9 +33,16 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["demo", "--keep"] => demo::run(true),
         ["test", filter @ ..] => {
             [Set::ControlPlane, Set::Test].into_iter().try_for_each(|set| set.fetch().map(drop))?;
+            xtask::tools::promtool()?;
             let mut test = cargo(&["test", "--workspace", "--no-fail-fast"]);
             test.args(filter);
             exec(test)
+        }
+        ["bench", parts @ ..] => {
+            [Set::ControlPlane, Set::Bench].into_iter().try_for_each(|set| set.fetch().map(drop))?;
+            let mut bench = cargo(&["bench", "--bench", "compare"]);
+            bench.arg("--").args(parts);
+            exec(bench)
         }
         ["generate"] => {
             let mut test = cargo(&["test", "--workspace", "--lib", "generated"]);

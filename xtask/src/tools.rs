@@ -1,29 +1,32 @@
 //! Fetches the pinned tools from conda-forge into a cache.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result};
 
+use crate::download::{hex, on_path, verified};
 use crate::process;
 
 const MICROMAMBA: &str = "https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0";
+const PROMETHEUS: &str = "https://github.com/prometheus/prometheus/releases/download/v2.53.0";
+const ARM: bool = cfg!(target_arch = "aarch64");
 
 /// Tools that are fetched together, so that the demo need not wait for what only tests use.
 #[derive(Clone, Copy)]
 pub enum Set {
     ControlPlane,
     Test,
+    Bench,
 }
 
 impl Set {
     fn packages(self) -> &'static [&'static str] {
         match self {
             Self::ControlPlane => &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3"],
-            Self::Test => &["kubernetes-helm=4.2.0", "prometheus=2.34.0", "actionlint=1.7.12"],
+            Self::Test => &["kubernetes-helm=4.2.0", "actionlint=1.7.12", "go-sops=3.13.1", "age=1.3.1", "moto=5.1.22"],
+            Self::Bench => &["opa=1.17.0", "wrk=4.2.0"],
         }
     }
 
@@ -68,92 +71,40 @@ fn cache() -> Result<PathBuf> {
     variable("MERGEGATE_TOOLS").or_else(shared).context("set HOME or MERGEGATE_TOOLS, so that the tools have a place")
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
-}
-
 fn installer(cache: &Path) -> Result<PathBuf> {
     let own = cache.join("micromamba");
     let found =
         ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).or_else(|| own.exists().then(|| own.clone()));
-    found.map_or_else(|| download_micromamba(MICROMAMBA, &own).map(|()| own), Ok)
+    let name = if ARM { "micromamba-linux-aarch64" } else { "micromamba-linux-64" };
+    found.map_or_else(|| verified(MICROMAMBA, name, &format!("{name}.sha256"), &own).map(|()| own), Ok)
 }
 
-/// Nothing is left at `destination` unless it matches the release's published checksum.
-fn download_micromamba(release: &str, destination: &Path) -> Result<()> {
-    let platform = if cfg!(target_arch = "aarch64") { "linux-aarch64" } else { "linux-64" };
-    let (url, partial) = (format!("{release}/micromamba-{platform}"), destination.with_extension("partial"));
-    eprintln!("Downloading {url}");
-    let published = String::from_utf8(download(&format!("{url}.sha256"), &partial)?)?;
-    let program = download(&url, &partial)?;
-    let (expected, actual) = (published.split_whitespace().next().unwrap_or_default(), hex(&program));
-    ensure!(
-        expected.eq_ignore_ascii_case(&actual),
-        "micromamba's checksum is {actual}, but its release says {expected:?}"
-    );
-    fs::write(&partial, program)?;
-    fs::set_permissions(&partial, fs::Permissions::from_mode(0o755))?;
-    Ok(fs::rename(partial, destination)?)
-}
-
-/// Through curl or wget, one of which rustup needed too.
-fn download(url: &str, scratch: &Path) -> Result<Vec<u8>> {
-    let curl = on_path("curl").map(|curl| (curl, ["--fail", "--location", "--progress-bar", "--output"].as_slice()));
-    let (program, flags) = curl
-        .or_else(|| Some((on_path("wget")?, ["--output-document"].as_slice())))
-        .context("install curl, wget or micromamba")?;
-    let mut command = Command::new(program);
-    command.args(flags).arg(scratch).arg(url);
-    let bytes =
-        process::run(command).and_then(|()| Ok(fs::read(scratch)?)).with_context(|| format!("downloading {url}"));
-    let _ = fs::remove_file(scratch);
-    bytes
-}
-
-fn hex(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::TcpListener;
-
-    use super::*;
-
-    const PROGRAM: &str = "#!/bin/sh\necho fetched\n";
-
-    fn release(checksum: String) -> String {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = listener.local_addr().unwrap();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten().take(2) {
-                let head: Vec<_> =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let body = if head[0].contains(".sha256") { &checksum } else { PROGRAM };
-                write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-                    .unwrap();
-            }
-        });
-        format!("http://{address}")
+/// conda-forge has no promtool. It is unpacked from the distribution's package where there is
+/// apt, which needs no root, and otherwise from its makers' release.
+pub fn promtool() -> Result<PathBuf> {
+    let own = cache()?.join("promtool");
+    if let Some(found) = on_path("promtool").or_else(|| own.exists().then(|| own.clone())) {
+        return Ok(found);
     }
-
-    #[test]
-    fn a_download_that_matches_its_checksum_is_installed() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("micromamba");
-        download_micromamba(&release(format!("{}  micromamba\n", hex(PROGRAM.as_bytes()))), &path).unwrap();
-        assert_eq!(fs::read_to_string(&path).unwrap(), PROGRAM);
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o755);
+    fs::create_dir_all(cache()?)?;
+    let scratch = tempfile::tempdir_in(cache()?)?;
+    let shell = |script: &str| {
+        let mut command = Command::new("sh");
+        command.current_dir(scratch.path()).args(["-ec", script]).stdout(std::io::stderr());
+        process::run(command)
+    };
+    if on_path("apt-get").is_some() {
+        shell(
+            r#"mkdir -p lists/partial
+            apt() { apt-get -q -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)" "$@"; }
+            apt update; apt download promtool || apt download prometheus
+            dpkg-deb --extract ./*.deb .; mv usr/bin/promtool ."#,
+        )?;
+    } else {
+        let name = format!("prometheus-2.53.0.linux-{}.tar.gz", if ARM { "arm64" } else { "amd64" });
+        verified(PROMETHEUS, &name, "sha256sums.txt", &scratch.path().join("release"))?;
+        shell("tar -xzf release --strip-components=1")?;
     }
-
-    #[test]
-    fn a_download_that_does_not_is_refused_and_leaves_nothing() {
-        for checksum in [hex(b"another program"), String::new()] {
-            let folder = tempfile::tempdir().unwrap();
-            let error = download_micromamba(&release(checksum), &folder.path().join("micromamba")).unwrap_err();
-            assert!(error.to_string().contains("checksum"), "{error}");
-            assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
-        }
-    }
+    fs::rename(scratch.path().join("promtool"), &own)?;
+    Ok(own)
 }

@@ -117,7 +117,7 @@ spec:
                   maxBytesPerNamespace:
                     description: How many bytes of the target one tenant namespace may fill. The default for aws-auth is 65536.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     nullable: true
                     type: integer
                   protectedArns:

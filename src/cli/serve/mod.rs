@@ -196,3 +196,19 @@ async fn bind(address: &str) -> anyhow::Result<TcpListener> {
     };
     bound.with_context(|| format!("listening on {address}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_ends_or_panics_is_a_death() {
+        let mut background = Background::default();
+        background.start("lasting", std::future::pending());
+        background.start("watching", async { Ok(()) });
+        assert_eq!(format!("{:#}", background.death().await), "watching stopped: it ended");
+        let (_changes, changed) = watch::channel(());
+        background.start("planning", cluster::Tasks::supervise(changed, || [1].into(), |_| async { panic!("a bug") }));
+        assert!(format!("{:#}", background.death().await).contains("a bug"));
+    }
+}

@@ -23,26 +23,24 @@ pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> 
 /// Warnings for an object that looks like a fragment but is merged nowhere.
 pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
     let mut hints = Vec::new();
-    let mut matched = false;
-    for source in snapshot.matching(object) {
-        matched = true;
+    let sources: Vec<_> = snapshot.matching(object).collect();
+    let read: Vec<&str> = sources.iter().map(|source| &*source.key).filter(|key| object.holds(key)).collect();
+    for source in &sources {
         let why = if object.holds(&source.key) {
             destination(snapshot, source).err()
         } else {
-            let read_by_another = |key: &&str| snapshot.matching(object).any(|other| *other.key == **key);
-            let slip = nearest(&source.key, object.data.keys().map(String::as_str).filter(|key| !read_by_another(key)));
+            let slip = nearest(&source.key, object.data.keys().map(String::as_str).filter(|key| !read.contains(key)));
             let lacking = format!(
                 "the MergeSource {} reads the key {}, which this object lacks",
                 source.name,
                 quote(&source.key)
             );
-            slip.map(|slip| format!("{lacking}; rename {}", quote(slip))).or_else(|| {
-                (source.is_conventional() && snapshot.selecting(object).next().is_none()).then_some(lacking)
-            })
+            slip.map(|slip| format!("{lacking}; rename {}", quote(slip)))
+                .or_else(|| (source.is_conventional() && read.is_empty()).then_some(lacking))
         };
         hints.extend(why.map(|why| format!("not merged: {why}")));
     }
-    if let Some(value) = object.meta.labels.get(api::MERGE_LABEL).filter(|_| !matched) {
+    if let Some(value) = object.meta.labels.get(api::MERGE_LABEL).filter(|_| sources.is_empty()) {
         hints.push(format!(
             "not merged: no MergeSource selects {}={} in this namespace yet",
             api::MERGE_LABEL,

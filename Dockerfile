@@ -1,0 +1,14 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock README.md ./
+COPY src src
+COPY xtask xtask
+COPY benches benches
+RUN cargo build --locked --release --bin mergegate && strip target/release/mergegate
+
+# glibc and the public CAs, with no shell and no package manager.
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /source/target/release/mergegate /mergegate
+USER 65532:65532
+ENTRYPOINT ["/mergegate"]
+CMD ["serve"]

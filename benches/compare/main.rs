@@ -1,0 +1,41 @@
+//! `cargo xtask bench`: measures the release build and prints the table in docs/performance.md.
+
+mod admission;
+mod ceiling;
+mod cluster;
+mod files;
+#[allow(dead_code)]
+#[path = "../../tests/it/harness.rs"]
+mod harness;
+mod measure;
+
+use std::process::ExitCode;
+
+const PARTS: [(&str, fn(&mut measure::Table)); 6] = [
+    ("admission", admission::run),
+    ("latency", cluster::latency),
+    ("burst", cluster::burst),
+    ("idle", cluster::idle),
+    ("unrelated", cluster::unrelated),
+    ("check", files::run),
+];
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [mode, port, folder] = arguments.as_slice()
+        && mode == "ceiling"
+    {
+        ceiling::serve(port.parse().unwrap(), folder.as_ref());
+    }
+    if !arguments.iter().all(|argument| PARTS.iter().any(|(name, _)| name == argument)) {
+        eprintln!("the parts are {:?}", PARTS.map(|(name, _)| name));
+        return ExitCode::FAILURE;
+    }
+    let mut table = measure::Table::default();
+    println!("| Measure | Result | Target | Met |\n|---|---|---|---|");
+    PARTS
+        .iter()
+        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name))
+        .for_each(|(_, part)| part(&mut table));
+    ExitCode::from(u8::from(table.missed))
+}

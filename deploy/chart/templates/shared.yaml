@@ -1,0 +1,12 @@
+{{- /* files/ holds generated copies of the manifests that Kustomize installs. */}}
+{{- $wanted := dict "rbac" true "validating" true "mutating" true "certificates" .Values.certManager "monitoring" .Values.monitoring }}
+{{- range $name, $on := $wanted }}
+{{- if $on }}
+{{- $text := $.Files.Get (printf "files/%s.yaml" $name) | replace "mergegate-system" $.Release.Namespace | replace "port: 9443" (printf "port: %d" (int $.Values.ports.webhook)) }}
+{{- with $.Values.serviceAccountAnnotations }}
+{{- $text = replace "kind: ServiceAccount\nmetadata:\n" (printf "kind: ServiceAccount\nmetadata:\n  annotations: %s\n" (toJson .)) $text }}
+{{- end }}
+---
+{{ $text }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,30 @@
+image:
+  # No image is published yet. Build one from the Dockerfile and name it here.
+  repository: mergegate
+  # The default is the chart's appVersion.
+  tag: ""
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {cpu: "2", memory: 512Mi}
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+
+# For a CNI whose pod addresses the control plane cannot reach. The namespace must allow privileged pods.
+hostNetwork: false
+ports: {webhook: 9443, metrics: 8080, health: 8081}
+
+# More flags and environment for `mergegate serve`, such as --admin-namespaces.
+extraArgs: []
+extraEnv: []
+serviceAccountAnnotations: {}
+
+# Take certificates from cert-manager, in place of the server's own.
+certManager: false
+# Add a ServiceMonitor and alert rules. Needs the Prometheus Operator's CRDs.
+monitoring: false

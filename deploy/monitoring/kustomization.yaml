@@ -1,0 +1,5 @@
+# Needs the Prometheus Operator's CRDs.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- monitoring.yaml

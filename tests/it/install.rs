@@ -1,0 +1,156 @@
+//! The manifests, the chart, upgrading and uninstalling.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use xtask::control_plane::documents;
+use xtask::process::isolated;
+use xtask::tools::Set;
+
+use crate::harness::*;
+
+fn by_name(yaml: &str) -> BTreeMap<String, Value> {
+    let named = |object: Value| {
+        (format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap()), object)
+    };
+    documents(yaml).unwrap().into_iter().filter(|object| object["kind"] != "Namespace").map(named).collect()
+}
+
+pub fn kustomize(folder: &str) -> String {
+    let mut kubectl = isolated(Set::ControlPlane.program("kubectl").unwrap(), "/nonexistent".as_ref());
+    kubectl.current_dir(xtask::root()).args(["kustomize", folder]);
+    Ran::of(kubectl, "").ok().out
+}
+
+fn run(name: &str, arguments: &str) -> Ran {
+    let home = tempfile::tempdir().unwrap();
+    let mut command = tool(name, home.path());
+    command.args(arguments.split_whitespace());
+    Ran::of(command, "")
+}
+
+#[test]
+fn the_chart_and_kustomize_install_the_same_thing() {
+    let chart = |values: &str| {
+        run(
+            "helm",
+            &format!(
+                "template any deploy/chart --namespace mergegate-system --include-crds --kube-version 1.34.0 {values}"
+            ),
+        )
+    };
+    for (folders, values) in [
+        (&["deploy"][..], ""),
+        (&["deploy/host-network"], "--set hostNetwork=true"),
+        (&["certs"], "--set certManager=true"),
+        (&["deploy", "deploy/monitoring"], "--set monitoring=true"),
+    ] {
+        let (kustomized, charted) = (
+            by_name(&folders.iter().map(|folder| kustomize(folder)).collect::<Vec<_>>().join("---\n")),
+            by_name(&chart(values).ok().out),
+        );
+        assert_eq!(Vec::from_iter(kustomized.keys()), Vec::from_iter(charted.keys()));
+        kustomized.iter().for_each(|(name, object)| assert_eq!(object, &charted[name], "{name} in {folders:?}"));
+    }
+    assert_eq!(
+        by_name(&chart("--set serviceAccountAnnotations.a=b").ok().out)["ServiceAccount mergegate"]["metadata"]["annotations"],
+        json!({"a": "b"})
+    );
+    assert!(
+        chart("--set replica=3").err.contains("replica") && chart("--set ports.webhook=443").err.contains("minimum")
+    );
+    assert!(kustomize("deploy").contains(&format!("image: mergegate:{}\n", env!("CARGO_PKG_VERSION"))));
+    run("helm", "lint --strict deploy/chart --kube-version 1.34.0").ok();
+}
+
+#[test]
+fn alert_rules_and_the_workflow_pass_their_checkers() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(
+        folder.path().join("rules.yaml"),
+        by_name(&kustomize("deploy/monitoring"))["PrometheusRule mergegate"]["spec"].to_string(),
+    )
+    .unwrap();
+    std::fs::copy(xtask::root().join("tests/fixtures/alerts.yaml"), folder.path().join("alerts.yaml")).unwrap();
+    for arguments in [["check", "rules", "rules.yaml"], ["test", "rules", "alerts.yaml"]] {
+        let mut promtool = isolated(xtask::tools::promtool().unwrap(), folder.path());
+        promtool.current_dir(folder.path()).args(arguments);
+        Ran::of(promtool, "").ok();
+    }
+    run("actionlint", ".github/workflows/ci.yaml").ok();
+}
+
+#[test]
+fn a_helm_upgrade_changes_nothing_and_uninstalling_leaves_aws_auth() {
+    let mut cluster = Cluster::bare();
+    let port = cluster.port;
+    let helm = |cluster: &Cluster, arguments: &str| {
+        let mut command = cluster.plane.command(Set::Test.program("helm").unwrap());
+        command.args(arguments.split_whitespace()).args(["--namespace", "mergegate-system"]);
+        Ran::of(command, "").ok();
+    };
+    cluster.kubectl("apply -f deploy/base/namespace.yaml", "").ok();
+    helm(&cluster, &format!("install mergegate deploy/chart --set ports.webhook={port}"));
+    cluster
+        .api
+        .call(
+            "PATCH",
+            "/api/v1/namespaces/mergegate-system/services/mergegate",
+            &json!({"spec": {"type": "ExternalName", "externalName": "localhost"}}),
+        )
+        .unwrap();
+    cluster.start(&["--leader-elect"]);
+    cluster.merge_aws_auth(json!({}));
+
+    // The namespace enforces the restricted profile, which the pod passes and a looser one does not.
+    let pod = with(
+        cluster.kubectl("get -n mergegate-system deployment mergegate -o json", "").json()["spec"]["template"].clone(),
+        object("v1", "Pod", "mergegate-system/probe", json!({})),
+    );
+    cluster.kubectl("create --dry-run=server -f -", &pod).ok();
+    assert!(
+        cluster
+            .kubectl("create --dry-run=server -f -", with(pod, json!({"spec": {"hostNetwork": true}})))
+            .err
+            .contains("PodSecurity")
+    );
+
+    let own_selector = with(
+        source("mapRoles"),
+        json!({"metadata": {"name": "own"}, "spec": {"selector": {"cmmc.k8s.cash.app/merge": null, "own": "yes"}}}),
+    );
+    cluster
+        .apply(&list([
+            fragment("a/x", &role("app", "a")),
+            own_selector,
+            custom("MergeTarget", "b/t", json!({"target": "t"})),
+        ]))
+        .ok();
+    eventually(|| cluster.api.get(VALIDATING)["webhooks"].as_array().unwrap().len(), 5);
+    eventually_holds(|| cluster.roles(), "role/app");
+    let (configuration, merged) = (cluster.api.get(VALIDATING), cluster.api.get(AWS_AUTH)["data"].clone());
+    helm(&cluster, "upgrade mergegate deploy/chart --reuse-values --set image.tag=next");
+    let after = cluster.api.get(VALIDATING);
+    assert_eq!(
+        (&after["webhooks"], &after["metadata"]["generation"]),
+        (&configuration["webhooks"], &configuration["metadata"]["generation"])
+    );
+
+    // The documented order: the CRDs while the server runs, and then the rest.
+    cluster.kubectl("delete --timeout=90s -f crds", "").ok();
+    eventually(
+        || {
+            cluster.api.get(&path(&fragment("a/x", "")))["metadata"]["annotations"]
+                .to_string()
+                .contains("watched-by-merge-source\":")
+        },
+        false,
+    );
+    helm(&cluster, "uninstall mergegate");
+    assert_eq!(cluster.api.get(AWS_AUTH)["data"], merged);
+    assert!(
+        !cluster.api.get(AWS_AUTH)["metadata"]["annotations"].to_string().contains("managed-by")
+            && cluster.api.get(VALIDATING).is_null()
+    );
+    assert_eq!(cluster.kubectl("get crds -o name", "").out, "");
+}

@@ -1,0 +1,14 @@
+//! The built binary, with real kubectl, helm and kube-apiserver. One test binary keeps linking short.
+
+mod admission;
+mod check;
+mod faults;
+mod go_reader;
+mod guard;
+mod harness;
+mod install;
+mod reconciling;
+mod rights;
+mod serving;
+mod takeover;
+mod walkthrough;

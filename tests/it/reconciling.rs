@@ -1,0 +1,111 @@
+//! Ownership on the real API server, across restarts and beside other writers.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
+
+#[test]
+fn other_writers_entries_survive_and_ours_follow_their_fragments() {
+    let mut cluster = Cluster::merging(json!({}));
+    let later = NODE.replace("role/node", "role/later");
+    let set_roles = |cluster: &Cluster, roles: &str| {
+        cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": roles}})).unwrap()
+    };
+    cluster.apply(&fragment("a/x", &role("a", "a"))).ok();
+    eventually(|| cluster.roles(), NODE.to_owned() + &role("a", "a"));
+    // EKS adds one node role and removes the one that was there at the takeover.
+    set_roles(&cluster, &(role("a", "a") + &later));
+    cluster.apply(&list([fragment("b/x", &role("b", "b")), fragment("c/x", &role("c", "c"))])).ok();
+    let all = [later.clone(), role("a", "a"), role("b", "b"), role("c", "c")].concat();
+    eventually(|| cluster.roles(), &*all);
+    assert_eq!(cluster.api.get(MAIN)["status"]["data"]["mapRoles"], json!({"init": NODE}));
+
+    set_roles(&cluster, &all.replace(&role("b", "b"), ""));
+    eventually(|| cluster.roles(), &*all);
+    eventually_holds(|| cluster.events("b"), "x EntryRestored");
+
+    // While the server is down: a revocation, a bad fragment past the webhook, and a replaced object.
+    cluster.server = None;
+    cluster.remove_webhooks();
+    cluster.kubectl("label -n a configmap x cmmc.k8s.cash.app/merge-", "").ok();
+    cluster.apply(&fragment("b/x", &role("b", "system:masters"))).ok();
+    cluster.api.delete(AWS_AUTH).unwrap();
+    cluster.api.create(&aws_auth(&serde_yaml::from_str::<serde_json::Value>(&all).unwrap().to_string())).unwrap();
+    cluster.start(&[]);
+    let meaning = |text: String| serde_yaml::from_str::<serde_json::Value>(&text).unwrap();
+    eventually(|| meaning(cluster.roles()), meaning([later.clone(), role("b", "b"), role("c", "c")].concat()));
+    eventually(
+        || cluster.api.get(&path(&fragment("a/x", "")))["metadata"]["annotations"].get(WATCHED_BY).cloned(),
+        None,
+    );
+    eventually_holds(|| cluster.events("b"), "x FragmentRejected: b/x mapRoles line 4");
+    eventually_holds(|| cluster.condition(MAIN, "Ready"), "Unknown partialUpdate");
+    assert!(cluster.condition(MAIN, "cmmc/Validation").starts_with("False validationErrors"));
+    let rejected = &cluster.api.get(MAIN)["status"]["rejected"][0];
+    assert_eq!((&rejected["object"], &rejected["code"]), (&json!("b/x"), &json!("reserved-name")));
+
+    // A namespace that loses its label loses its entries.
+    cluster.kubectl("label namespace b c access=aws", "").ok();
+    cluster.apply(&with(source("mapRoles"), json!({"spec": {"namespaceSelector": {"access": "aws"}}}))).ok();
+    cluster.kubectl("label namespace c access-", "").ok();
+    eventually(|| meaning(cluster.roles()), meaning(later.clone() + &role("b", "b")));
+    eventually(
+        || cluster.api.get(&path(&fragment("c/x", "")))["metadata"]["annotations"].get(WATCHED_BY).cloned(),
+        None,
+    );
+
+    // What the webhook would have refused is reported, and harms only itself.
+    let second = custom("MergeTarget", "kube-system/second", json!({"target": "aws-auth"}));
+    let invalid = with(source("invalid"), json!({"spec": {"selector": {"not a label": "x"}}}));
+    cluster.apply(&list([second.clone(), invalid.clone()])).ok();
+    eventually_holds(|| cluster.condition(&path(&second), "Ready"), "False invalidTarget");
+    eventually_holds(|| cluster.condition(&path(&invalid), "Ready"), "not a valid label");
+    cluster.kubectl("delete --timeout=90s -f -", list([second, invalid, target(json!({}))])).ok();
+    assert_eq!(meaning(cluster.roles()), meaning(later));
+    assert!(cluster.api.get(AWS_AUTH)["metadata"]["annotations"].is_null());
+}
+
+#[test]
+fn whole_keys_merge_suspend_and_are_given_back() {
+    let cluster = Cluster::running();
+    let spec = |more| {
+        custom(
+            "MergeTarget",
+            "default/main",
+            with(
+                json!({"target": "out", "labels": {"seen": "yes"}, "data": {"text": {}, "yaml": {"init": "a: 1", "jsonSchema": "type: object"}}}),
+                more,
+            ),
+        )
+    };
+    let own_selector =
+        with(source("text"), json!({"spec": {"selector": {"cmmc.k8s.cash.app/merge": null, "part": "of"}}}));
+    let part = labelled(config_map("b/x", json!({"text": "b\n"})), json!({"part": "of"}));
+    // In the worst order: fragments, then sources, then the target.
+    cluster
+        .apply(&list([
+            config_map("default/out", json!({"text": "first\n"})),
+            fragment_of("a/x", "yaml", "b: [2]"),
+            part.clone(),
+            source("yaml"),
+            own_selector.clone(),
+            spec(json!({})),
+        ]))
+        .ok();
+    let data = || cluster.api.get("/api/v1/namespaces/default/configmaps/out")["data"].clone();
+    eventually(data, json!({"text": "first\nb\n", "yaml": "a: 1\nb:\n- 2\n"}));
+    eventually(|| cluster.api.get(&path(&part))["metadata"]["annotations"][WATCHED_BY].clone(), "default/text");
+    assert_eq!(cluster.kubectl("get configmaps -l seen=yes -o name", "").out, "configmap/out\n");
+
+    cluster.apply(&spec(json!({"suspend": true}))).ok();
+    eventually_holds(|| cluster.condition(MAIN, "Ready"), "suspended");
+    cluster.kubectl("delete --timeout=90s -f -", own_selector).ok();
+    eventually(|| cluster.api.get(&path(&part))["metadata"]["annotations"].get(WATCHED_BY).cloned(), None);
+    assert_eq!(data()["text"], "first\nb\n");
+    cluster.apply(&spec(json!({}))).ok();
+    eventually(|| data()["text"].clone(), "first\n");
+    cluster.kubectl("delete --timeout=90s mergetarget main", "").ok();
+    assert_eq!(data(), json!({"text": "first\n"}));
+}

@@ -1,0 +1,162 @@
+//! The policy and the access reviews, met by users who have only their own namespace.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn entry(arn: &str, username: &str, group: &str) -> String {
+    json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()
+}
+
+#[test]
+fn each_tenant_rule_refuses_and_the_nearest_request_passes() {
+    let policy = json!({
+        "allowedAccounts": ["111122223333"], "allowedArns": ["arn:aws:iam::*:role/{namespace}.*"], "allowedGroups": ["{namespace}", "{namespace}:*"],
+        "allowedUsernames": ["{namespace}:*"], "maxBytesPerNamespace": 500, "sharedArns": [arn("ci"), arn("*.shared")], "deniedArns": [arn("a.leaked")], "adoptArns": [arn("a.old")],
+    });
+    let cluster = Cluster::merging(json!({"policy": policy}));
+    ["a", "b"].into_iter().for_each(|namespace| cluster.tenant(namespace));
+    let good = entry(&arn("a.app"), "a:{{SessionName}}", "a");
+    let as_a = |key: &str, text: &str| cluster.apply_as("dev-a", &fragment_of("a/x", key, text));
+    for (text, says) in [
+        (good.replace("[\"a\"]", "[\"system:masters\"]"), "begins with \"system:\""),
+        (good.replace("a:{{SessionName}}", "{{SessionName}}:a"), "once its templates are filled in"),
+        (good.replace("111122223333", "999988887777"), "allowedAccounts"),
+        (good.replace("a.app", "b.app"), "allowedArns"),
+        (good.replace("[\"a\"]", "[\"b\"]"), "allowedGroups"),
+        (good.replace("a:{{", "a{{"), "can expand to a name that is not in allowedUsernames"),
+        (good.replace("a:{{SessionName}}", ""), "allowedUsernames requires one"),
+        (good.replace("a:{{", &format!("a:{}{{{{", "x".repeat(500))), "maxBytesPerNamespace"),
+        (good.replace("a.app", "ci"), "sharedArns"),
+        (good.replace("a.app", "a.leaked"), "deniedArns"),
+        (
+            json!([{"sso": {"permissionSetName": "Admin", "accountID": "111122223333"}, "username": "a:x"}])
+                .to_string(),
+            "use sso",
+        ),
+    ] {
+        as_a("mapRoles", &text).denied(says);
+    }
+    as_a("mapUsers", "- {userarn: 'arn:aws:iam::111122223333:root', username: 'a:x'}").denied("account root");
+    as_a("mapAccounts", "- 111122223333").denied("use mapAccounts");
+    assert_eq!(as_a("mapRoles", &good).ok().err, "");
+    eventually_holds(|| cluster.roles(), "role/a.app");
+    cluster
+        .apply_as("dev-a", &fragment("a/y", &good.replace("[\"a\"]", "[\"a:other\"]")))
+        .denied("already has a different entry in a/x");
+
+    let share = |group: &str| json!([{"rolearn": arn("ci"), "groups": [group]}]).to_string();
+    cluster.apply(&fragment("kube-system/ci", &role("ci", "ci"))).ok();
+    cluster.apply_as("dev-a", &fragment("a/ci", &share("a"))).ok();
+    cluster.apply_as("dev-b", &fragment("b/ci", &share("b"))).ok();
+    eventually_holds(|| cluster.roles(), &role("ci", "a\n  - b\n  - ci"));
+
+    let old = role("a.old", "a").replace("username: a.old", "username: a:old");
+    cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": cluster.roles() + &old}})).unwrap();
+    cluster.apply_as("dev-a", &fragment("a/old", &old)).ok();
+    eventually_holds(|| cluster.condition(&path(&source("mapRoles")), "Ready"), "Data from 5");
+    cluster.kubectl("delete --as=dev-a -n a configmap old", "").ok();
+    eventually(|| cluster.roles().contains("a.old"), false);
+
+    let tightened = |more: Value| target(json!({"policy": with(policy.clone(), more)}));
+    cluster
+        .apply(&tightened(json!({"allowedUsernames": ["{namespace}:fixed"]})))
+        .warned("a/x mapRoles line 1: no longer passes; its live entries stay");
+    eventually_holds(|| cluster.condition(MAIN, "cmmc/Validation"), "allowedUsernames");
+    assert!(cluster.roles().contains("role/a.app"));
+    cluster.apply(&tightened(json!({"deniedArns": [arn("a.app")]}))).warned("loses an entry");
+    eventually(|| cluster.roles().contains("a.app"), false);
+}
+
+#[test]
+fn nobody_borrows_the_servers_rights() {
+    let cluster = Cluster::merging(json!({}));
+    ["a", "default"].into_iter().for_each(|namespace| cluster.tenant(namespace));
+    let merging = |name: &str, target: &str| custom("MergeTarget", name, json!({"target": target, "data": {"k": {}}}));
+    let selecting = |name: &str, target: &str| {
+        custom("MergeSource", name, json!({"source": {"data": "k"}, "target": {"name": target}}))
+    };
+    let pinned = |source: Value, namespace: &str| {
+        with(source, json!({"spec": {"namespaceSelector": {"kubernetes.io/metadata.name": namespace}}}))
+    };
+    let private = config_map("b/private", json!({"k": "theirs\n"}));
+    cluster.apply(&private).ok();
+
+    // A tenant merges its own ConfigMaps, in any order, and reaches nothing else.
+    cluster
+        .apply_as(
+            "dev-a",
+            &list([selecting("a/s", "t"), config_map("a/part", json!({"k": "own\n"})), merging("a/t", "out")]),
+        )
+        .ok();
+    eventually(|| cluster.text("a/out", "k"), "own\n");
+    for reaching in [
+        merging("a/t", "b/private"),
+        merging("a/new", "kube-system/aws-auth"),
+        selecting("a/s", "default/main"),
+        pinned(selecting("a/s", "t"), "b"),
+    ] {
+        cluster.apply_as("dev-a", &reaching).denied("admin namespace");
+    }
+    assert_eq!(
+        (
+            cluster.times_sent(&with(private.clone(), json!({"metadata": {"name": "new"}}))),
+            cluster.api.get(&path(&private))["metadata"]["annotations"].as_object().unwrap().len()
+        ),
+        (0., 1)
+    );
+
+    // Forged annotations and statuses give nothing.
+    let forged = json!({"metadata": {"annotations": {"config.cmmc.k8s.cash.app/managed-by-merge-target": "default/main", "config.cmmc.k8s.cash.app/watched-by-merge-source": "default/maproles"}}});
+    cluster.apply_as("dev-a", &with(fragment("a/x", &role("me", "system:masters")), forged.clone())).denied("system:");
+    cluster.apply_as("dev-a", &with(config_map("a/x", json!({"mapRoles": role("me", "system:masters")})), forged)).ok();
+    cluster
+        .kubectl(
+            "patch --as=dev-a -n a mergesource s --subresource=status --type=merge --patch-file=/dev/stdin",
+            json!({"status": {"output": "forged\n"}}),
+        )
+        .ok();
+    eventually(|| cluster.api.get(&path(&selecting("a/s", "")))["status"]["output"].clone(), "own\n");
+    assert_eq!((cluster.text("a/out", "k"), cluster.roles()), ("own\n".into(), NODE.into()));
+
+    // In an admin namespace the user's own rights decide.
+    let as_default = |object: &Value| cluster.apply_as("dev-default", object);
+    as_default(&merging("default/t", "b/private"))
+        .denied("dev-default may not get configmaps \"private\" in the namespace b");
+    as_default(&target(json!({"policy": {"trustedNamespaces": ["default"]}})))
+        .denied("may not update configmaps \"aws-auth\"");
+    as_default(&target(json!({"target": "mine"}))).denied("may not update configmaps \"aws-auth\"");
+    as_default(&merging("default/t", "mine")).ok();
+    as_default(&selecting("default/s", "t")).denied("may not list configmaps in all namespaces");
+    as_default(&pinned(selecting("default/s", "a/t"), "default"))
+        .denied("may not update mergetargets \"t\" in the namespace a");
+    as_default(&pinned(selecting("default/s", "t"), "default")).ok();
+    let widened = pinned(selecting("default/s", "t"), "b");
+    cluster.grant(
+        "dev-default",
+        Some("b"),
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]),
+    );
+    as_default(&widened).denied("may not update configmaps in the namespace b");
+    cluster.grant(
+        "dev-default",
+        Some("b"),
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["update"]}]),
+    );
+    eventually(|| as_default(&widened).code, 0);
+    eventually(|| cluster.text("default/mine", "k"), "theirs\n");
+
+    // However many selectors a tenant makes, they share one entry, and their number is capped.
+    let entries = || cluster.api.get(VALIDATING)["webhooks"].as_array().unwrap().len();
+    eventually(entries, 6);
+    let numbered =
+        |n: usize| with(selecting(&format!("a/s{n}"), "t"), json!({"spec": {"selector": {"n": n.to_string()}}}));
+    cluster.apply_as("dev-a", &list((1..32).map(numbered))).ok();
+    eventually_holds(|| cluster.api.get(VALIDATING).to_string(), r#"\"31\""#);
+    cluster.apply_as("dev-a", &numbered(32)).denied("may have 32 MergeSources");
+    assert_eq!(entries(), 6);
+    assert_eq!(
+        cluster.kubectl("auth can-i list secrets -n a --as=system:serviceaccount:mergegate-system:mergegate", "").out,
+        "no\n"
+    );
+}
