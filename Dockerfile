@@ -4,6 +4,7 @@ COPY Cargo.toml Cargo.lock README.md ./
 COPY src src
 COPY xtask xtask
 COPY benches benches
+COPY fuzz fuzz
 RUN cargo build --locked --release --bin mergegate && strip target/release/mergegate
 
 # glibc and the public CAs, with no shell and no package manager.

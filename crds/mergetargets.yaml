@@ -42,6 +42,7 @@ spec:
                       - AwsAuthUsers
                       - AwsAuthAccounts
                       - Yaml
+                      - HelmValues
                       - Text
                       - null
                       nullable: true
@@ -71,6 +72,7 @@ spec:
                 description: The kind of the target. The default is ConfigMap.
                 enum:
                 - ConfigMap
+                - Secret
                 type: string
               labels:
                 additionalProperties:

@@ -86,6 +86,14 @@ codes! {
     NoEffect = "no-effect",
     NoLongerPasses = "no-longer-passes",
     NotMerged = "not-merged",
+    // SOPS
+    Ciphertext = "ciphertext",
+    SopsInvalid = "sops-invalid",
+    NothingEncrypted = "nothing-encrypted",
+    KeyUnreachable = "key-unreachable",
+    KeyNotAllowed = "key-not-allowed",
+    KeyType = "key-type",
+    SecretLeak = "secret-leak",
     // Requests and files
     UnreadableInput = "unreadable-input",
 }

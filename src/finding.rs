@@ -58,6 +58,15 @@ impl Finding {
         Self::error(code, message).softened()
     }
 
+    pub fn not_text() -> Self {
+        Self::error(Code::NotText, "the key holds binary data; save the file as UTF-8 text")
+    }
+
+    /// As admission gives it: a key that cannot be reached now may be later, so that denies nothing.
+    pub fn for_admission(self) -> Self {
+        if self.code == Code::KeyUnreachable { self.softened() } else { self }
+    }
+
     pub fn softened(self) -> Self {
         Self { severity: Severity::Warning, ..self }
     }

@@ -34,6 +34,7 @@ fn crds_match_the_types() {
 fn the_chart_holds_the_manifests_that_kustomize_installs() {
     for path in [
         "deploy/base/rbac.yaml",
+        "deploy/components/secrets/secrets.yaml",
         "webhook-config/validating.yaml",
         "webhook-config/mutating.yaml",
         "certs/component/certificates.yaml",

@@ -5,6 +5,7 @@
 
 // No I/O in these.
 mod api;
+mod bytes;
 mod code;
 mod engine;
 mod finding;
@@ -12,6 +13,7 @@ mod format;
 mod kind;
 mod name;
 mod object;
+mod sops;
 mod yaml;
 
 mod cli;

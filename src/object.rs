@@ -25,6 +25,8 @@ pub struct Manifest {
     pub data: Data,
     #[serde(deserialize_with = "text_map")]
     pub binary_data: Data,
+    #[serde(deserialize_with = "text_map")]
+    pub string_data: Data,
     pub spec: Value,
     pub status: Value,
 }

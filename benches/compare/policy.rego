@@ -13,6 +13,8 @@ response := {"uid": input.request.uid, "allowed": true} if {
 
 namespace := input.request.namespace
 
+default entries := null
+
 entries := yaml.unmarshal(input.request.object.data.mapRoles) if {
 	input.request.object.metadata.labels["cmmc.k8s.cash.app/merge"] == "mapRoles"
 }

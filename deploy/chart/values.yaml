@@ -24,6 +24,8 @@ extraArgs: []
 extraEnv: []
 serviceAccountAnnotations: {}
 
+# Let the server read and write Secrets in every namespace, for Secret targets and SOPS.
+withSecrets: false
 # Take certificates from cert-manager, in place of the server's own.
 certManager: false
 # Add a ServiceMonitor and alert rules. Needs the Prometheus Operator's CRDs.

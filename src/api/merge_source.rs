@@ -42,6 +42,24 @@ pub struct MergeSourceSpec {
     /// What deleting this object does: Revoke (the default) removes its entries, Orphan leaves them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
+    /// If present, fragments that are SOPS files are decrypted. The target must be a Secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decryption: Option<Decryption>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decryption {
+    /// The Secret, in each fragment's own namespace, whose *.agekey entries are age identities. AWS KMS needs none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    #[default]
+    ConfigMap,
+    Secret,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +67,9 @@ pub struct SourceKey {
     /// The key that holds the fragment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub data: String,
+    /// The kind of object to select. The default is ConfigMap. A Secret can feed only a Secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: SourceKind,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

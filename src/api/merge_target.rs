@@ -86,6 +86,7 @@ pub enum Format {
     AwsAuthUsers,
     AwsAuthAccounts,
     Yaml,
+    HelmValues,
     Text,
 }
 

@@ -32,6 +32,7 @@ pub enum DeletionPolicy {
 pub enum Kind {
     #[default]
     ConfigMap,
+    Secret,
 }
 
 // No default is written into the CRDs: it would stick to stored objects and show as drift.

@@ -32,7 +32,7 @@ enum Output {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<u8> {
-        let settings = self.engine.settings();
+        let settings = self.engine.local_settings()?;
         let mut input = Input::read(&self.paths, &self.namespace, &settings);
         let world = World::new(input.snapshot(settings));
         let report = Report::new(&mut input, &world);

@@ -12,7 +12,9 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::engine::Settings;
+use crate::engine::inspect::Mode;
 use crate::finding::printable;
+use anyhow::Context;
 
 /// Findings that are errors.
 const FAILED: u8 = 1;
@@ -49,13 +51,29 @@ struct EngineArgs {
         default_value = "default,kube-system,mergegate-system,cmmc-system"
     )]
     admin_namespaces: Vec<String>,
+    /// What to do about undecrypted SOPS ciphertext, unless a namespace's label mergegate.io/ciphertext says otherwise
+    #[arg(long, env = "MERGEGATE_CIPHERTEXT", value_name = "MODE", default_value = "warn")]
+    ciphertext: Mode,
 }
 
 impl EngineArgs {
     fn settings(&self) -> Settings {
         let names: std::collections::BTreeSet<_> =
             self.admin_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-        Settings { admin_namespaces: names.into_iter().map(str::to_owned).collect() }
+        Settings {
+            admin_namespaces: names.into_iter().map(str::to_owned).collect(),
+            ciphertext: self.ciphertext,
+            ..Settings::default()
+        }
+    }
+
+    /// With the user's own age identities, found as sops finds them.
+    fn local_settings(&self) -> anyhow::Result<Settings> {
+        let read = |path: std::ffi::OsString| {
+            std::fs::read_to_string(&path).with_context(|| format!("reading SOPS_AGE_KEY_FILE, {}", path.display()))
+        };
+        let identities = std::env::var_os("SOPS_AGE_KEY_FILE").filter(|path| !path.is_empty()).map(read).transpose()?;
+        Ok(Settings { age_identities: identities.map(Into::into), ..self.settings() })
     }
 }
 

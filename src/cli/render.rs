@@ -35,7 +35,7 @@ enum Output {
 
 impl Render {
     pub fn run(self) -> anyhow::Result<u8> {
-        let settings = self.engine.settings();
+        let settings = self.engine.local_settings()?;
         let mut input = Input::read(&self.paths, &self.namespace, &settings);
         let world = World::new(input.snapshot(settings));
         let report = Report::new(&mut input, &world);
@@ -61,6 +61,15 @@ fn merged(input: &Input, merge: &Merge) -> Option<Value> {
     let mut object = document.and_then(|document| document.node.to_json().ok()).unwrap_or_default();
     if let Some(Write::Create(patch) | Write::Patch(patch)) = &merge.plan.write {
         json_patch::merge(&mut object, patch);
+    }
+    // What is merged goes under `data`, and the API server would put `stringData` over it.
+    if let Some(Value::Object(plain)) = object.as_object_mut()?.remove("stringData") {
+        let written =
+            |key: &str| matches!(&merge.plan.write, Some(Write::Patch(patch)) if patch["data"].get(key).is_some());
+        plain
+            .iter()
+            .filter(|(key, _)| !written(key))
+            .for_each(|(key, text)| id.kind.storage().write(&mut object, key, text.as_str()));
     }
     let metadata = object.get_mut("metadata")?.as_object_mut()?;
     metadata.retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));

@@ -81,7 +81,7 @@ impl Report {
                     .or_else(|| last.get(&merge.target.place()));
                 located.push(Located::in_document(
                     document.copied(),
-                    if warn_only { finding.softened() } else { finding },
+                    if warn_only { finding.softened() } else { finding.for_admission() },
                 ));
             }
         }

@@ -35,6 +35,17 @@ impl ApiError {
         }
     }
 
+    /// Another webhook's or a policy's message about a Secret may quote its values, so only the
+    /// part that names the speaker is kept. Authorization comes first and never sees them.
+    fn without_values(mut self) -> Self {
+        let (Self::Refused { message, .. } | Self::Unknown(message)) = &mut self;
+        let ends = ["denied the request", "denied request", "failed to call webhook", "is invalid", "Invalid value"];
+        if let Some(end) = ends.iter().filter_map(|end| Some(message.find(end)? + end.len())).min() {
+            message.replace_range(end.., " (the rest is withheld, since it may quote the Secret)");
+        }
+        self
+    }
+
     /// Whether the object is not as we last saw it.
     pub fn is_stale(&self) -> bool {
         matches!(self.code(), Some(404 | 409))
@@ -119,6 +130,7 @@ impl Cluster {
     }
 
     async fn call(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
+        let secret = path.contains("/secrets") && method != Method::GET;
         let manager = if method == Method::GET || method == Method::DELETE { "" } else { "?fieldManager=mergegate" };
         let (content_type, body) = body.map_or(("application/json", Vec::new()), |(content_type, body)| {
             (content_type, body.to_string().into_bytes())
@@ -131,7 +143,8 @@ impl Cluster {
         let request = request.map_err(|error| ApiError::Refused { code: 400, message: error.to_string() })?;
         let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
         let text =
-            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))??;
+            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))?;
+        let text = text.map_err(ApiError::from).map_err(|error| if secret { error.without_values() } else { error })?;
         serde_json::from_str(&text).map_err(|_| ApiError::Unknown("the API server's answer is not JSON".into()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod kms;
 mod leader;
 mod planner;
 pub mod records;
@@ -11,6 +12,7 @@ mod watch;
 
 pub use access::{UserInfo, review_access};
 pub use client::{ApiError, Cluster, manifest};
+pub use kms::Kms;
 pub use leader::Leadership;
 pub use planner::plan_continuously;
 pub use store::Store;

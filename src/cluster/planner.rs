@@ -3,36 +3,63 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Store, Tasks};
-use crate::engine::Merge;
+use tokio::task::JoinError;
+
+use super::{Kms, Store, Tasks};
+use crate::engine::{Merge, Snapshot, Target};
 use crate::name::Name;
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
 const QUICK: Duration = Duration::from_millis(10);
+/// How soon fragments that KMS did not unlock are tried again.
+const FIRST_RETRY: Duration = Duration::from_secs(3);
+const LAST_RETRY: Duration = Duration::from_secs(30);
 
-pub async fn plan_continuously(store: Arc<Store>) -> anyhow::Result<()> {
+pub async fn plan_continuously(store: Arc<Store>, kms: Arc<Kms>) -> anyhow::Result<()> {
     let wanted = || store.world().snapshot.targets.keys().cloned().collect();
-    Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), name)).await
+    Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), name)).await
 }
 
-async fn plan(store: Arc<Store>, name: Name) {
+async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
     let mut progress = store.progress(&name);
-    let mut done = 0;
-    while let Ok(inputs) = progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.inputs) {
+    let (mut done, mut retry) = (0, None);
+    loop {
+        let changed =
+            async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.inputs) };
+        done = match tokio::time::timeout(retry.unwrap_or(Duration::MAX), changed).await {
+            Ok(Ok(inputs)) => inputs,
+            Ok(Err(_)) => return,
+            Err(_) => {
+                store.retry(&name);
+                continue;
+            }
+        };
         let world = store.world();
-        let Some(target) = world.snapshot.targets.get(&name).cloned() else { return };
+        let Some(target) = world.snapshot.targets.get(&name) else { return };
         let started = Instant::now();
-        let merging = tokio::task::spawn_blocking(move || {
-            Merge::new(&world.snapshot, &target, world.merges.get(&target.name).map(|merge| &**merge))
-        });
-        match merging.await {
-            Ok(merge) => store.publish(inputs, Arc::new(merge)),
+        let mut merged = merge(world.snapshot.clone(), target, world.merges.get(&name).cloned()).await;
+        let took = started.elapsed();
+        if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.wanted_keys().is_empty()) {
+            merged =
+                merge(kms.answered(&world.snapshot, locked.wanted_keys()).await, target, Some(locked.clone())).await;
+        }
+        drop(world);
+        match merged {
+            Ok(merge) => {
+                retry = (!merge.wanted_keys().is_empty())
+                    .then(|| retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LAST_RETRY)));
+                store.publish(done, merge);
+            }
             // Ending the process would let one team's object take the webhook from everybody.
             Err(error) => tracing::error!(merge_target = %name, %error, "merging failed; the target is left as it is"),
         }
-        done = inputs;
-        if started.elapsed() > QUICK {
-            tokio::time::sleep(started.elapsed().min(Duration::from_secs(1))).await;
+        if took > QUICK {
+            tokio::time::sleep(took.min(Duration::from_secs(1))).await;
         }
     }
+}
+
+async fn merge(snapshot: Snapshot, target: &Arc<Target>, earlier: Option<Arc<Merge>>) -> Result<Arc<Merge>, JoinError> {
+    let target = target.clone();
+    tokio::task::spawn_blocking(move || Arc::new(Merge::new(&snapshot, &target, earlier.as_deref()))).await
 }

@@ -119,6 +119,7 @@ impl Follower {
                 let terms: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
                 (namespace.clone(), config.labels(&terms.join(",")))
             }
+            Feed::Keys { namespace, name } => (namespace.clone(), config.fields(&format!("metadata.name={name}"))),
             Feed::Named(id) => {
                 (Some(id.name.namespace.clone()), config.fields(&format!("metadata.name={}", id.name.name)))
             }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::judge::{Content, Judged, judge};
 use super::record::{FragmentId, KeyRecord, Live, Record};
 use super::target::Key;
+use super::unlock::Keyring;
 use super::{Merge, Snapshot, Source, Target};
 use crate::api::DeletionPolicy;
-use crate::finding::{Code, Finding, Place};
+use crate::finding::{Finding, Place};
 use crate::format::Merger;
 use crate::name::Name;
 use crate::object::Object;
@@ -51,13 +52,9 @@ impl Author {
     }
 
     /// Judges the fragment in `object`.
-    pub fn judge(&self, target: &Target, key: &Key, object: &Object) -> Judged {
-        match object.data.get(&*self.id.key) {
-            Some(text) => judge(key, &target.rules.policy, self.tenant().map(|namespace| &**namespace), text),
-            None => {
-                Judged::refused(Finding::error(Code::NotText, "the key holds binary data; save the file as UTF-8 text"))
-            }
-        }
+    pub fn judge(&self, target: &Target, key: &Key, object: &Object, keyring: &Keyring<'_>) -> Judged {
+        let Some(text) = object.data.get(&*self.id.key) else { return Judged::refused(Finding::not_text()) };
+        keyring.open(text, |text| judge(key, &target.rules.policy, self.tenant().map(|namespace| &**namespace), text))
     }
 }
 
@@ -77,6 +74,8 @@ pub struct Fragment {
     pub sources: Vec<Name>,
     pub standing: Standing,
     pub(super) judged: Arc<Judged>,
+    /// Tells whether `judged` was reached with the same keys as would be used now.
+    keys_version: Option<String>,
     /// What the record says is live.
     pub(super) previous: Option<Arc<Content>>,
     /// What is merged now.
@@ -94,8 +93,13 @@ impl Fragment {
         let Author { id, key, .. } = &*self.author;
         let init = target.rules.keys.get(key).filter(|_| id.is_init());
         let place: Place = init.map_or_else(|| id.object.place().key(&*id.key), |key| key.place("init"));
-        let mut findings: Vec<_> =
-            self.judged.findings.iter().chain(&self.clashes).map(|finding| finding.clone().at(&place)).collect();
+        let mut findings: Vec<_> = self
+            .judged
+            .findings
+            .iter()
+            .chain(&self.clashes)
+            .map(|finding| self.judged.placed(finding.clone(), &place))
+            .collect();
         findings.sort_by_key(|finding| finding.line);
         findings
     }
@@ -116,22 +120,30 @@ pub struct Gathering<'a> {
 impl Gathering<'_> {
     /// The fragments that sources select for a key, in order.
     pub fn selected(&self, name: &Arc<str>, key: &Key) -> Vec<Fragment> {
-        let mut found: BTreeMap<FragmentId, (&Arc<Object>, Vec<Name>)> = BTreeMap::new();
-        for source in self.snapshot.sources_of(&self.target.name) {
-            if source.target_key == *name && !source.meta.deleting() && self.snapshot.source_works(source) {
-                for object in self.snapshot.selected(source) {
-                    let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                    found.entry(id).or_insert_with(|| (object, Vec::with_capacity(1))).1.push(source.name.clone());
+        let mut found: BTreeMap<FragmentId, (&Arc<Object>, &Source, Vec<Name>)> = BTreeMap::new();
+        for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
+            for object in self.snapshot.selected(source) {
+                let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
+                let (_, opener, sources) = found.entry(id).or_insert_with(|| (object, source, Vec::with_capacity(1)));
+                sources.push(source.name.clone());
+                if opener.spec.decryption.is_none() && source.spec.decryption.is_some() {
+                    *opener = source;
                 }
             }
         }
-        let fragment = |(id, (object, sources)): (FragmentId, (&Arc<Object>, Vec<Name>))| {
-            let unchanged = |known: &&Fragment| known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object));
+        let fragment = |(id, (object, opener, sources)): (FragmentId, (&Arc<Object>, &Source, Vec<Name>))| {
+            let keyring = Keyring::new(self.snapshot, opener, object);
+            let keys_version = keyring.version();
+            let unchanged = |known: &&Fragment| {
+                known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object))
+                    && known.keys_version == keys_version
+                    && known.judged.wanted.is_empty()
+            };
             let (author, judged) = match self.cache.and_then(|merge| merge.fragment(name, &id)).filter(unchanged) {
                 Some(known) => (known.author.clone(), known.judged.clone()),
                 None => {
                     let author = Author::new(self.target, name, id, Some(object));
-                    let judged = author.judge(self.target, key, object);
+                    let judged = author.judge(self.target, key, object, &keyring);
                     (Arc::new(author), Arc::new(judged))
                 }
             };
@@ -141,6 +153,7 @@ impl Gathering<'_> {
                 sources,
                 standing: Standing::Selected,
                 judged,
+                keys_version,
                 previous: None,
                 content: None,
                 clashes: Vec::new(),
@@ -162,6 +175,7 @@ impl Gathering<'_> {
             sources: Vec::new(),
             standing,
             judged: Arc::new(judged),
+            keys_version: None,
             previous: None,
             content: None,
             clashes: Vec::new(),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::policy::Policy;
 use super::target::Key;
-use crate::finding::{Code, Finding, any_error};
+use crate::finding::{Code, Finding, Place, any_error};
 use crate::format::schema::Schema;
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
+use crate::sops::KmsKey;
 use crate::yaml::Node;
 
 /// What a fragment contributes: entries, or a part of a whole value.
@@ -49,11 +50,19 @@ pub struct Judged {
     pub findings: Vec<Finding>,
     /// The entries that are well formed, but that the policy or the schema forbids.
     pub forbidden: Vec<Fingerprint>,
+    /// The answers from KMS that could unlock it.
+    pub wanted: Vec<KmsKey>,
+    /// Whether lines mean nothing, because they are those of a plaintext.
+    pub decrypted: bool,
 }
 
 impl Judged {
     pub fn refused(finding: Finding) -> Self {
         Self { findings: vec![finding], ..Self::default() }
+    }
+
+    pub fn placed(&self, finding: Finding, place: &Place) -> Finding {
+        Finding { line: finding.line.filter(|_| !self.decrypted), ..finding.at(place) }
     }
 
     /// The content to merge in place of `previous`. A forbidden entry that is already live does
@@ -85,7 +94,7 @@ pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) 
                 let content = findings
                     .is_empty()
                     .then(|| Arc::new(Content { text: text.clone(), entries: Vec::new(), part: Some(part) }));
-                Judged { content, findings, forbidden: Vec::new() }
+                Judged { content, findings, ..Judged::default() }
             }
             Err(findings) => Judged { findings, ..Judged::default() },
         },

@@ -6,6 +6,7 @@ mod audit;
 mod budget;
 mod entries;
 mod fragment;
+pub mod inspect;
 mod judge;
 mod merge;
 mod ownership;
@@ -22,6 +23,7 @@ mod takeover;
 mod target;
 #[cfg(test)]
 pub mod tests;
+mod unlock;
 mod whole;
 mod world;
 
@@ -30,8 +32,9 @@ pub use budget::TARGET_BYTES;
 pub use fragment::Fragment;
 pub use merge::{Merge, State};
 pub use plan::{RecordChange, Write};
-pub use resource::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
+pub use resource::{HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
 pub use snapshot::{Feed, Settings, Snapshot, Stored};
 pub use source::Source;
 pub use target::Target;
+pub use unlock::KmsAccess;
 pub use world::World;

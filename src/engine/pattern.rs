@@ -12,7 +12,7 @@ pub fn any_matches(patterns: &[String], namespace: &str, text: &str) -> bool {
     patterns.iter().any(|pattern| matches(&pattern.replace(NAMESPACE, namespace), text))
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
+pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((first, pattern)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = pattern.rsplit_once('*').unwrap_or(("", pattern));
     let Some(inner) = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else { return false };

@@ -18,8 +18,21 @@ pub const MERGE_SOURCES: Endpoint =
     Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergesources", kind: "MergeSource" };
 pub const NAMESPACES: Endpoint = Endpoint { group: "", version: "v1", plural: "namespaces", kind: "Namespace" };
 
+/// Flux's, and those of the Helm Operator before it. Only their values are looked at.
+pub static HELM_RELEASES: [Endpoint; 2] = [
+    Endpoint { group: "helm.toolkit.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
+    Endpoint { group: "helm.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
+];
+
+pub struct Release {
+    endpoint: &'static Endpoint,
+    meta: Meta,
+    pub spec: Value,
+}
+
 #[derive(Clone)]
 pub enum Resource {
+    Release(Arc<Release>),
     Namespace(Arc<Meta>),
     Target(Arc<Target>),
     Source(Arc<Source>),
@@ -28,7 +41,11 @@ pub enum Resource {
 
 impl Resource {
     pub fn endpoints() -> impl Iterator<Item = &'static Endpoint> {
-        Kind::ALL.into_iter().map(Kind::endpoint).chain([&MERGE_TARGETS, &MERGE_SOURCES, &NAMESPACES])
+        Kind::ALL
+            .into_iter()
+            .map(Kind::endpoint)
+            .chain([&MERGE_TARGETS, &MERGE_SOURCES, &NAMESPACES])
+            .chain(&HELM_RELEASES)
     }
 
     pub fn endpoint_of(api_version: &str, kind: &str) -> Option<&'static Endpoint> {
@@ -47,13 +64,15 @@ impl Resource {
         } else if is(&NAMESPACES) {
             Self::Namespace(Arc::new(manifest.metadata))
         } else {
-            return None;
+            let endpoint = HELM_RELEASES.iter().find(|endpoint| is(endpoint))?;
+            Self::Release(Arc::new(Release { endpoint, meta: manifest.metadata, spec: manifest.spec }))
         })
     }
 
     pub fn meta(&self) -> &Meta {
         match self {
             Self::Namespace(meta) => meta,
+            Self::Release(release) => &release.meta,
             Self::Target(target) => &target.meta,
             Self::Source(source) => &source.meta,
             Self::Object(object) => &object.meta,
@@ -63,6 +82,7 @@ impl Resource {
     pub fn endpoint(&self) -> &'static Endpoint {
         match self {
             Self::Namespace(_) => &NAMESPACES,
+            Self::Release(release) => release.endpoint,
             Self::Target(_) => &MERGE_TARGETS,
             Self::Source(_) => &MERGE_SOURCES,
             Self::Object(object) => object.id.kind.endpoint(),

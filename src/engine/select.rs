@@ -14,6 +14,12 @@ impl Snapshot {
             .filter(move |source| source.merge_target.as_ref() == Some(target))
     }
 
+    /// The sources whose fragments go into `target`.
+    pub fn feeding<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a Arc<Source>> {
+        self.sources_of(&target.name)
+            .filter(|source| !source.meta.deleting() && self.source_works(source) && source.may_feed(target))
+    }
+
     /// The working sources whose selectors match `object`, whether or not it holds their key.
     pub fn matching<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Arc<Source>> {
         self.reaching(&self.sources, &object.id.name.namespace)
@@ -41,9 +47,10 @@ impl Snapshot {
     /// The MergeTargets whose merge depends on `object`.
     pub fn concerned_with<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Name> {
         let namespace = &object.id.name.namespace;
+        let is_keys = |source: &Source| object.id.kind.is_secret() && source.key_secret() == Some(&object.id.name.name);
         let fed = self
             .reaching(&self.sources, namespace)
-            .filter(|source| self.matches(source, object))
+            .filter(move |source| self.matches(source, object) || is_keys(source))
             .filter_map(|source| source.merge_target.as_ref());
         fed.chain(
             self.reaching(&self.targets, namespace)

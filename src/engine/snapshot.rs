@@ -1,27 +1,34 @@
 //! Everything that the engine knows about a cluster or a set of files. Clones share structure,
 //! so taking one is cheap.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::inspect::Mode;
 use super::record::Record;
-use super::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
+use super::{KmsAccess, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
 use crate::api::Kind;
 use crate::finding::{Code, Finding, Place};
 use crate::kind::{Endpoint, SECRETS};
 use crate::name::{Labels, Name};
 use crate::object::{Meta, Object, ObjectRef};
+use crate::sops::{Key, KmsKey};
 
 /// Each custom resource costs the API server a watch and a match condition, so a tenant
 /// namespace gets only so many of each kind, and only so many bytes of selectors.
 const MOST_PER_TENANT: usize = 32;
 const MOST_SELECTOR_BYTES: usize = 8192;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub admin_namespaces: Vec<String>,
+    pub ciphertext: Mode,
+    /// Absent where KMS is never called.
+    pub kms: Option<KmsAccess>,
+    /// The command line's age identities, which hold for every namespace.
+    pub age_identities: Option<Arc<str>>,
 }
 
 impl Settings {
@@ -50,6 +57,11 @@ pub enum Feed {
         key: Arc<str>,
     },
     Named(ObjectRef),
+    /// The Secrets of this name, which hold age identities.
+    Keys {
+        namespace: Option<Arc<str>>,
+        name: String,
+    },
 }
 
 impl Feed {
@@ -62,7 +74,7 @@ impl Feed {
             Self::Namespaces => &NAMESPACES,
             Self::MergeTargets => &MERGE_TARGETS,
             Self::MergeSources => &MERGE_SOURCES,
-            Self::Records => &SECRETS,
+            Self::Records | Self::Keys { .. } => &SECRETS,
             Self::Labelled => Kind::ConfigMap.endpoint(),
             Self::Selected { kind, .. } | Self::Named(ObjectRef { kind, .. }) => kind.endpoint(),
         }
@@ -93,6 +105,8 @@ pub struct Snapshot {
     pub failures: OrdMap<Feed, String>,
     /// One of our CRDs is being deleted, which must change no data.
     pub uninstalling: bool,
+    /// What KMS said, for the one verdict or merge that asked.
+    pub kms_answers: Arc<HashMap<KmsKey, Result<Key, String>>>,
     over_quota: OrdSet<(&'static str, Name)>,
 }
 
@@ -103,6 +117,7 @@ impl Snapshot {
 
     pub fn put(&mut self, resource: Resource) {
         match resource {
+            Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.insert(meta.name.as_str().into(), meta)),
             Resource::Object(object) => drop(self.objects.insert(object.id.clone(), object)),
             Resource::Source(source) => {
@@ -137,6 +152,7 @@ impl Snapshot {
 
     pub fn remove(&mut self, resource: &Resource) {
         match resource {
+            Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
             Resource::Object(object) => drop(self.objects.remove(&object.id)),
             Resource::Source(source) => {
@@ -252,10 +268,18 @@ impl Snapshot {
         self.synced.as_ref().is_none_or(|synced| synced.contains(feed))
     }
 
+    /// Whether every watch is listed, or is known to fail and not needed by all.
+    pub fn is_settled(&self) -> bool {
+        self.feeds()
+            .iter()
+            .all(|feed| self.is_synced(feed) || (self.failures.contains_key(feed) && !Feed::BASIC.contains(feed)))
+    }
+
     /// The watches that the present resources call for.
     pub fn feeds(&self) -> BTreeSet<Feed> {
         let targets = self.targets.values().filter_map(|target| self.written_by(target)).cloned();
-        let sources = self.sources.values().filter(|source| self.source_works(source)).map(|source| source.feed());
+        let sources =
+            self.sources.values().filter(|source| self.source_works(source)).flat_map(|source| source.feeds());
         Feed::BASIC.into_iter().chain(targets.chain([ObjectRef::aws_auth()]).map(Feed::Named)).chain(sources).collect()
     }
 }

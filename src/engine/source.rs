@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::resource::Faults;
-use super::{Feed, MERGE_SOURCES, Settings};
-use crate::api::{self, Kind, MergeSourceSpec, MergeSourceStatus};
+use super::{Feed, MERGE_SOURCES, Settings, Target};
+use crate::api::{self, Kind, MergeSourceSpec, MergeSourceStatus, SourceKind};
 use crate::finding::{Code, Finding, Place, quote};
-use crate::name::{NAMESPACE_NAME_LABEL, Name};
+use crate::name::{self, NAMESPACE_NAME_LABEL, Name};
 use crate::object::{Manifest, Meta};
 
 #[derive(Clone)]
@@ -39,6 +39,21 @@ impl Source {
             if !spec.target.data.is_empty() {
                 faults.key("spec.target.data", &spec.target.data);
             }
+            if let Some(secret) = spec
+                .decryption
+                .as_ref()
+                .map(|decryption| &decryption.secret_name)
+                .filter(|secret| !secret.is_empty() && !name::is_subdomain(secret))
+            {
+                faults.add(
+                    Code::InvalidSpec,
+                    "spec.decryption.secretName",
+                    format!(
+                        "{} is not a Secret's name; it is always sought in the fragment's own namespace",
+                        quote(secret)
+                    ),
+                );
+            }
             faults.reference("spec.target.name", &spec.target.name)
         });
         let spec = spec.unwrap_or_default();
@@ -54,7 +69,7 @@ impl Source {
             );
         }
         Self {
-            kind: Kind::ConfigMap,
+            kind: if spec.source.kind == SourceKind::Secret { Kind::Secret } else { Kind::ConfigMap },
             key: spec.source.data.as_str().into(),
             target_key: if spec.target.data.is_empty() { &spec.source.data } else { &spec.target.data }.as_str().into(),
             namespace: if settings.is_admin(&name.namespace) {
@@ -75,14 +90,14 @@ impl Source {
         Place::new(MERGE_SOURCES.kind, &self.name)
     }
 
-    /// Whether everything that it selects carries the conventional label.
+    /// Whether the installed webhook entries, and the one shared watch, cover all that it selects.
     pub fn is_conventional(&self) -> bool {
-        self.spec.selector.contains_key(api::MERGE_LABEL)
+        self.kind == Kind::ConfigMap && self.spec.selector.contains_key(api::MERGE_LABEL)
     }
 
     /// The watch that brings its fragments.
     pub fn feed(&self) -> Feed {
-        if self.is_conventional() && self.kind == Kind::ConfigMap {
+        if self.is_conventional() {
             return Feed::Labelled;
         }
         Feed::Selected {
@@ -91,6 +106,26 @@ impl Source {
             selector: self.spec.selector.clone(),
             key: self.key.clone(),
         }
+    }
+
+    /// That watch, and the one that brings its keys.
+    pub fn feeds(&self) -> impl Iterator<Item = Feed> + use<> {
+        let keys =
+            self.key_secret().map(|name| Feed::Keys { namespace: self.namespace.clone(), name: name.to_owned() });
+        [self.feed()].into_iter().chain(keys)
+    }
+
+    pub fn key_secret(&self) -> Option<&str> {
+        self.spec.decryption.as_ref().map(|decryption| decryption.secret_name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.kind.is_secret() || self.spec.decryption.is_some()
+    }
+
+    /// A secret goes only into a Secret.
+    pub fn may_feed(&self, target: &Target) -> bool {
+        !self.is_secret() || target.rules.spec.kind.is_secret()
     }
 
     /// How much it adds to the webhook's configuration.

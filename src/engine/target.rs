@@ -43,6 +43,7 @@ pub struct Key {
     field: Place,
     schema_text: String,
     trusted: bool,
+    secret: bool,
     /// Compiled on first use, so that a slow one holds up only its own target.
     schema: OnceLock<Result<Option<Schema>, Finding>>,
 }
@@ -57,7 +58,7 @@ impl Target {
             .and_then(|spec| Some(ObjectRef { name: faults.reference("spec.target", &spec.target)?, kind: spec.kind }));
         let (readable, spec) = (spec.is_some(), spec.unwrap_or_default());
         faults.labels("spec.labels", &spec.labels);
-        let target = object.clone().unwrap_or_default();
+        let target = object.clone().unwrap_or(ObjectRef { kind: spec.kind, ..ObjectRef::default() });
         let keys = spec
             .data
             .iter()
@@ -97,6 +98,13 @@ impl Key {
         let fallback = if spec.json_schema.trim().is_empty() { Format::Text } else { Format::Yaml };
         let format =
             spec.format.or_else(|| target.kind.storage().default_format(&target.name, key)).unwrap_or(fallback);
+        if !target.kind.storage().accepts(format) {
+            faults.add(
+                Code::InvalidSpec,
+                &format!("{field}.format"),
+                format!("a {} cannot have the format {format:?}", target.kind.name()),
+            );
+        }
         Self {
             format,
             merger: Merger::of(format),
@@ -104,6 +112,7 @@ impl Key {
             field: faults.place.key(field),
             schema_text: spec.json_schema.clone(),
             trusted: faults.settings.is_admin(&faults.place.object.namespace),
+            secret: target.kind.is_secret(),
             schema: OnceLock::new(),
         }
     }
@@ -115,7 +124,7 @@ impl Key {
 
     pub fn schema(&self) -> Result<Option<&Schema>, &Finding> {
         let compile = || {
-            Schema::compile(&self.schema_text, self.trusted, false)
+            Schema::compile(&self.schema_text, self.trusted, self.secret)
                 .map_err(|finding| finding.at(&self.place("jsonSchema")))
         };
         self.schema.get_or_init(compile).as_ref().map(Option::as_ref)

@@ -5,6 +5,7 @@
 
 pub mod aws_auth;
 mod entry;
+mod helm_values;
 pub mod schema;
 mod text;
 mod yaml;
@@ -30,6 +31,7 @@ impl Merger {
             Format::AwsAuthUsers => Self::Entries(Arc::new(aws_auth::List::Users)),
             Format::AwsAuthAccounts => Self::Entries(Arc::new(aws_auth::List::Accounts)),
             Format::Yaml => Self::Whole(&yaml::Yaml),
+            Format::HelmValues => Self::Whole(&helm_values::HelmValues),
             Format::Text => Self::Whole(&text::Text),
         }
     }

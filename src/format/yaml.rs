@@ -31,12 +31,15 @@ impl WholeFormat for Yaml {
     }
 }
 
-fn same_data(present: &str, merged: &str) -> Result<bool, Finding> {
+pub fn same_data(present: &str, merged: &str) -> Result<bool, Finding> {
     let meaning = |text| yaml::read_first(text)?.0.map(|node| node.to_json()).transpose();
     Ok(present == merged || meaning(present)? == meaning(merged)?)
 }
 
-fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
+pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
+    if crate::bytes::is_binary(text) {
+        return Err(vec![Finding::not_text()]);
+    }
     let Some(root) = yaml::read_one(text).map_err(|error| vec![error.into()])? else {
         return Ok(Part { text: text.clone(), node: None, bytes: 0 });
     };

@@ -2,6 +2,7 @@
 //! in the program knows.
 
 mod config_map;
+mod secret;
 
 use serde_json::Value;
 
@@ -26,6 +27,10 @@ impl Endpoint {
         match code {
             Some(404) if !self.group.is_empty() && !message.contains("namespaces") => {
                 format!("the CRD {}.{} is not installed", self.plural, self.group)
+            }
+            Some(403) if *self == SECRETS && message.contains("cannot") => {
+                "mergegate has no access to these Secrets; apply deploy/with-secrets, or set the chart's withSecrets"
+                    .into()
             }
             _ => message.to_owned(),
         }
@@ -55,14 +60,24 @@ pub trait Storage: Sync {
 
     /// The format of a key whose spec gives none, if the kind or the name settles it.
     fn default_format(&self, target: &Name, key: &str) -> Option<Format>;
+
+    fn accepts(&self, _format: Format) -> bool {
+        true
+    }
+
+    /// Whether its values must stay out of every message, status and log.
+    fn is_secret(&self) -> bool {
+        false
+    }
 }
 
 impl Kind {
-    pub const ALL: [Self; 1] = [Self::ConfigMap];
+    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
 
     pub fn storage(self) -> &'static dyn Storage {
         match self {
             Self::ConfigMap => &config_map::ConfigMap,
+            Self::Secret => &secret::Secret,
         }
     }
 
@@ -72,6 +87,10 @@ impl Kind {
 
     pub fn name(self) -> &'static str {
         self.endpoint().kind
+    }
+
+    pub fn is_secret(self) -> bool {
+        self.storage().is_secret()
     }
 
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {

@@ -52,14 +52,7 @@ pub fn of_target(
         ),
         _ => ("True", "targetUpdated", format!("Target {} up to date.", target.rules.spec.kind.name())),
     };
-    let sources = snapshot
-        .sources_of(&target.name)
-        .filter(|source| {
-            !source.meta.deleting()
-                && snapshot.source_works(source)
-                && target.rules.keys.contains_key(&source.target_key)
-        })
-        .count();
+    let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
     status.conditions = vec![condition(&target.status.conditions, &target.meta, ("Ready", ready, reason), &message)];
     if matches!(merge.state, State::Active) {
         let (valid, reason, message) = match errors.as_slice() {
@@ -114,7 +107,7 @@ fn describe_record(status: &mut MergeTargetStatus, target: &Target, record: &Rec
             .first
             .as_deref()
             .or_else(|| target.rules.keys.get(name).map(|key| &*key.init))
-            .filter(|text| text.len() <= LONGEST_TEXT);
+            .filter(|text| text.len() <= LONGEST_TEXT && !record.target.kind.is_secret());
         (
             name.to_string(),
             KeyStatus {
@@ -142,7 +135,7 @@ pub fn of_source(snapshot: &Snapshot, source: &Source) -> Option<MergeSourceStat
     } else {
         let texts: Vec<_> =
             snapshot.selected(source).map(|object| object.text(&source.key).unwrap_or_default()).collect();
-        if texts.iter().map(|text| text.len()).sum::<usize>() <= LONGEST_TEXT {
+        if !source.is_secret() && texts.iter().map(|text| text.len()).sum::<usize>() <= LONGEST_TEXT {
             output = texts.concat();
         }
         match destination(snapshot, source) {

@@ -1,4 +1,5 @@
-//! The webhook entries that the installed ones do not cover: other targets and other selectors.
+//! The webhook entries that the installed ones do not cover: other targets, other selectors,
+//! and the checks on single objects.
 //! Each leaves out what an earlier one takes, so no object is sent twice.
 //!
 //! Names, keys and labels are validated before they get here, so none can break out of a CEL string.
@@ -9,27 +10,79 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, MERGE_LABEL};
-use crate::engine::{Snapshot, Source};
+use crate::engine::inspect::{INSPECTIONS, Mode};
+use crate::engine::{Feed, Snapshot, Source};
+use crate::kind::Endpoint;
 use crate::name::{Labels, NAMESPACE_NAME_LABEL, Name};
 
 /// The API server refuses an expression of 100,000 characters.
 const LONGEST_EXPRESSION: usize = 32 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Targets,
+    /// Only these fail closed, and only these are mutated.
+    Fragments,
+    Inspection,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Targets => "targets",
+            Self::Fragments => "fragments",
+            Self::Inspection => "objects",
+        }
+    }
+}
+
 pub struct Entry {
-    pub kind: Kind,
-    /// A target's entry fails open, and has no part in mutation.
-    pub guards_targets: bool,
+    pub endpoint: &'static Endpoint,
+    pub role: Role,
     pub namespace_selector: Value,
     pub object_selector: Value,
     /// By name.
     pub conditions: Vec<(&'static str, String)>,
 }
 
+pub fn all(snapshot: &Snapshot) -> Vec<Entry> {
+    let kinds = Kind::ALL.map(|kind| Entries::new(snapshot, kind));
+    let mut entries: Vec<_> = kinds.iter().flat_map(Entries::for_merging).collect();
+    for inspection in INSPECTIONS {
+        let (operator, values) = if inspection.default_mode(&snapshot.settings) == Mode::Off {
+            ("In", json!(["deny", "warn"]))
+        } else {
+            ("NotIn", json!(["off"]))
+        };
+        for (endpoint, prefilter) in inspection.prefilters() {
+            let namespace_selector =
+                json!({"matchExpressions": [{"key": inspection.label(), "operator": operator, "values": values}]});
+            let conditions = match kinds.iter().find(|entries| entries.kind.endpoint() == endpoint) {
+                Some(entries) => entries.conditions(prefilter, entries.all_clauses(), |_| true),
+                None => vec![("selected", prefilter)],
+            };
+            entries.push(Entry {
+                endpoint,
+                role: Role::Inspection,
+                namespace_selector,
+                object_selector: json!({}),
+                conditions,
+            });
+        }
+    }
+    entries
+}
+
+/// The entries of one kind.
 pub struct Entries<'a> {
     snapshot: &'a Snapshot,
     kind: Kind,
     /// Those of admin namespaces first.
     targets: Vec<&'a Name>,
+    /// The sources of admin namespaces, grouped by their selectors.
+    admins: Vec<Vec<&'a Source>>,
+    /// What each tenant namespace selects, in CEL.
+    tenants: Vec<(&'a Arc<str>, String)>,
 }
 
 impl<'a> Entries<'a> {
@@ -37,12 +90,33 @@ impl<'a> Entries<'a> {
         let written = snapshot.targets.values().filter_map(|target| {
             Some((!snapshot.settings.is_admin(&target.name.namespace), snapshot.written_by(target)?))
         });
-        let targets: BTreeSet<_> = written.filter(|(_, id)| id.kind == kind && !id.is_aws_auth()).collect();
+        // What we have no right to read must not be sent to us either.
+        let targets: BTreeSet<_> = written
+            .filter(|(_, id)| id.kind == kind && !id.is_aws_auth() && snapshot.is_synced(&Feed::Named((*id).clone())))
+            .collect();
         let mut seen = BTreeSet::new();
+        let targets = targets.into_iter().map(|(_, id)| &id.name).filter(|name| seen.insert(*name)).collect();
+        let mut admins: BTreeMap<(&Labels, &Labels), Vec<&Source>> = BTreeMap::new();
+        let mut tenants: BTreeMap<&Arc<str>, BTreeSet<String>> = BTreeMap::new();
+        let working = snapshot.sources.values().filter(|source| {
+            !source.meta.deleting() && snapshot.source_works(source) && snapshot.is_synced(&source.feed())
+        });
+        for source in working.filter(|source| source.kind == kind && !source.is_conventional()) {
+            if snapshot.settings.is_admin(&source.name.namespace) {
+                admins.entry((&source.spec.selector, &source.spec.namespace_selector)).or_default().push(source);
+            } else {
+                tenants.entry(&source.name.namespace).or_default().insert(selects(&[source]));
+            }
+        }
+        let clause = |(namespace, clauses): (&'a Arc<str>, BTreeSet<String>)| {
+            (namespace, format!("request.namespace == '{namespace}' && ({})", Vec::from_iter(clauses).join(" || ")))
+        };
         Self {
             snapshot,
             kind,
-            targets: targets.into_iter().map(|(_, id)| &id.name).filter(|name| seen.insert(*name)).collect(),
+            targets,
+            admins: admins.into_values().collect(),
+            tenants: tenants.into_iter().map(clause).collect(),
         }
     }
 
@@ -55,117 +129,95 @@ impl<'a> Entries<'a> {
         Some(("mergegate.io/not-a-target", format!("!({})", is_named(&names.1))))
     }
 
-    pub fn all(&self) -> Vec<Entry> {
+    fn for_merging(&self) -> Vec<Entry> {
+        let entry = |role, namespace_selector, object_selector, conditions| Entry {
+            endpoint: self.kind.endpoint(),
+            role,
+            namespace_selector,
+            object_selector,
+            conditions,
+        };
         let targets = shards(self.targets.iter().map(|name| (&name.namespace, format!("'{name}'"))));
         let mut entries: Vec<_> = targets
             .iter()
             .map(|(namespaces, names)| {
-                self.entry(true, named(namespaces), json!({}), vec![("target", is_named(names))])
+                entry(Role::Targets, named(namespaces), json!({}), vec![("target", is_named(names))])
             })
             .collect();
-        let mut admins: BTreeMap<(&Labels, &Labels), Vec<&Source>> = BTreeMap::new();
-        let mut tenants: BTreeMap<&Arc<str>, BTreeSet<String>> = BTreeMap::new();
-        let snapshot = self.snapshot;
-        for source in snapshot.sources.values().filter(|source| {
-            source.kind == self.kind
-                && !source.is_conventional()
-                && !source.meta.deleting()
-                && snapshot.source_works(source)
-        }) {
-            if !snapshot.settings.is_admin(&source.name.namespace) {
-                tenants.entry(&source.name.namespace).or_default().insert(self.selects(&[source]));
-            } else {
-                admins.entry((&source.spec.selector, &source.spec.namespace_selector)).or_default().push(source);
-            }
-        }
-        let groups: Vec<_> = admins.into_values().collect();
-        for (index, group) in groups.iter().enumerate() {
+        for (index, group) in self.admins.iter().enumerate() {
             let spec = &group[0].spec;
-            let may_overlap = |earlier: &&Vec<&Source>| {
-                earlier[0]
-                    .spec
-                    .selector
-                    .iter()
-                    .all(|(key, value)| spec.selector.get(key).is_none_or(|own| own == value))
-            };
-            let conditions = self.conditions(self.selects(group), groups[..index].iter().filter(may_overlap), |_| true);
-            entries.push(self.entry(false, matching(&spec.namespace_selector), matching(&spec.selector), conditions));
+            let agrees = |(key, value): (&String, &String)| spec.selector.get(key).is_none_or(|own| own == value);
+            let overlapping = self.admins[..index].iter().filter(|earlier| earlier[0].spec.selector.iter().all(agrees));
+            let conditions =
+                self.conditions(selects(group), overlapping.map(|group| self.admin_clause(group)), |_| true);
+            entries.push(entry(
+                Role::Fragments,
+                matching(&spec.namespace_selector),
+                matching(&spec.selector),
+                conditions,
+            ));
         }
         // All tenants share a few entries, so that their number does not grow with the MergeSources.
-        let clauses = tenants.iter().map(|(namespace, clauses)| {
-            (
-                *namespace,
-                format!(
-                    "request.namespace == '{namespace}' && ({})",
-                    Vec::from_iter(clauses.iter().cloned()).join(" || ")
-                ),
-            )
-        });
-        for (namespaces, clauses) in shards(clauses) {
-            let conditions = self.conditions(clauses.join(" || "), groups.iter(), |namespace| {
+        for (namespaces, clauses) in shards(self.tenants.iter().cloned()) {
+            let earlier = self.admins.iter().map(|group| self.admin_clause(group));
+            let conditions = self.conditions(clauses.join(" || "), earlier, |namespace| {
                 namespaces.iter().any(|own| &***own == namespace)
             });
-            entries.push(self.entry(false, named(&namespaces), json!({}), conditions));
+            entries.push(entry(Role::Fragments, named(&namespaces), json!({}), conditions));
         }
         entries
     }
 
-    fn entry(
-        &self,
-        guards_targets: bool,
-        namespace_selector: Value,
-        object_selector: Value,
-        conditions: Vec<(&'static str, String)>,
-    ) -> Entry {
-        Entry { kind: self.kind, guards_targets, namespace_selector, object_selector, conditions }
+    fn all_clauses(&self) -> impl Iterator<Item = String> {
+        self.admins
+            .iter()
+            .map(|group| self.admin_clause(group))
+            .chain(self.tenants.iter().map(|(_, clause)| clause.clone()))
     }
 
-    fn conditions<'s>(
+    /// `earlier` says what the entries before this one take.
+    fn conditions(
         &self,
         selected: String,
-        earlier: impl Iterator<Item = &'s Vec<&'s Source>>,
+        earlier: impl Iterator<Item = String>,
         in_reach: impl Fn(&str) -> bool,
     ) -> Vec<(&'static str, String)> {
-        let mut conditions = vec![
-            ("selected", selected),
-            ("not-labelled", format!("!(has(object.metadata.labels) && '{MERGE_LABEL}' in object.metadata.labels)")),
-        ];
+        let mut conditions = vec![("selected", selected)];
         if self.kind == Kind::ConfigMap {
+            conditions.push((
+                "not-labelled",
+                format!("!(has(object.metadata.labels) && '{MERGE_LABEL}' in object.metadata.labels)"),
+            ));
             conditions.push(("not-aws-auth", format!("!({})", is_named(&[format!("'{}'", Name::aws_auth())]))));
         }
         conditions.extend(self.not_a_target(in_reach));
-        let taken =
-            shards(earlier.map(|group| ((), format!("{}{}", self.in_namespaces(group[0]), self.selects(group)))))
-                .into_iter()
-                .next();
+        let taken = shards(earlier.map(|clause| ((), clause))).into_iter().next();
         conditions.extend(taken.map(|(_, clauses)| ("not-sent-already", format!("!({})", clauses.join(" || ")))));
         conditions
     }
 
-    /// Whether the new object has the labels of these sources, which share a selector, and one of their keys.
-    fn selects(&self, sources: &[&Source]) -> String {
-        let keys: BTreeSet<_> = sources.iter().map(|source| self.kind.storage().holds_key(&source.key)).collect();
-        let selector = &sources[0].spec.selector;
-        let labels = format!(
-            "has(object.metadata.labels) && {}.all(l, l[0] in object.metadata.labels && object.metadata.labels[l[0]] == l[1]) && ",
-            json!(Vec::from_iter(selector))
-        );
-        format!("{}({})", if selector.is_empty() { "" } else { &labels }, Vec::from_iter(keys).join(" || "))
-    }
-
     /// A match condition cannot see a namespace's labels, so the namespaces are named.
-    fn in_namespaces(&self, source: &Source) -> String {
-        if source.spec.namespace_selector.is_empty() {
-            return String::new();
+    fn admin_clause(&self, group: &[&Source]) -> String {
+        if group[0].spec.namespace_selector.is_empty() {
+            return selects(group);
         }
         let namespaces: Vec<_> = self
             .snapshot
             .namespaces
             .keys()
-            .filter(|namespace| self.snapshot.selects_namespace(source, namespace))
+            .filter(|namespace| self.snapshot.selects_namespace(group[0], namespace))
             .collect();
-        format!("request.namespace in {} && ", json!(namespaces))
+        format!("request.namespace in {} && {}", json!(namespaces), selects(group))
     }
+}
+
+/// Whether the new object has the labels of these sources, which share a selector, and one of their keys.
+fn selects(sources: &[&Source]) -> String {
+    let keys: BTreeSet<_> = sources.iter().map(|source| source.kind.storage().holds_key(&source.key)).collect();
+    let selector = &sources[0].spec.selector;
+    let has_all = "all(l, l[0] in object.metadata.labels && object.metadata.labels[l[0]] == l[1])";
+    let labels = format!("has(object.metadata.labels) && {}.{has_all} && ", json!(Vec::from_iter(selector)));
+    format!("{}({})", if selector.is_empty() { "" } else { &labels }, Vec::from_iter(keys).join(" || "))
 }
 
 fn is_named(names: &[String]) -> String {

@@ -8,10 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::entries::{Entries, Entry};
+use super::entries::{self, Entries, Entry, Role};
 use crate::api::Kind;
 use crate::cluster::{Cluster, Leadership, Store};
-use crate::engine::{Feed, Snapshot};
+use crate::engine::Snapshot;
 use crate::kind::Endpoint;
 use crate::name::Name;
 
@@ -61,8 +61,7 @@ impl Registration {
             let (installed, bundle) =
                 (self.installed.borrow_and_update().clone().flatten(), self.bundle.borrow_and_update().clone());
             let world = self.store.world();
-            let snapshot =
-                Some(&world.snapshot).filter(|snapshot| Feed::BASIC.iter().all(|feed| snapshot.is_synced(feed)));
+            let snapshot = Some(&world.snapshot).filter(|snapshot| snapshot.is_settled());
             let update = installed
                 .and_then(|installed| updated(installed, *self.endpoint == MUTATING, snapshot, bundle.as_deref()));
             drop(world);
@@ -130,10 +129,7 @@ pub(super) fn updated(
                 webhook["matchConditions"] = conditions.into();
             }
         }
-        let entries = Kind::ALL
-            .into_iter()
-            .flat_map(|kind| Entries::new(snapshot, kind).all())
-            .filter(|entry| !(mutating && entry.guards_targets));
+        let entries = entries::all(snapshot).into_iter().filter(|entry| !mutating || entry.role == Role::Fragments);
         webhooks.extend(entries.enumerate().map(|(index, entry)| added(&template, index, &entry, mutating)));
     }
     let injected = INJECTED.iter().any(|annotation| !configuration["metadata"]["annotations"][annotation].is_null());
@@ -158,13 +154,12 @@ fn condition((name, expression): &(&str, String)) -> Value {
 }
 
 fn added(template: &Value, index: usize, entry: &Entry, mutating: bool) -> Value {
-    let endpoint = entry.kind.endpoint();
+    let endpoint = entry.endpoint;
     let not_ourselves =
         list(&template["matchConditions"]).iter().filter(|condition| name(condition) == NOT_OURSELVES).cloned();
     let mut webhook = template.clone();
-    webhook["name"] =
-        format!("{}-{index}{ADDED_ENTRY}", if entry.guards_targets { "targets" } else { "fragments" }).into();
-    webhook["failurePolicy"] = if mutating || entry.guards_targets { "Ignore" } else { "Fail" }.into();
+    webhook["name"] = format!("{}-{index}{ADDED_ENTRY}", entry.role.name()).into();
+    webhook["failurePolicy"] = if mutating || entry.role != Role::Fragments { "Ignore" } else { "Fail" }.into();
     webhook["rules"] = json!([{"apiGroups": [endpoint.group], "apiVersions": [endpoint.version], "resources": [endpoint.plural], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}]);
     webhook["namespaceSelector"] = entry.namespace_selector.clone();
     webhook["objectSelector"] = entry.object_selector.clone();

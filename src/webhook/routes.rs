@@ -14,9 +14,9 @@ use http::{StatusCode, header};
 use super::body::{Bodies, Refusal, SMALL};
 use super::lanes::Lanes;
 use super::review::{Response, Review};
-use crate::cluster::{Cluster, Store, review_access};
-use crate::engine::World;
+use crate::cluster::{Cluster, Kms, Store, review_access};
 use crate::engine::admit::{self, Verdict, access, mutate::mutate};
+use crate::engine::{Resource, World};
 use crate::finding::{Code, Finding};
 use crate::metrics::Metrics;
 
@@ -25,6 +25,7 @@ const FAILED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "the review could no
 
 pub struct Webhook {
     cluster: Cluster,
+    kms: Arc<Kms>,
     store: Arc<Store>,
     metrics: Arc<Metrics>,
     bodies: Bodies,
@@ -63,8 +64,8 @@ async fn answer(webhook: Arc<Webhook>, route: Route, body: Body) -> HttpResponse
 }
 
 impl Webhook {
-    pub fn new(cluster: Cluster, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
-        Self { cluster, store, metrics, bodies: Bodies::default(), lanes: Lanes::default() }
+    pub fn new(cluster: Cluster, kms: Arc<Kms>, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
+        Self { cluster, kms, store, metrics, bodies: Bodies::default(), lanes: Lanes::default() }
     }
 
     /// The result for the metrics, and the AdmissionReview to send back.
@@ -96,7 +97,7 @@ impl Webhook {
         Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
     }
 
-    async fn validate(&self, world: Arc<World>, review: Review, small: bool) -> Result<Verdict, Refusal> {
+    async fn validate(&self, mut world: Arc<World>, review: Review, small: bool) -> Result<Verdict, Refusal> {
         let request = review.request();
         let mut findings: Vec<_> = review
             .unreadable
@@ -129,6 +130,14 @@ impl Webhook {
             return Ok(admit::admit(&world, &request));
         }
         let namespace = review.namespace.clone();
+        if let Some(object) = request.new.and_then(Resource::as_object).cloned() {
+            let snapshot = world.snapshot.clone();
+            let wanted =
+                self.lanes.run(&namespace, move || admit::wanted_keys(&snapshot, &object)).await.ok_or(FAILED)?;
+            if !wanted.is_empty() {
+                Arc::make_mut(&mut world).snapshot = self.kms.answered(&world.snapshot, wanted).await;
+            }
+        }
         self.lanes.run(&namespace, move || admit::admit(&world, &review.request())).await.ok_or(FAILED)
     }
 }

@@ -21,8 +21,12 @@ async fn post(path: &str, body: Vec<u8>) -> (StatusCode, Vec<u8>) {
     store.listed(&Feed::MergeSources, vec![sim.resource(&source("mapRoles"))], &store.on_relist());
     // A port of our own that answers nothing, so that an access review fails.
     let closed = format!("http://127.0.0.1:{}", xtask::process::free_port().unwrap());
-    let webhook =
-        Webhook::new(Cluster::new(kube::Config::new(closed.parse().unwrap())).unwrap(), store, Arc::default());
+    let webhook = Webhook::new(
+        Cluster::new(kube::Config::new(closed.parse().unwrap())).unwrap(),
+        Arc::default(),
+        store,
+        Arc::default(),
+    );
     let response = router(webhook).oneshot(http::Request::post(path).body(Body::from(body)).unwrap()).await.unwrap();
     (response.status(), response.into_body().collect().await.unwrap().to_bytes().to_vec())
 }

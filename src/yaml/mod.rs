@@ -2,15 +2,17 @@
 //! can take it for something else.
 
 mod events;
+mod json;
 mod node;
 mod read;
 mod scalar;
 mod write;
 
-pub use node::{Content, Node, Style};
-pub use read::{Error, Problem, read_all, read_first, read_one};
+pub use json::read_file;
+pub use node::{Content, Field, Node, Style};
+pub use read::{Error, Problem, read_first, read_one};
 pub use scalar::Scalar;
-pub use write::{write, write_item};
+pub use write::{write, write_item, write_json};
 
 /// Writes one of our own types, such as a CRD. Users' text goes through [`write`].
 #[cfg(test)]

@@ -167,3 +167,30 @@ fn quoted(out: &mut String, text: &str) {
 fn pad(out: &mut String, indent: usize) {
     out.extend(std::iter::repeat_n(' ', indent));
 }
+
+/// JSON with the fields in their order, indented by tabs as sops writes it.
+pub fn write_json(node: &Node) -> String {
+    json(node, "\n") + "\n"
+}
+
+fn json(node: &Node, newline: &str) -> String {
+    let inner = format!("{newline}\t");
+    let string = |text: &str| serde_json::Value::from(text).to_string();
+    let ((open, close), parts): (_, Vec<_>) = match (&node.content, node.scalar()) {
+        (Content::List(items), _) => (('[', ']'), items.iter().map(|item| json(item, &inner)).collect()),
+        (Content::Map(_), _) => (
+            ('{', '}'),
+            node.fields()
+                .iter()
+                .map(|field| format!("{}: {}", string(&field.key.key_name()), json(field.value, &inner)))
+                .collect(),
+        ),
+        (_, Some(Scalar::Text(text))) => return string(text),
+        _ => return node.to_json().unwrap_or_default().to_string(),
+    };
+    if parts.is_empty() {
+        format!("{open}{close}")
+    } else {
+        format!("{open}{inner}{}{newline}{close}", parts.join(&format!(",{inner}")))
+    }
+}

@@ -10,5 +10,6 @@ mod install;
 mod reconciling;
 mod rights;
 mod serving;
+mod sops;
 mod takeover;
 mod walkthrough;

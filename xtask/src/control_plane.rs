@@ -198,3 +198,13 @@ pub fn on_loopback(manifests: &str, port: u16) -> Result<String> {
     }
     Ok(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
 }
+
+/// A CRD that takes any spec, for a kind whose own project is not installed.
+pub fn stand_in_crd(group: &str, version: &str, kind: &str, plural: &str) -> Value {
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
+    let versions = json!([{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]);
+    let spec =
+        json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+    let metadata = json!({"name": format!("{plural}.{group}")});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
+}

@@ -3,9 +3,10 @@
 use std::sync::mpsc;
 
 use anyhow::{Result, ensure};
-use xtask::control_plane::ControlPlane;
+use xtask::control_plane::{ControlPlane, stand_in_crd};
 use xtask::process::{capture, free_port, output};
 use xtask::server::{Server, wait_for_admission};
+use xtask::sops::Sops;
 use xtask::tools::Set;
 use xtask::wait_for;
 
@@ -35,8 +36,11 @@ data:
       groups: [system:masters]
 ";
 
-pub fn run(keep: bool) -> Result<()> {
-    let (tools, binary) = (Set::ControlPlane.fetch()?, crate::build()?);
+pub fn run(with_sops: bool, keep: bool) -> Result<()> {
+    let (tools, binary) = (
+        Set::ControlPlane.fetch()?,
+        crate::executable(crate::cargo(&["build", "--bin", "mergegate", crate::MESSAGES]))?,
+    );
     let (interrupt, interrupted) = mpsc::channel();
     ctrlc::set_handler(move || interrupt.send(()).unwrap_or_default())?;
 
@@ -44,12 +48,12 @@ pub fn run(keep: bool) -> Result<()> {
     let mut plane = ControlPlane::start(false)?;
     plane.start_controllers()?;
     capture(plane.kubectl_command(&["create", "-f", "-"]), AS_EKS_LEAVES_IT.as_bytes())?;
-    heading("Installing deploy/ and starting mergegate with its ServiceAccount");
+    heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;
-    plane.install("deploy", port)?;
+    plane.install(if with_sops { "deploy/with-secrets" } else { "deploy" }, port)?;
     let _server = Server::start(&plane, &binary, port, |_| {})?;
     wait_for_admission(&plane)?;
-    aws_auth(&plane)?;
+    if with_sops { sops(&plane) } else { aws_auth(&plane) }?;
 
     if keep {
         heading("Still running. In another terminal:");
@@ -75,6 +79,31 @@ fn aws_auth(plane: &ControlPlane) -> Result<()> {
     show(plane, merged, "")?;
     wait_until_shown(plane, "get mergetargets,mergesources", &["up to date", "Data from 2"])?;
     show(plane, "get mergetargets,mergesources", "").map(drop)
+}
+
+fn sops(plane: &ControlPlane) -> Result<()> {
+    let (sops, crd) = (Sops::new()?, stand_in_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"));
+    capture(plane.kubectl_command(&["create", "-f", "-"]), crd.to_string().as_bytes())?;
+    plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
+    heading("Encrypting an overlay with sops and a new age key");
+    let (folder, encrypted) =
+        (sops.folder().display(), sops.encrypt("secrets.yaml", "database:\n  password: correct-horse\n", &[])?);
+    println!("{}", encrypted.split("sops:").next().unwrap_or_default().trim_end());
+    std::fs::write(sops.folder().join("secrets.enc.yaml"), &encrypted)?;
+    for file in std::fs::read_dir(xtask::root().join("examples/flux-sops"))?.flatten() {
+        std::fs::copy(file.path(), sops.folder().join(file.file_name()))?;
+    }
+    heading("Applying examples/flux-sops, and the key");
+    ensure!(show(plane, &format!("apply -k {folder}"), "")?, "the example was refused");
+    show(plane, &format!("create secret generic sops-keys -n shop --from-file=age.agekey={folder}/key"), "")?;
+    heading("The Secret that the HelmRelease reads holds the merged plaintext");
+    let values = "get secret shop-values -n shop -o go-template={{range(.data)}}{{.|base64decode}}{{end}}";
+    wait_until_shown(plane, values, &["correct-horse", "db.shop.svc"])?;
+    show(plane, values, "")?;
+    heading("Ciphertext that would be deployed as a value is refused");
+    let stray = format!("create configmap stray -n shop --from-file=values.yaml={folder}/secrets.enc.yaml");
+    ensure!(!show(plane, &stray, "")?, "the ciphertext was admitted");
+    Ok(())
 }
 
 fn heading(text: &str) {

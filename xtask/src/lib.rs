@@ -5,6 +5,7 @@ pub mod control_plane;
 mod download;
 pub mod process;
 pub mod server;
+pub mod sops;
 pub mod tools;
 
 use std::path::Path;

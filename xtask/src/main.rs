@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's own commands.
 
 mod demo;
+mod fuzz;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
@@ -11,9 +12,11 @@ use xtask::tools::Set;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
 
-  demo [--keep]    show mergegate at work on a real control plane; --keep leaves it running
+  demo [sops] [--keep]
+                   show mergegate at work on a real control plane; --keep leaves it running
   test [FILTER]    run every test, or those whose names hold FILTER
   bench [PART...]  measure the release build beside OPA
+  fuzz SECONDS     fuzz the YAML and SOPS readers
   generate         write the files that are generated from the code";
 
 fn main() -> ExitCode {
@@ -29,8 +32,10 @@ fn main() -> ExitCode {
 
 fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
-        ["demo"] => demo::run(false),
-        ["demo", "--keep"] => demo::run(true),
+        ["demo", flags @ ..] if flags.iter().all(|flag| ["sops", "--keep"].contains(flag)) => {
+            demo::run(flags.contains(&"sops"), flags.contains(&"--keep"))
+        }
+        ["fuzz", seconds] => fuzz::run(seconds.parse().context(USAGE)?),
         ["test", filter @ ..] => {
             [Set::ControlPlane, Set::Test].into_iter().try_for_each(|set| set.fetch().map(drop))?;
             xtask::tools::promtool()?;
@@ -57,6 +62,8 @@ fn run(arguments: &[&str]) -> Result<()> {
     }
 }
 
+const MESSAGES: &str = "--message-format=json-render-diagnostics";
+
 fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // What `cargo run` set for us would make build scripts that read it run again.
@@ -81,9 +88,8 @@ fn exec(mut command: Command) -> Result<()> {
     Err(std::os::unix::process::CommandExt::exec(&mut command).into())
 }
 
-/// Builds the server and gives its path.
-fn build() -> Result<PathBuf> {
-    let mut command = cargo(&["build", "--bin", "mergegate", "--message-format=json-render-diagnostics"]);
+/// Runs a cargo command that builds one program, and gives that program's path.
+fn executable(mut command: Command) -> Result<PathBuf> {
     command.stdout(Stdio::piped());
     let output = process::spawn(command)?.wait_with_output()?;
     ensure!(output.status.success(), "the build failed");

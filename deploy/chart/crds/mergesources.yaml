@@ -26,6 +26,14 @@ spec:
           spec:
             description: The fragments to select, and where they go.
             properties:
+              decryption:
+                description: If present, fragments that are SOPS files are decrypted. The target must be a Secret.
+                nullable: true
+                properties:
+                  secretName:
+                    description: The Secret, in each fragment's own namespace, whose *.agekey entries are age identities. AWS KMS needs none.
+                    type: string
+                type: object
               deletionPolicy:
                 description: 'What deleting this object does: Revoke (the default) removes its entries, Orphan leaves them.'
                 enum:
@@ -47,6 +55,12 @@ spec:
                 properties:
                   data:
                     description: The key that holds the fragment.
+                    type: string
+                  kind:
+                    description: The kind of object to select. The default is ConfigMap. A Secret can feed only a Secret.
+                    enum:
+                    - ConfigMap
+                    - Secret
                     type: string
                 type: object
               target:

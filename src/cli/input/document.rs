@@ -91,12 +91,22 @@ impl Document {
     }
 }
 
-/// The key and value at a dotted path, whose own steps may hold dots.
+/// The key and value at a path such as `a.b[0].c`, whose own steps may hold dots.
 fn locate<'a>(node: &'a Node, path: &str) -> Option<(&'a Node, &'a Node)> {
-    node.fields().into_iter().rev().find_map(|field| match path.strip_prefix(field.key.spelling()?)? {
-        "" => Some((field.key, field.value)),
-        rest => locate(field.value, rest.strip_prefix('.')?),
-    })
+    let below = |(key, value): (&'a Node, &'a Node), rest: &str| match rest.chars().next() {
+        None => Some((key, value)),
+        Some('.') => locate(value, &rest[1..]),
+        Some('[') => locate(value, rest),
+        Some(_) => None,
+    };
+    if let Some(items) = node.as_list() {
+        let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+        return items.get(index.parse::<usize>().ok()?).and_then(|item| below((item, item), rest));
+    }
+    node.fields()
+        .into_iter()
+        .rev()
+        .find_map(|field| below((field.key, field.value), path.strip_prefix(field.key.spelling()?)?))
 }
 
 /// Slips in the manifest around a fragment, which never reach the webhook.

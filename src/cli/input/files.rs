@@ -81,34 +81,7 @@ fn decode(bytes: Vec<u8>) -> Result<String, Finding> {
 
 pub fn documents(text: &str) -> Result<Vec<Node>, Finding> {
     // Joining files that each begin with a byte order mark leaves marks in the middle.
-    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    let text = text.replace("\n\u{feff}", "\n");
     let unreadable = |error: yaml::Error| Finding::error(Code::UnreadableInput, error.message).line(error.line);
-    yaml::read_all(json_as_yaml(&text).as_deref().unwrap_or(&text)).map_err(unreadable)
-}
-
-/// JSON is YAML but for three things that kubectl accepts: several values in a row, tabs before a
-/// value, and escaped surrogate pairs. Lines stay where they are.
-fn json_as_yaml(text: &str) -> Option<String> {
-    if !text.trim_start().starts_with(['{', '[']) {
-        return None;
-    }
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut joined, mut start) = (String::from("["), 0);
-    while let Some(value) = values.next() {
-        value.ok()?;
-        joined.extend([&text[start..values.byte_offset()], ","]);
-        start = values.byte_offset();
-    }
-    let mut yaml = String::with_capacity(joined.len());
-    let mut rest = joined.as_str();
-    while let Some((before, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
-        let pair = escape
-            .get(..12)
-            .filter(|pair| pair[..].to_ascii_lowercase().starts_with("\\ud"))
-            .and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
-        yaml.push_str(before);
-        yaml.push_str(&pair.map_or_else(|| escape[..2].to_owned(), String::from));
-        rest = &escape[if pair.is_some() { 12 } else { 2 }..];
-    }
-    Some(yaml + rest + "]")
+    yaml::read_file(&text).map_err(unreadable)
 }

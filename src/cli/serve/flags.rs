@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 
 use crate::cli::EngineArgs;
+use crate::engine::{KmsAccess, Settings};
 
 #[derive(Args)]
 pub struct Serve {
@@ -34,7 +35,13 @@ pub struct Serve {
     #[arg(long, env = "MERGEGATE_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = at_least::<2>)]
     pub(super) leader_elect_lease_duration: Duration,
     #[command(flatten)]
-    pub(super) engine: EngineArgs,
+    engine: EngineArgs,
+    /// Let a namespace's fragments be decrypted with this AWS KMS key. May be repeated, and the ARN may hold *
+    #[arg(long, env = "MERGEGATE_KMS_KEY", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant)]
+    kms_key: Vec<(String, String)>,
+    /// Let a namespace's fragments name this IAM role for KMS. May be repeated, and the ARN may hold *
+    #[arg(long, env = "MERGEGATE_KMS_ROLE", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant)]
+    kms_role: Vec<(String, String)>,
     /// A folder with tls.crt, tls.key and perhaps ca.crt. Without it the server makes its own certificates
     #[arg(long, env = "MERGEGATE_CERT_DIR", value_name = "FOLDER")]
     pub(super) cert_dir: Option<PathBuf>,
@@ -81,6 +88,13 @@ enum LogFormat {
 }
 
 impl Serve {
+    pub(super) fn settings(&self) -> Settings {
+        Settings {
+            kms: Some(KmsAccess { keys: self.kms_key.clone(), roles: self.kms_role.clone() }),
+            ..self.engine.settings()
+        }
+    }
+
     pub(super) fn logs_json(&self) -> bool {
         self.log_format.or(self.cmmc.zap_encoder) == Some(LogFormat::Json)
     }
@@ -95,6 +109,14 @@ impl Serve {
             Some(_) => tracing::Level::DEBUG,
         }
     }
+}
+
+fn grant(text: &str) -> Result<(String, String), &'static str> {
+    let valid = |(namespace, arn): &(&str, &str)| crate::name::is_namespace(namespace) && arn.starts_with("arn:");
+    text.split_once('=')
+        .filter(valid)
+        .map(|(namespace, arn)| (namespace.into(), arn.into()))
+        .ok_or("write NAMESPACE=ARN")
 }
 
 fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {

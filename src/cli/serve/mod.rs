@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::cluster::{self, Cluster, Leadership, Store};
+use crate::cluster::{self, Cluster, Kms, Leadership, Store};
 use crate::kind::{Endpoint, SECRETS};
 use crate::metrics::Metrics;
 use crate::name::Name;
@@ -82,7 +82,7 @@ impl Serve {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let service =
             Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
-        let (cluster, store) = (self.connect().await?, Store::new(self.engine.settings()));
+        let (cluster, store) = (self.connect().await?, Store::new(self.settings()));
         let (metrics, leadership) = (Arc::new(Metrics::default()), Leadership::new(self.leader_elect));
         let (shutdown, ready, serving) = (Shutdown::default(), CancellationToken::new(), Serving::new(metrics.clone()));
 
@@ -96,7 +96,9 @@ impl Serve {
             background.start("the admin port", async { Ok(serving.await) });
         }
         background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
-        background.start("planning", cluster::plan_continuously(store.clone()));
+        let kms = Arc::new(Kms::default());
+        background.start("expiring keys", kms.clone().expire_keys());
+        background.start("planning", cluster::plan_continuously(store.clone(), kms.clone()));
         background.start(
             "reconciling",
             reconcile::run(
@@ -157,7 +159,7 @@ impl Serve {
             let socket = bind(&self.webhook_bind_address).await?;
             tracing::info!(address = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving admission");
             ready.cancel();
-            let router = router(Webhook::new(cluster.clone(), store.clone(), metrics.clone()));
+            let router = router(Webhook::new(cluster.clone(), kms, store.clone(), metrics.clone()));
             anyhow::Ok(
                 tokio::spawn(
                     Listener { router, tls: Some(serving.acceptor()?), shutdown: shutdown.clone() }.serve(socket),

@@ -82,6 +82,7 @@ impl Store {
         self.change(|inner| {
             if inner.snapshot().failures.insert(feed.clone(), why.clone()) != Some(why) {
                 inner.touch_all();
+                return true;
             }
             false
         });

@@ -113,16 +113,18 @@ impl Store {
     pub fn is_synced(&self) -> bool {
         let world = self.world();
         let snapshot = &world.snapshot;
-        let settled = |feed: &Feed| {
-            snapshot.is_synced(feed) || (snapshot.failures.contains_key(feed) && !Feed::BASIC.contains(feed))
-        };
         let merged = |name| {
             world
                 .merges
                 .get(name)
                 .is_some_and(|merge: &Arc<Merge>| !matches!(merge.state, crate::engine::State::Waiting(None)))
         };
-        snapshot.feeds().iter().all(settled) && snapshot.targets.keys().all(merged)
+        snapshot.is_settled() && snapshot.targets.keys().all(merged)
+    }
+
+    /// Has a MergeTarget merged again, though nothing in the cluster changed.
+    pub fn retry(&self, target: &Name) {
+        self.inner.lock().touch(target);
     }
 
     pub fn set_uninstalling(&self, uninstalling: bool) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Request;
 use crate::engine::{MERGE_TARGETS, Resource, Snapshot};
 use crate::finding::{Code, Finding};
-use crate::kind::Endpoint;
+use crate::kind::{Endpoint, SECRETS};
 use crate::name::Name;
 
 /// One question for a SubjectAccessReview.
@@ -97,8 +97,17 @@ fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Acces
                 name: None,
                 field: "spec.selector",
             };
+            let keys = (is_new && source.spec.decryption.is_some()).then(|| Access {
+                endpoint: &SECRETS,
+                field: "spec.decryption",
+                ..select("get")
+            });
             let selecting = ["list", "update"].into_iter().filter(|_| is_new).map(select);
-            [Access::to("update", &MERGE_TARGETS, target, "spec.target.name")].into_iter().chain(selecting).collect()
+            [Access::to("update", &MERGE_TARGETS, target, "spec.target.name")]
+                .into_iter()
+                .chain(selecting)
+                .chain(keys)
+                .collect()
         }
         _ => Vec::new(),
     }

@@ -6,18 +6,31 @@ use std::sync::Arc;
 use crate::api::{self, Enforcement};
 use crate::engine::budget::bytes;
 use crate::engine::fragment::Author;
-use crate::engine::judge::Content;
+use crate::engine::judge::{Content, Judged};
 use crate::engine::rank::{Claim, Contest};
 use crate::engine::record::FragmentId;
 use crate::engine::target::Key;
+use crate::engine::unlock::Keyring;
 use crate::engine::{Merge, Snapshot, Source, Target, World, whole};
 use crate::finding::{Code, Finding, any_error, nearest, quote, soften_existing};
 use crate::format::aws_auth::Table;
 use crate::format::{EntryFormat, Merger, WholeFormat};
 use crate::object::Object;
+use crate::sops::KmsKey;
 
 pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
     soften_existing(findings(world, new), || old.map(|old| findings(world, old)).unwrap_or_default())
+}
+
+/// The answers from KMS that judging `object` calls for.
+pub fn wanted_keys(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
+    let decrypting = snapshot
+        .selecting(object)
+        .filter(|source| source.spec.decryption.is_some() && destination(snapshot, source).is_ok());
+    let wanted = |source: &Arc<Source>| {
+        Some(Keyring::new(snapshot, source, object).open(object.data.get(&*source.key)?, |_| Judged::default()).wanted)
+    };
+    decrypting.filter_map(wanted).flatten().collect()
 }
 
 /// Warnings for an object that looks like a fragment but is merged nowhere.
@@ -61,6 +74,12 @@ pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a A
     if !snapshot.target_works(target) {
         return Err(format!("the MergeTarget {name} is invalid"));
     }
+    if !source.may_feed(target) {
+        return Err(format!(
+            "the MergeTarget {name} writes a {}, and Secrets and decrypted values go only into a Secret",
+            target.rules.spec.kind.name()
+        ));
+    }
     Ok((target, key))
 }
 
@@ -68,7 +87,10 @@ fn findings(world: &World, object: &Object) -> Vec<Finding> {
     let mut all = Vec::new();
     // An object can feed several keys of one target, and what it adds to them counts together.
     let mut judged: Vec<(&Arc<Target>, Candidate<'_>)> = Vec::new();
-    for source in world.snapshot.selecting(object) {
+    // Of two sources for one fragment, the one that decrypts counts.
+    let mut sources: Vec<_> = world.snapshot.selecting(object).collect();
+    sources.sort_by_key(|source| source.spec.decryption.is_none());
+    for source in sources {
         let Ok((target, key)) = destination(&world.snapshot, source) else { continue };
         let author = Author::new(
             target,
@@ -80,9 +102,9 @@ fn findings(world: &World, object: &Object) -> Vec<Finding> {
         if siblings().any(|sibling| sibling.author.is(&author)) {
             continue;
         }
-        let verdict = author.judge(target, key, object);
+        let mut verdict = author.judge(target, key, object, &Keyring::new(&world.snapshot, source, object));
         let mut candidate = Candidate { target, key, merge: world.merge(target), author: Arc::new(author), growth: 0 };
-        let mut findings = verdict.findings;
+        let mut findings: Vec<_> = verdict.findings.drain(..).map(Finding::for_admission).collect();
         if let Some(content) = &verdict.content {
             candidate.beside_others(content, siblings().map(|sibling| sibling.growth).sum(), &mut findings);
             findings.sort_by_key(|finding| finding.line);
@@ -92,7 +114,7 @@ fn findings(world: &World, object: &Object) -> Vec<Finding> {
                 .insert(0, Finding::warning(Code::NotMerged, "admitted because enforcement is Warn, but not merged"));
             findings = findings.into_iter().map(Finding::softened).collect();
         }
-        all.extend(findings.into_iter().map(|finding| finding.at(&object.id.place().key(&*source.key))));
+        all.extend(findings.into_iter().map(|finding| verdict.placed(finding, &object.id.place().key(&*source.key))));
         judged.push((target, candidate));
     }
     all

@@ -6,10 +6,13 @@ mod guard;
 pub mod mutate;
 mod resource;
 
-pub use fragment::destination;
+pub use fragment::{destination, wanted_keys};
 
+use super::inspect::inspect;
 use super::{Resource, World};
+use crate::api::Kind;
 use crate::finding::{Finding, any_error};
+use crate::sops::MARKER;
 
 pub struct Request<'a> {
     /// Absent in a create.
@@ -40,7 +43,9 @@ pub fn admit(world: &World, request: &Request<'_>) -> Verdict {
             request.old.and_then(Resource::as_object).map(|old| &**old),
             new,
         )),
-        Some(new) if verdict.allowed() => verdict.findings.extend(resource::preview(world, new)),
+        Some(new @ (Resource::Target(_) | Resource::Source(_))) if verdict.allowed() => {
+            verdict.findings.extend(resource::preview(world, new))
+        }
         _ => {}
     }
     verdict
@@ -49,13 +54,11 @@ pub fn admit(world: &World, request: &Request<'_>) -> Verdict {
 /// The part of the verdict that is not about fragments. A merge holds the rest.
 pub fn alone(world: &World, request: &Request<'_>) -> Verdict {
     let (old, new) = (request.old.and_then(Resource::as_object), request.new.and_then(Resource::as_object));
-    if old.is_none() && new.is_none() {
-        return Verdict {
-            findings: request.new.map(|new| resource::check(&world.snapshot, request.old, new)).unwrap_or_default(),
-            overridden: None,
-        };
-    }
     let mut verdict = guard::check(world, old.map(|old| &**old), new.map(|new| &**new), request.user);
+    if let Some(custom @ (Resource::Target(_) | Resource::Source(_))) = request.new {
+        verdict.findings = resource::check(&world.snapshot, request.old, custom);
+    }
+    verdict.findings.extend(inspect(&world.snapshot, request));
     verdict.findings.extend(new.map(|new| fragment::hints(&world.snapshot, new)).unwrap_or_default());
     verdict
 }
@@ -73,5 +76,6 @@ pub fn is_light(world: &World, resource: &Resource) -> bool {
         // Aliases can make a small text large.
         key.is_none_or(|key| key.is_light()) && object.text(&source.key).is_none_or(|text| !text.contains('&'))
     };
-    !object.id.is_aws_auth() && snapshot.holder(&object.id).is_none() && snapshot.matching(object).all(light)
+    let plain = object.id.kind == Kind::ConfigMap && !object.data.values().any(|text| text.contains(MARKER));
+    plain && !object.id.is_aws_auth() && snapshot.holder(&object.id).is_none() && snapshot.matching(object).all(light)
 }

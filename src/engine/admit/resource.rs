@@ -35,10 +35,18 @@ fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
     if !source.faults.is_empty() {
         return source.faults.clone();
     }
-    let missing = destination(snapshot, source)
+    let leaks = source
+        .merge_target
+        .as_ref()
+        .and_then(|name| snapshot.targets.get(name))
+        .is_some_and(|target| !source.may_feed(target));
+    let finding =
+        |why| if leaks { Finding::error(Code::SecretLeak, why) } else { Finding::warning(Code::MissingReference, why) };
+    destination(snapshot, source)
         .err()
-        .map(|why| Finding::warning(Code::MissingReference, why).at(&source.place().key("spec.target")));
-    missing.into_iter().collect()
+        .map(|why| finding(why).at(&source.place().key("spec.target")))
+        .into_iter()
+        .collect()
 }
 
 fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {

@@ -21,6 +21,7 @@ use crate::format::Listing;
 use crate::format::aws_auth::Table;
 use crate::name::Name;
 use crate::object::{Object, ObjectRef};
+use crate::sops::KmsKey;
 
 pub enum State {
     Active,
@@ -116,8 +117,8 @@ impl Merge {
         }
         let sources = snapshot
             .sources_of(&target.name)
-            .filter(|source| !target.meta.deleting() && snapshot.source_works(source))
-            .map(|source| source.feed());
+            .filter(|source| !target.meta.deleting() && snapshot.source_works(source) && source.may_feed(target))
+            .flat_map(|source| source.feeds());
         if let Some(feed) = Feed::BASIC
             .into_iter()
             .chain(merge.id.clone().map(Feed::Named))
@@ -137,6 +138,11 @@ impl Merge {
         let found =
             self.fragments.binary_search_by(|fragment| (&*fragment.author.key, &fragment.author.id).cmp(&(key, id)));
         found.ok().map(|index| &self.fragments[index])
+    }
+
+    /// The answers from KMS that could unlock fragments.
+    pub fn wanted_keys(&self) -> Vec<KmsKey> {
+        self.fragments.iter().flat_map(|fragment| &fragment.judged.wanted).cloned().collect()
     }
 
     /// The objects whose live content the plan revokes.
@@ -244,7 +250,7 @@ fn others_bytes(object: Option<&Object>, works: &[Work<'_>], keys: &Keys) -> usi
         .iter()
         .flat_map(|object| &object.data)
         .filter(|(name, _)| !merged(name))
-        .map(|(_, text)| text.len())
+        .map(|(_, text)| crate::bytes::len(text))
         .sum();
     let foreign = |Keyed { ownership, .. }: &Keyed| {
         ownership.listing.rest.len() + ownership.foreign().map(|entry| entry.text.len()).sum::<usize>()

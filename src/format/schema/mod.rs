@@ -112,14 +112,14 @@ impl Schema {
             .iter()
             .filter(|error| keep(error, &value, complete))
             .take(LISTED * 5)
-            .map(|error| self.finding(error, node))
+            .map(|error| self.finding(error, node, complete && is_local(error, &value)))
             .collect()
     }
 
-    fn finding(&self, error: &ValidationError<'_>, node: &Node) -> Finding {
+    fn finding(&self, error: &ValidationError<'_>, node: &Node, local: bool) -> Finding {
         let path = error.instance_path().as_str();
-        // A list or map is not echoed: it is long, and may hold other teams' entries.
-        let masked = self.secret || error.instance().is_array() || error.instance().is_object();
+        // Only a fragment's own scalar is echoed: anything else is long, or may be another team's.
+        let masked = self.secret || !local || error.instance().is_array() || error.instance().is_object();
         let what = if masked { error.masked().to_string() } else { cut(&error.to_string(), 400) };
         // List positions are left out, so that a fault reads the same after an item is added above it.
         let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();

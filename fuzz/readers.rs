@@ -1,0 +1,52 @@
+//! The fuzz target behind `cargo xtask fuzz`. The readers are not public, so their source is included.
+
+#![no_main]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../src/bytes.rs"]
+mod bytes;
+#[path = "../src/code.rs"]
+mod code;
+#[path = "../src/finding.rs"]
+mod finding;
+#[path = "../src/name.rs"]
+mod name;
+#[path = "../src/sops/mod.rs"]
+mod sops;
+#[path = "../src/yaml/mod.rs"]
+mod yaml;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+thread_local! {
+    static IDENTITIES: sops::age::Identities = {
+        let file = std::fs::read_to_string(std::env::var("SOPS_AGE_KEY_FILE").unwrap()).unwrap();
+        sops::age::Identities::read([file.as_str()])
+    };
+    /// A key exchange for each input would leave little time for anything else.
+    static OPENED: RefCell<HashMap<String, Option<sops::Key>>> = RefCell::default();
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let text = bytes::to_text(input);
+    let _ = (yaml::read_first(&text), yaml::read_one(&text));
+    // Whatever we read, we can write so that it means the same.
+    for document in yaml::read_file(&text).iter().flatten() {
+        let Ok(meaning) = document.to_json() else { continue };
+        for written in [yaml::write(document), yaml::write(&document.flattened().0)] {
+            let again = yaml::read_one(&written).unwrap_or_else(|error| panic!("{error} in {written:?}"));
+            assert_eq!(again.map(|node| node.to_json().unwrap()), Some(meaning.clone()), "{written:?}");
+        }
+    }
+    if let Some(Ok(file)) = sops::File::parse("key", &text) {
+        let open = |key: &sops::Wrapped| match key {
+            sops::Wrapped::Age(armored) => OPENED.with_borrow_mut(|opened| {
+                opened.entry(armored.clone()).or_insert_with(|| IDENTITIES.with(|own| own.open(armored))).clone()
+            }),
+            _ => None,
+        };
+        let keys: Vec<_> = file.groups().iter().filter_map(|group| group.iter().find_map(open)).collect();
+        let _ = file.decrypt(&keys);
+    }
+});

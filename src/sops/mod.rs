@@ -1,0 +1,111 @@
+//! The SOPS file format: what a file says about its keys, and its plaintext given the data key.
+//!
+//! No error here holds a value, decrypted or not. Paths are not secret.
+
+pub mod age;
+mod cipher;
+mod dotenv;
+mod metadata;
+mod shamir;
+mod tree;
+
+use metadata::Metadata;
+pub use metadata::{KmsKey, Wrapped};
+use zeroize::Zeroizing;
+
+use crate::yaml::{self, Content, Node};
+
+/// How every encrypted value begins.
+pub const MARKER: &str = "ENC[AES256_GCM,";
+
+/// A data key, or a share of one. Wiped when dropped.
+pub type Key = Zeroizing<Vec<u8>>;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the SOPS file is damaged: {0}")]
+    Damaged(String),
+    #[error("the SOPS file was changed after it was encrypted: {0}; edit it only with sops")]
+    Tampered(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Yaml,
+    Json,
+    Dotenv,
+    Binary,
+}
+
+pub struct File {
+    syntax: Syntax,
+    /// Without their `sops` field.
+    documents: Vec<Node>,
+    metadata: Metadata,
+}
+
+pub struct Plaintext {
+    pub text: Zeroizing<String>,
+    /// How many values were encrypted.
+    pub secrets: usize,
+}
+
+impl File {
+    /// `None` if `text` is no SOPS file. `name` tells JSON that has only a `data` field from a binary file.
+    pub fn parse(name: &str, text: &str) -> Option<Result<Self, Error>> {
+        if !text.contains(MARKER) || !text.contains("sops") {
+            return None;
+        }
+        let (syntax, documents, metadata) = match dotenv::read(text) {
+            Some((document, metadata)) => (Syntax::Dotenv, vec![document], metadata),
+            None => {
+                let mut documents = yaml::read_file(text).ok()?;
+                let metadata = documents.first()?.get("sops").filter(|sops| sops.is_map())?.to_json().ok()?;
+                for document in &mut documents {
+                    if let Content::Map(pairs) = &mut document.content {
+                        pairs.retain(|(key, _)| key.spelling() != Some("sops"));
+                    }
+                }
+                let only_data = matches!(documents.as_slice(), [only] if only.fields().len() == 1 && only.get("data").and_then(Node::as_text).is_some());
+                let syntax = match text.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
+                    true if only_data && !name.ends_with(".json") => Syntax::Binary,
+                    true => Syntax::Json,
+                    false => Syntax::Yaml,
+                };
+                (syntax, documents, metadata)
+            }
+        };
+        Some(Metadata::read(metadata).map(|metadata| Self { syntax, documents, metadata }))
+    }
+
+    /// The keys of each group. Any one key opens its group.
+    pub fn groups(&self) -> &[Vec<Wrapped>] {
+        &self.metadata.groups
+    }
+
+    /// How many groups must be opened.
+    pub fn threshold(&self) -> usize {
+        self.metadata.threshold
+    }
+
+    /// `opened` is what each opened group gave. The MAC is always verified.
+    pub fn decrypt(mut self, opened: &[Key]) -> Result<Plaintext, Error> {
+        let key = match opened {
+            [only] if self.groups().len() == 1 => only.clone(),
+            shares => {
+                shamir::combine(shares).ok_or_else(|| Error::Damaged("its key groups do not fit together".into()))?
+            }
+        };
+        let secrets = tree::decrypt(&mut self.documents, &self.metadata, &cipher::Cipher::new(&key)?)?;
+        let first = self.documents.first();
+        let text = match self.syntax {
+            Syntax::Yaml => self.documents.iter().map(yaml::write).collect::<Vec<_>>().join("---\n"),
+            Syntax::Json => first.map(yaml::write_json).unwrap_or_default(),
+            Syntax::Dotenv => first.map(dotenv::write).unwrap_or_default(),
+            Syntax::Binary => {
+                first.and_then(|document| document.get("data")?.spelling()).unwrap_or_default().to_owned()
+            }
+        };
+        Ok(Plaintext { text: text.into(), secrets })
+    }
+}

@@ -1,0 +1,270 @@
+//! Decrypting on the real API server, with age and with moto standing in for AWS.
+
+use std::net::TcpStream;
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use xtask::process::{Daemon, Signal, capture, free_port};
+use xtask::sops::Sops;
+
+use super::{decoded, decrypting};
+use crate::harness::*;
+
+const CANARY: &str = "canary-7d1f";
+const KEY: &str = "values.yaml";
+
+fn secret(name: &str, key: &str, text: &str) -> Value {
+    object("v1", "Secret", name, json!({"data": {key: BASE64_STANDARD.encode(text)}}))
+}
+
+fn out(cluster: &Cluster, namespace: &str) -> String {
+    String::from_utf8(decoded(&cluster.api.get(&path(&secret(&format!("{namespace}/out"), "", ""))), KEY)).unwrap()
+}
+
+fn validation(cluster: &Cluster, namespace: &str) -> String {
+    cluster.condition(&path(&custom("MergeTarget", &format!("{namespace}/{KEY}"), json!({}))), "cmmc/Validation")
+}
+
+fn assert_no_canary(cluster: &Cluster, responses: &[Ran]) {
+    let everything =
+        cluster.kubectl("get configmaps,mergetargets,mergesources,events --all-namespaces -o json", "").ok().out;
+    let places =
+        [everything, cluster.server().daemon.log(), cluster.server().metrics().unwrap(), format!("{responses:?}")];
+    let encoded = [0, 1, 2].map(|skipped| BASE64_STANDARD.encode(&CANARY[skipped..])[..12].to_owned());
+    places.iter().for_each(|place| {
+        assert!(!place.contains(CANARY) && encoded.iter().all(|spelling| !place.contains(spelling)), "{place}")
+    });
+}
+
+#[test]
+fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
+    let (mut cluster, sops) = (Cluster::installed("deploy"), Sops::new().unwrap());
+    cluster.start(&["--log-level=debug"]);
+    let [target, source] = decrypting(
+        "a",
+        KEY,
+        json!({"jsonSchema": "properties: {port: {type: integer}, password: {pattern: '^canary'}}"}),
+    );
+    cluster.apply(&list([target.clone(), source.clone()])).ok();
+    eventually_holds(|| cluster.condition(&path(&target), "Ready"), "apply deploy/with-secrets");
+    cluster.merge_aws_auth(json!({}));
+    cluster.plane.install("deploy/with-secrets", cluster.port).unwrap();
+    eventually_holds(|| cluster.condition(&path(&target), "Ready"), "True targetUpdated: Target Secret up to date.");
+
+    let encrypt = |text: &str| sops.encrypt("f.yaml", text, &[]).unwrap();
+    let (plain, mut said) = (format!("password: {CANARY}\n"), Vec::new());
+    let file = encrypt(&plain);
+    let mut apply = |object: &Value, expect: fn(&Ran, &str), says: &str| {
+        said.push(cluster.apply(object));
+        expect(said.last().unwrap(), says);
+    };
+    // The key comes late, and then is the wrong one, and no restart is needed.
+    apply(&fragment_of("a/x", KEY, &file), Ran::warned, "the Secret a/sops-keys does not exist");
+    cluster.api.put(&secret("a/sops-keys", "id.agekey", &Sops::new().unwrap().identity)).unwrap();
+    eventually_holds(|| validation(&cluster, "a"), "no age identity in the Secret a/sops-keys opens it");
+    cluster.api.put(&secret("a/sops-keys", "id.agekey", &sops.identity)).unwrap();
+    eventually(|| out(&cluster, "a"), &*plain);
+
+    apply(
+        &fragment_of("a/x", KEY, &format!("open_unencrypted: x\n{file}")),
+        Ran::denied,
+        "changed after it was encrypted",
+    );
+    let bad = [
+        (encrypt(&format!("port: {CANARY}")), "jsonSchema at \"port\""),
+        (encrypt(&format!("password: {CANARY}-other")), "already set by a/x"),
+        (sops.encrypt("f.bin", format!("a: *{CANARY}"), &[]).unwrap(), "alias"),
+        (sops.encrypt("f.env", format!("A={CANARY}"), &[]).unwrap(), "list or map"),
+    ];
+    bad.iter().for_each(|(text, says)| apply(&fragment_of("a/y", KEY, text), Ran::denied, says));
+    apply(&secret("a/out", KEY, &format!("password: not-{CANARY}")), Ran::denied, "jsonSchema at \"password\"");
+
+    // A copy in another namespace yields nothing, even through an admin's source that sees both.
+    cluster.apply(&list(decrypting("b", KEY, json!({})))).ok();
+    cluster.apply(&list(decrypting("default", KEY, json!({})))).ok();
+    apply(&fragment_of("b/copy", KEY, &encrypt(&format!("stolen: {CANARY}"))), Ran::warned, "b/sops-keys");
+    eventually_holds(
+        || validation(&cluster, "b") + &validation(&cluster, "default").replace("b/copy", "twice"),
+        "twice",
+    );
+    assert_eq!((out(&cluster, "b"), out(&cluster, "default")), (String::new(), plain.clone()));
+
+    // Nothing secret reaches a ConfigMap, in whichever order its objects come.
+    let leaking = |name: &str, spec: Value| {
+        with(
+            source.clone(),
+            json!({"metadata": {"name": name}, "spec": with(spec, json!({"target": {"name": "plain"}}))}),
+        )
+    };
+    let from_secrets = json!({"decryption": null, "source": {"kind": "Secret"}, "selector": {"cmmc.k8s.cash.app/merge": null, "part": "of"}});
+    cluster.api.put(&labelled(secret("a/part", KEY, &format!("token: {CANARY}")), json!({"part": "of"}))).unwrap();
+    cluster
+        .apply(&list([
+            leaking("early", json!({})),
+            leaking("secrets", from_secrets.clone()),
+            custom("MergeTarget", "a/plain", json!({"target": "plain", "data": {KEY: {}}})),
+        ]))
+        .ok();
+    eventually_holds(|| cluster.condition(&path(&leaking("secrets", json!({}))), "Ready"), "only into a Secret");
+    apply(&leaking("late", json!({})), Ran::denied, "only into a Secret");
+    cluster.apply(&with(source.clone(), json!({"metadata": {"name": "secrets"}, "spec": from_secrets}))).ok();
+    eventually(|| out(&cluster, "a"), format!("token: {CANARY}\n{plain}"));
+    cluster.grant("maker", Some("c"), json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "mergesources", "mergetargets"], "verbs": ["*"]}]));
+    cluster.apply_as("maker", &decrypting("c", KEY, json!({}))[1]).denied("may not get secrets in the namespace c");
+
+    // The error paths of the reconciler: bad fragments past the webhook, and a policy that quotes the Secret.
+    cluster.remove_webhooks();
+    bad.iter()
+        .enumerate()
+        .for_each(|(n, (text, _))| _ = cluster.api.put(&fragment_of(&format!("a/z{n}"), KEY, text)).unwrap());
+    eventually_holds(|| cluster.events("a"), "z3 FragmentRejected");
+    let (version, rules) = (
+        "admissionregistration.k8s.io/v1",
+        json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"], "resourceNames": ["out"]}]),
+    );
+    let policy = json!({"spec": {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false", "messageExpression": "string(object.data['values.yaml'])"}]}});
+    cluster
+        .apply(&list([
+            object(version, "ValidatingAdmissionPolicy", "nosy", policy),
+            object(
+                version,
+                "ValidatingAdmissionPolicyBinding",
+                "nosy",
+                json!({"spec": {"policyName": "nosy", "validationActions": ["Deny"]}}),
+            ),
+        ]))
+        .ok();
+    eventually(
+        || {
+            cluster
+                .api
+                .call(
+                    "PATCH",
+                    "/api/v1/namespaces/a/secrets/out?dryRun=All",
+                    &json!({"metadata": {"labels": {"x": "y"}}}),
+                )
+                .is_err()
+        },
+        true,
+    );
+    cluster.api.delete("/api/v1/namespaces/a/secrets/part").unwrap();
+    eventually_holds(|| cluster.condition(&path(&target), "Ready"), "withheld");
+    assert_no_canary(&cluster, &said);
+}
+
+#[test]
+fn kms_keys_are_allow_listed_and_an_outage_keeps_the_last_good_content() {
+    let (mut cluster, sops, port) =
+        (Cluster::installed("deploy/with-secrets"), Sops::new().unwrap(), free_port().unwrap());
+    let mut moto = tool("moto_server", sops.folder());
+    moto.args(["--host", "127.0.0.1", "--port", &port.to_string()]);
+    let mut moto = Daemon::start(moto, sops.folder().join("moto.log")).unwrap();
+    moto.wait_until("moto", || Ok(TcpStream::connect(("127.0.0.1", port)).map(drop)?)).unwrap();
+    let aws = |command: &mut Command| {
+        _ = command.envs([
+            ("AWS_ENDPOINT_URL", &*format!("http://127.0.0.1:{port}")),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("AWS_DEFAULT_REGION", "eu-west-1"),
+        ])
+    };
+    let mut python = tool("python", sops.folder());
+    aws(python
+        .args(["-c", "import boto3\nfor _ in 'ab': print(boto3.client('kms').create_key()['KeyMetadata']['Arn'])"]));
+    let keys = capture(python, b"").unwrap();
+    let (ours, others) = keys.trim().split_once('\n').unwrap();
+    let role = "arn:aws:iam::123456789012:role/decrypter";
+    let encrypt = |key: &str, text: &str| {
+        let mut command = sops
+            .command(&["--encrypt", "--kms", key, "--encryption-context", "team:a"], "f.yaml", text.as_bytes())
+            .unwrap();
+        aws(&mut command);
+        capture(command, b"").unwrap()
+    };
+    let serve = |command: &mut Command| {
+        aws(command.args([format!("--kms-key=a={ours}"), format!("--kms-role=a={role}"), "--log-level=debug".into()]))
+    };
+    cluster.start_with(serve);
+    cluster.apply(&list([decrypting("a", KEY, json!({})), decrypting("b", KEY, json!({}))].concat())).ok();
+    eventually_holds(|| validation(&cluster, "a"), "1 MergeSources");
+
+    let [first, second, third] = [1, 2, 3].map(|n| format!("password: {CANARY}-{n}\n"));
+    let (file, later) = (encrypt(ours, &first), encrypt(ours, &third));
+    assert_eq!(cluster.apply(&fragment_of("a/x", KEY, &file)).ok().err, "");
+    eventually(|| out(&cluster, "a"), &*first);
+    let with_role = encrypt(&format!("{ours}+{role}"), &second);
+    let assumed = || moto.log().matches("POST").count();
+    let before = assumed();
+    cluster.apply(&fragment_of("a/x", KEY, &with_role)).ok();
+    eventually(|| out(&cluster, "a"), &*second);
+    assert_eq!(assumed() - before, 2, "one AssumeRole and one Decrypt, shared by admission and the merge");
+
+    let apply = |name: &str, text: &str| cluster.apply(&fragment_of(name, KEY, text));
+    apply("b/copy", &file).denied("no --kms-key that lets the namespace b use");
+    apply("a/y", &with_role.replace("decrypter", "admin")).denied("no --kms-role");
+    apply("a/y", &encrypt(others, "other: x")).denied("no --kms-key");
+    apply("a/y", &encrypt(others, "other: x").replace(others, ours)).warned("KMS did not open");
+    apply("a/y", &file.replace("team: a", "team: b")).warned("InvalidCiphertext");
+    cluster.api.delete(&path(&fragment("a/y", ""))).unwrap();
+
+    // KMS hangs, and the server restarts and so forgets its keys.
+    moto.signal(Signal::STOP).unwrap();
+    let during = apply("a/x", &later);
+    during.warned("its last good content stays");
+    cluster.start_with(serve);
+    cluster.apply(&fragment_of("a/plain", KEY, "more: x")).ok();
+    eventually(|| out(&cluster, "a"), format!("more: x\n{second}"));
+    moto.signal(Signal::CONT).unwrap();
+    eventually(|| out(&cluster, "a"), format!("more: x\n{third}"));
+    assert_no_canary(&cluster, &[during]);
+}
+
+#[test]
+fn the_guard_is_sent_only_what_holds_ciphertext() {
+    let (mut cluster, sops) = (Cluster::running(), Sops::new().unwrap());
+    cluster
+        .kubectl(
+            "apply -f -",
+            xtask::control_plane::stand_in_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"),
+        )
+        .ok();
+    cluster.kubectl("wait --for=condition=Established crd --all", "").ok();
+    cluster.kubectl("label namespace a mergegate.io/ciphertext=deny", "").ok();
+    cluster.kubectl("label namespace c mergegate.io/ciphertext=off", "").ok();
+    let file = sops.encrypt("f.yaml", "db: {password: x}", &[]).unwrap();
+    let value = file.split_whitespace().nth(2).unwrap();
+    let release = |name: &str, value: &str| {
+        object(
+            "helm.toolkit.fluxcd.io/v2",
+            "HelmRelease",
+            name,
+            json!({"spec": {"values": {"n": 1.5, "db": {"hosts": [null, true, {"password": value}]}}}}),
+        )
+    };
+    let holders = |name: &str, value: &str| {
+        [
+            config_map(name, json!({"k": value})),
+            secret(name, "k", value),
+            secret(name, "k", &format!(" {value}")),
+            secret(name, "k", &format!("  {value}")),
+            release(name, value),
+        ]
+    };
+    let sent = |objects: &[Value]| objects.iter().map(|object| cluster.times_sent(object)).collect::<Vec<_>>();
+    eventually(|| sent(&holders("a/x", value)), [1.; 5]);
+    assert_eq!(sent(&[holders("a/x", "innocent"), holders("c/x", value)].concat()), [0.; 10]);
+    let large = "x".repeat((1 << 20) - 1000);
+    assert_eq!(
+        sent(&[secret("a/x", "k", &large), secret("a/x", "k", &(large.clone() + value)), fragment("a/x", value)]),
+        [0., 1., 1.]
+    );
+
+    cluster.apply(&release("a/x", value)).denied("\"db.hosts[2].password\" is SOPS ciphertext");
+    cluster.apply(&secret("a/x", KEY, &file)).denied("a/x values.yaml line 2: \"db.password\"");
+    cluster.apply(&config_map("a/x", json!({"env": format!("A=b\nTOKEN={value}")}))).denied("\"TOKEN\"");
+    cluster.apply(&secret("b/x", "password", value)).warned("b/x password line 1: the value is SOPS ciphertext");
+    cluster.apply(&fragment_of("a/waiting", KEY, &file)).warned("SOPS ciphertext");
+    cluster.server = None;
+    cluster.apply(&list(holders("a/x", value))).ok();
+}
