@@ -41,6 +41,7 @@ spec:
                       - AwsAuthRoles
                       - AwsAuthUsers
                       - AwsAuthAccounts
+                      - SecretObjects
                       - Yaml
                       - HelmValues
                       - Text
@@ -73,6 +74,7 @@ spec:
                 enum:
                 - ConfigMap
                 - Secret
+                - SecretProviderClass
                 type: string
               labels:
                 additionalProperties:
@@ -138,6 +140,19 @@ spec:
                       type: string
                     nullable: true
                     type: array
+                type: object
+              secretProviderClass:
+                description: 'With kind SecretProviderClass: all of the class but its objects.'
+                nullable: true
+                properties:
+                  parameters:
+                    additionalProperties:
+                      type: string
+                    description: Parameters to set and keep. Any others in the class are left alone.
+                    type: object
+                  provider:
+                    description: azure, aws, gcp or vault.
+                    type: string
                 type: object
               suspend:
                 description: Validate and report, but write nothing.

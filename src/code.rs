@@ -94,6 +94,10 @@ codes! {
     KeyNotAllowed = "key-not-allowed",
     KeyType = "key-type",
     SecretLeak = "secret-leak",
+    // SecretProviderClasses
+    InvalidParameter = "invalid-parameter",
+    InvalidObject = "invalid-object",
+    InvalidSync = "invalid-sync",
     // Requests and files
     UnreadableInput = "unreadable-input",
 }

@@ -159,13 +159,15 @@ pub struct Object {
     pub data: Data,
     /// Keys that hold something other than text.
     pub binary: Vec<String>,
+    /// What is left of its spec, if it has one, once the keys are taken out.
+    pub spec: Value,
 }
 
 impl Object {
     pub fn new(kind: Kind, mut manifest: Manifest) -> Self {
         let (data, binary) = kind.storage().read(&mut manifest);
         let id = ObjectRef { kind, name: manifest.metadata.name() };
-        Self { id, meta: manifest.metadata, data, binary }
+        Self { id, meta: manifest.metadata, data, binary, spec: manifest.spec }
     }
 
     pub fn holds(&self, key: &str) -> bool {

@@ -57,6 +57,19 @@ pub struct MergeTargetSpec {
     /// Who may grant what.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: PolicySpec,
+    /// With kind SecretProviderClass: all of the class but its objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_provider_class: Option<ClassSpec>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClassSpec {
+    /// azure, aws, gcp or vault.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider: String,
+    /// Parameters to set and keep. Any others in the class are left alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +98,7 @@ pub enum Format {
     AwsAuthRoles,
     AwsAuthUsers,
     AwsAuthAccounts,
+    SecretObjects,
     Yaml,
     HelmValues,
     Text,

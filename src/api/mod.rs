@@ -33,6 +33,7 @@ pub enum Kind {
     #[default]
     ConfigMap,
     Secret,
+    SecretProviderClass,
 }
 
 // No default is written into the CRDs: it would stick to stored objects and show as drift.

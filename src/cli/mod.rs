@@ -54,6 +54,12 @@ struct EngineArgs {
     /// What to do about undecrypted SOPS ciphertext, unless a namespace's label mergegate.io/ciphertext says otherwise
     #[arg(long, env = "MERGEGATE_CIPHERTEXT", value_name = "MODE", default_value = "warn")]
     ciphertext: Mode,
+    /// What to do about a broken SecretProviderClass, unless a namespace's label mergegate.io/secret-provider-class says otherwise
+    #[arg(long, env = "MERGEGATE_SECRET_PROVIDER_CLASS", value_name = "MODE", default_value = "deny")]
+    secret_provider_class: Mode,
+    /// The managed identity for Azure classes that choose none. The default is ARO_HCP_KEY_VAULT_USER_CLIENT_ID
+    #[arg(long, env = "MERGEGATE_AZURE_KEY_VAULT_CLIENT_ID", value_name = "ID")]
+    azure_key_vault_client_id: Option<String>,
 }
 
 impl EngineArgs {
@@ -63,6 +69,12 @@ impl EngineArgs {
         Settings {
             admin_namespaces: names.into_iter().map(str::to_owned).collect(),
             ciphertext: self.ciphertext,
+            secret_provider_class: self.secret_provider_class,
+            azure_client_id: self
+                .azure_key_vault_client_id
+                .clone()
+                .or_else(|| std::env::var("ARO_HCP_KEY_VAULT_USER_CLIENT_ID").ok())
+                .unwrap_or_default(),
             ..Settings::default()
         }
     }

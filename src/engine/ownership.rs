@@ -46,6 +46,17 @@ impl Ownership {
         self.released.remove(&entry.fingerprint);
     }
 
+    /// Takes the entries that stand in place of live ones of ours, so that they are replaced.
+    pub fn reclaim_edited<'a>(&mut self, live: impl Iterator<Item = &'a Entry>) {
+        let gone: HashSet<_> = live.filter(|entry| !self.owns(entry)).map(|entry| &entry.identity).collect();
+        self.listing
+            .clone()
+            .entries
+            .iter()
+            .filter(|entry| gone.contains(&entry.identity))
+            .for_each(|entry| self.adopt(entry));
+    }
+
     pub fn foreign(&self) -> impl Iterator<Item = &Arc<Entry>> {
         let mut ours = self.ours.clone();
         self.listing.entries.iter().filter(move |entry| match ours.get_mut(&entry.fingerprint) {

@@ -162,6 +162,11 @@ impl Planner<'_> {
         for (key, text) in keys.iter().filter_map(|key| Some((key, key.text.as_ref()?))) {
             id.kind.storage().write(&mut patch, &key.name, text.as_deref());
         }
+        for (field, value) in self.target.rules.target_spec.iter().filter(|_| self.aim == Aim::Merge) {
+            if self.object.is_none_or(|object| object.spec[field] != *value) {
+                patch["spec"][field] = json!(value);
+            }
+        }
         self.patch_metadata(&mut patch);
         let Some(object) = self.object else {
             let endpoint = id.kind.endpoint();
@@ -171,7 +176,12 @@ impl Planner<'_> {
             return (self.aim == Aim::Merge).then_some(Write::Create(patch));
         };
         let removed = |name: &String| keys.iter().any(|key| *key.name == **name && key.text == Some(None));
-        if self.aim == Aim::Revoke && created && object.binary.is_empty() && object.data.keys().all(removed) {
+        if self.aim == Aim::Revoke
+            && created
+            && object.binary.is_empty()
+            && !id.kind.storage().has_more(object)
+            && object.data.keys().all(removed)
+        {
             return Some(Write::Delete);
         }
         (!patch.is_null()).then(|| {

@@ -10,8 +10,8 @@ use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use crate::api::Format;
-use crate::format::Fingerprint;
+use crate::api::{ClassSpec, Format};
+use crate::format::{Fingerprint, Merger};
 use crate::name::Name;
 use crate::object::ObjectRef;
 
@@ -52,6 +52,9 @@ pub struct Intent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyRecord {
     pub format: Format,
+    /// Whose form the format `SecretObjects` writes.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub provider: String,
     /// The content before the takeover. Absent if the key did not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first: Option<Arc<str>>,
@@ -101,15 +104,20 @@ impl FragmentId {
 }
 
 impl KeyRecord {
-    pub fn new(format: Format, first: Option<Arc<str>>) -> Self {
+    pub fn new(format: Format, provider: &str, first: Option<Arc<str>>) -> Self {
         Self {
             format,
+            provider: provider.to_owned(),
             first,
             fragments: Vec::new(),
             owned: BTreeSet::new(),
             pending: BTreeMap::new(),
             left: BTreeSet::new(),
         }
+    }
+
+    pub fn merger(&self) -> Merger {
+        Merger::of(self.format, &ClassSpec { provider: self.provider.clone(), ..ClassSpec::default() })
     }
 }
 

@@ -25,6 +25,8 @@ const MOST_SELECTOR_BYTES: usize = 8192;
 pub struct Settings {
     pub admin_namespaces: Vec<String>,
     pub ciphertext: Mode,
+    pub secret_provider_class: Mode,
+    pub azure_client_id: String,
     /// Absent where KMS is never called.
     pub kms: Option<KmsAccess>,
     /// The command line's age identities, which hold for every namespace.

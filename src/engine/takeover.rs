@@ -30,7 +30,7 @@ pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Rec
         let fragments = Gathering { snapshot, target, cache: None }.selected(name, key);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
-        let mut seeded = KeyRecord::new(key.format, first);
+        let mut seeded = key.new_record(first);
         match &key.merger {
             Merger::Entries(format) => {
                 let outputs =

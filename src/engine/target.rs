@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use super::policy::Policy;
+use super::record::KeyRecord;
 use super::resource::Faults;
 use super::{MERGE_TARGETS, Settings};
-use crate::api::{Format, KeySpec, MergeTargetSpec, MergeTargetStatus};
+use crate::api::{ClassSpec, Format, KeySpec, MergeTargetSpec, MergeTargetStatus};
 use crate::finding::{Code, Finding, Place};
 use crate::format::Merger;
 use crate::format::aws_auth::List;
@@ -31,6 +32,9 @@ pub struct Rules {
     pub policy: Policy,
     /// Why nothing can be merged.
     pub faults: Vec<Finding>,
+    /// Fields to set in the target's spec.
+    pub target_spec: BTreeMap<&'static str, String>,
+    pub warnings: Vec<Finding>,
     /// False for a spec that this release cannot read.
     pub readable: bool,
 }
@@ -39,6 +43,9 @@ pub struct Key {
     pub format: Format,
     pub merger: Merger,
     pub init: Arc<str>,
+    /// The text of a key that the spec sets outright, and that no fragment feeds.
+    pub fixed: Option<Arc<str>>,
+    provider: String,
     /// The key's field in the spec.
     field: Place,
     schema_text: String,
@@ -59,17 +66,24 @@ impl Target {
         let (readable, spec) = (spec.is_some(), spec.unwrap_or_default());
         faults.labels("spec.labels", &spec.labels);
         let target = object.clone().unwrap_or(ObjectRef { kind: spec.kind, ..ObjectRef::default() });
-        let keys = spec
+        let class = spec.secret_provider_class.clone().unwrap_or_default();
+        let mut keys: BTreeMap<_, _> = spec
             .data
             .iter()
-            .map(|(key, key_spec)| (key.as_str().into(), Key::new(&target, key, key_spec, &mut faults)))
+            .map(|(key, key_spec)| (key.as_str().into(), Key::new(&target, key, key_spec, &class, &mut faults)))
             .collect();
+        let frame = spec.kind.storage().frame(&spec, &settings.azure_client_id, &faults.place);
+        keys.extend(frame.fixed.into_iter().map(|(key, text)| (key.into(), Key::fixed(text, &faults.place))));
+        let (errors, warnings): (Vec<_>, _) = frame.findings.into_iter().partition(Finding::is_error);
+        faults.found.extend(errors);
         let rules = Rules {
             policy: Policy::new(&spec.policy, &target.name.namespace),
             spec,
             object,
             keys,
             faults: faults.found,
+            target_spec: frame.spec,
+            warnings,
             readable,
         };
         Self {
@@ -92,7 +106,7 @@ impl Rules {
 }
 
 impl Key {
-    fn new(target: &ObjectRef, key: &str, spec: &KeySpec, faults: &mut Faults<'_>) -> Self {
+    fn new(target: &ObjectRef, key: &str, spec: &KeySpec, class: &ClassSpec, faults: &mut Faults<'_>) -> Self {
         let field = format!("spec.data.{key}");
         faults.key(&field, key);
         let fallback = if spec.json_schema.trim().is_empty() { Format::Text } else { Format::Yaml };
@@ -107,7 +121,9 @@ impl Key {
         }
         Self {
             format,
-            merger: Merger::of(format),
+            merger: Merger::of(format, class),
+            fixed: None,
+            provider: class.provider.clone(),
             init: spec.init.as_str().into(),
             field: faults.place.key(field),
             schema_text: spec.json_schema.clone(),
@@ -115,6 +131,26 @@ impl Key {
             secret: target.kind.is_secret(),
             schema: OnceLock::new(),
         }
+    }
+
+    fn fixed(text: String, place: &Place) -> Self {
+        let (format, merger) = (Format::Text, Merger::of(Format::Text, &ClassSpec::default()));
+        Self {
+            format,
+            merger,
+            init: "".into(),
+            fixed: Some(text.into()),
+            provider: String::new(),
+            field: place.clone(),
+            schema_text: String::new(),
+            trusted: false,
+            secret: false,
+            schema: OnceLock::new(),
+        }
+    }
+
+    pub fn new_record(&self, first: Option<Arc<str>>) -> KeyRecord {
+        KeyRecord::new(self.format, &self.provider, first)
     }
 
     /// The place of one of the key's own fields, such as `init`.
@@ -131,25 +167,47 @@ impl Key {
     }
 
     /// Ownership of entries cannot be carried over to another format, nor the other way.
-    pub fn format_change(&self, from: Format) -> Option<Finding> {
+    pub fn format_change(&self, from: &KeyRecord) -> Option<Finding> {
         let whole = |merger: &Merger| matches!(merger, Merger::Whole(_));
-        let message = format!(
-            "the format cannot change from {from:?} to {:?} in place; remove the key from spec.data, then add it again",
-            self.format
-        );
-        (from != self.format && !(whole(&self.merger) && whole(&Merger::of(from))))
+        let same = (from.format, &from.provider) == (self.format, &self.provider);
+        let message = "the format or provider cannot change in place while entries are merged; remove the key from spec.data, or delete this object, first";
+        (!same && !(whole(&self.merger) && whole(&from.merger())))
             .then(|| Finding::error(Code::FormatChange, message).at(&self.place("format")))
     }
 
-    /// The schema, if it says anything about the merged value as a whole.
-    pub fn whole_schema(&self) -> Option<&Schema> {
+    fn whole_schema(&self) -> Option<&Schema> {
         self.schema().ok().flatten().filter(|schema| schema.constrains_whole)
+    }
+
+    /// Whether good fragments can still merge into a bad value.
+    pub fn has_whole_rules(&self) -> bool {
+        self.whole_schema().is_some() || matches!(&self.merger, Merger::Entries(format) if format.entries_interact())
+    }
+
+    /// What is wrong with a merged text that no single fragment is to blame for.
+    pub fn check_whole(&self, text: &str) -> Vec<Finding> {
+        let (mut findings, mut plain) = (Vec::new(), None);
+        if let Merger::Entries(format) = &self.merger
+            && self.has_whole_rules()
+        {
+            let clashes = format
+                .entries_interact()
+                .then(|| format.check_target(text))
+                .into_iter()
+                .flatten()
+                .filter(|finding| finding.code == Code::Conflict);
+            findings.extend(clashes.map(|finding| finding.line(0)));
+            plain = format.as_plain_list(text);
+        }
+        findings
+            .extend(self.whole_schema().iter().flat_map(|schema| schema.check_whole(plain.as_deref().unwrap_or(text))));
+        findings
     }
 
     /// Whether judging a small fragment takes the same short time however much is merged.
     pub fn is_light(&self) -> bool {
         let light_schema =
             self.schema_text.is_empty() || matches!(self.schema.get(), Some(Ok(Some(schema))) if schema.is_light());
-        light_schema && matches!(self.merger, Merger::Entries(_))
+        light_schema && matches!(&self.merger, Merger::Entries(format) if !format.entries_interact())
     }
 }

@@ -7,6 +7,7 @@ pub mod aws_auth;
 mod entry;
 mod helm_values;
 pub mod schema;
+pub mod secret_objects;
 mod text;
 mod yaml;
 
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 pub use entry::{Entry, Fingerprint};
 
-use crate::api::Format;
+use crate::api::{ClassSpec, Format};
 use crate::finding::Finding;
 use crate::yaml::Node;
 
@@ -25,11 +26,14 @@ pub enum Merger {
 }
 
 impl Merger {
-    pub fn of(format: Format) -> Self {
+    pub fn of(format: Format, class: &ClassSpec) -> Self {
         match format {
             Format::AwsAuthRoles => Self::Entries(Arc::new(aws_auth::List::Roles)),
             Format::AwsAuthUsers => Self::Entries(Arc::new(aws_auth::List::Users)),
             Format::AwsAuthAccounts => Self::Entries(Arc::new(aws_auth::List::Accounts)),
+            Format::SecretObjects => {
+                Self::Entries(Arc::new(secret_objects::SecretObjects::new(&class.provider, class.parameters.clone())))
+            }
             Format::Yaml => Self::Whole(&yaml::Yaml),
             Format::HelmValues => Self::Whole(&helm_values::HelmValues),
             Format::Text => Self::Whole(&text::Text),
@@ -49,6 +53,21 @@ pub trait EntryFormat: Send + Sync {
 
     /// The text of a key that holds these entries.
     fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String;
+
+    /// Whether entries of different identities can clash, which only `check_target` would see.
+    fn entries_interact(&self) -> bool {
+        false
+    }
+
+    /// Whether an edit to one of our entries is drift to be undone, and not a foreign entry that wins.
+    fn undoes_edits(&self) -> bool {
+        false
+    }
+
+    /// The list that a schema describes, if the key's text is not that list already.
+    fn as_plain_list(&self, _text: &str) -> Option<String> {
+        None
+    }
 }
 
 /// An entry of a fragment, with the node that says on which lines its fields stand.

@@ -3,12 +3,16 @@
 
 mod config_map;
 mod secret;
+mod secret_provider_class;
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::api::{Format, Kind};
+use crate::api::{Format, Kind, MergeTargetSpec};
+use crate::finding::{Code, Finding, Place};
 use crate::name::Name;
-use crate::object::{Data, Manifest};
+use crate::object::{Data, Manifest, Object};
 
 /// Where the API server serves a kind.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,6 +50,16 @@ impl Endpoint {
     }
 }
 
+/// What a MergeTarget sets in its target besides the merged keys.
+#[derive(Default)]
+pub struct Frame {
+    /// Keys with a fixed text.
+    pub fixed: BTreeMap<String, String>,
+    /// Fields of the target's spec.
+    pub spec: BTreeMap<&'static str, String>,
+    pub findings: Vec<Finding>,
+}
+
 pub trait Storage: Sync {
     fn endpoint(&self) -> &'static Endpoint;
 
@@ -61,8 +75,21 @@ pub trait Storage: Sync {
     /// The format of a key whose spec gives none, if the kind or the name settles it.
     fn default_format(&self, target: &Name, key: &str) -> Option<Format>;
 
-    fn accepts(&self, _format: Format) -> bool {
-        true
+    fn accepts(&self, format: Format) -> bool {
+        format != Format::SecretObjects
+    }
+
+    fn frame(&self, spec: &MergeTargetSpec, _azure_client_id: &str, place: &Place) -> Frame {
+        let stray = |_| {
+            Finding::error(Code::InvalidSpec, "it needs kind: SecretProviderClass")
+                .at(&place.key("spec.secretProviderClass"))
+        };
+        Frame { findings: spec.secret_provider_class.iter().map(stray).collect(), ..Frame::default() }
+    }
+
+    /// Whether somebody keeps something in the object outside its keys.
+    fn has_more(&self, _object: &Object) -> bool {
+        false
     }
 
     /// Whether its values must stay out of every message, status and log.
@@ -72,12 +99,13 @@ pub trait Storage: Sync {
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
 
     pub fn storage(self) -> &'static dyn Storage {
         match self {
             Self::ConfigMap => &config_map::ConfigMap,
             Self::Secret => &secret::Secret,
+            Self::SecretProviderClass => &secret_provider_class::SecretProviderClass,
         }
     }
 

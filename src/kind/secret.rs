@@ -45,7 +45,7 @@ impl Storage for Secret {
 
     /// Findings on entries quote them.
     fn accepts(&self, format: Format) -> bool {
-        matches!(Merger::of(format), Merger::Whole(_))
+        matches!(Merger::of(format, &Default::default()), Merger::Whole(_))
     }
 
     fn is_secret(&self) -> bool {

@@ -116,7 +116,12 @@ fn describe_record(status: &mut MergeTargetStatus, target: &Target, record: &Rec
             },
         )
     };
-    status.data = record.keys.iter().map(key_status).collect();
+    status.data = record
+        .keys
+        .iter()
+        .filter(|(name, _)| target.rules.keys.get(*name).is_none_or(|key| key.fixed.is_none()))
+        .map(key_status)
+        .collect();
 }
 
 /// `None` while there is nothing new to say.

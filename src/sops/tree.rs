@@ -119,6 +119,8 @@ fn typed(text: String, kind: &str) -> Option<Node> {
         ("bool", "False" | "false") => Node::plain("false"),
         ("int", _) => Node::plain(text.parse::<i128>().ok()?.to_string()),
         ("float", _) => Node::plain(match text.parse::<f64>().ok()? {
+            // Written out, a large one would look like an integer that overflows.
+            value if value.is_finite() && value.abs() >= 1e15 => format!("{value:e}"),
             value if value.is_finite() => value.to_string(),
             value => format!("{value}").to_lowercase().replace("inf", ".inf").replace("nan", ".nan"),
         }),

@@ -74,6 +74,18 @@ impl Node {
         }
     }
 
+    /// For a tree that was read from text inside other text.
+    pub fn move_lines(&mut self, to: &impl Fn(u32) -> u32) {
+        (self.line, self.end_line) = (to(self.line), to(self.end_line));
+        match &mut self.content {
+            Content::Scalar(..) => {}
+            Content::List(items) => items.iter_mut().for_each(|item| item.move_lines(to)),
+            Content::Map(pairs) => {
+                pairs.iter_mut().flat_map(|(key, value)| [key, value]).for_each(|node| node.move_lines(to))
+            }
+        }
+    }
+
     pub fn scalar(&self) -> Option<Scalar<'_>> {
         match &self.content {
             Content::Scalar(text, Style::Plain) if self.tag.is_none() => Some(Scalar::resolve(text)),

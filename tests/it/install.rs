@@ -127,7 +127,7 @@ fn a_helm_upgrade_changes_nothing_and_uninstalling_leaves_aws_auth() {
             custom("MergeTarget", "b/t", json!({"target": "t"})),
         ]))
         .ok();
-    eventually(|| cluster.api.get(VALIDATING)["webhooks"].as_array().unwrap().len(), 9);
+    eventually(|| cluster.api.get(VALIDATING)["webhooks"].as_array().unwrap().len(), 10);
     eventually_holds(|| cluster.roles(), "role/app");
     let (configuration, merged) = (cluster.api.get(VALIDATING), cluster.api.get(AWS_AUTH)["data"].clone());
     helm(&cluster, "upgrade mergegate deploy/chart --reuse-values --set image.tag=next");

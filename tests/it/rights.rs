@@ -148,13 +148,13 @@ fn nobody_borrows_the_servers_rights() {
 
     // However many selectors a tenant makes, they share one entry, and their number is capped.
     let entries = || cluster.api.get(VALIDATING)["webhooks"].as_array().unwrap().len();
-    eventually(entries, 10);
+    eventually(entries, 11);
     let numbered =
         |n: usize| with(selecting(&format!("a/s{n}"), "t"), json!({"spec": {"selector": {"n": n.to_string()}}}));
     cluster.apply_as("dev-a", &list((1..32).map(numbered))).ok();
     eventually_holds(|| cluster.api.get(VALIDATING).to_string(), r#"\"31\""#);
     cluster.apply_as("dev-a", &numbered(32)).denied("may have 32 MergeSources");
-    assert_eq!(entries(), 10);
+    assert_eq!(entries(), 11);
     assert_eq!(
         cluster.kubectl("auth can-i list secrets -n a --as=system:serviceaccount:mergegate-system:mergegate", "").out,
         "no\n"

@@ -12,8 +12,9 @@ use crate::object::Manifest;
 use crate::yaml::{Content, Node, Style};
 
 /// Where the keys that findings name are kept, in any kind of object.
-const KEY_HOMES: [&str; 4] = ["", "stringData.", "data.", "binaryData."];
-const TEXT_MAPS: [&str; 5] = ["data", "binaryData", "stringData", "metadata.labels", "metadata.annotations"];
+const KEY_HOMES: [&str; 5] = ["", "spec.parameters.", "stringData.", "data.", "binaryData."];
+const TEXT_MAPS: [&str; 6] =
+    ["data", "spec.parameters", "binaryData", "stringData", "metadata.labels", "metadata.annotations"];
 
 pub struct File {
     pub name: String,

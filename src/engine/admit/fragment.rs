@@ -67,7 +67,7 @@ pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
 pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a Arc<Target>, &'a Key), String> {
     let name = source.merge_target.as_ref().ok_or("the MergeSource names no MergeTarget")?;
     let target = snapshot.targets.get(name).ok_or_else(|| format!("the MergeTarget {name} does not exist yet"))?;
-    let key = target.rules.keys.get(&source.target_key).ok_or_else(|| {
+    let key = target.rules.keys.get(&source.target_key).filter(|key| key.fixed.is_none()).ok_or_else(|| {
         let suggestion = crate::finding::suggest(&source.target_key, target.rules.keys.keys().map(|key| &**key));
         format!("the MergeTarget {name} has no key {} in spec.data{suggestion}", quote(&source.target_key))
     })?;
@@ -140,14 +140,14 @@ impl Candidate<'_> {
             Merger::Entries(format) => {
                 self.rank(content, findings);
                 findings.extend(current.iter().flat_map(|current| self.vital_losses(current, content)));
-                self.key.whole_schema().and_then(|_| self.entries_with(&**format, current.as_deref(), content))
+                self.key.has_whole_rules().then(|| self.entries_with(&**format, current.as_deref(), content)).flatten()
             }
             Merger::Whole(format) => self.whole_with(*format, content, findings),
         };
-        if let (Some(schema), Some(merged)) = (self.key.whole_schema(), merged) {
+        if let Some(merged) = merged {
             let now =
-                || self.merge.texts.get(&self.author.key).map(|text| schema.check_whole(text)).unwrap_or_default();
-            findings.extend(soften_existing(schema.check_whole(&merged), now));
+                || self.merge.texts.get(&self.author.key).map(|text| self.key.check_whole(text)).unwrap_or_default();
+            findings.extend(soften_existing(self.key.check_whole(&merged), now));
         }
     }
 
@@ -248,6 +248,6 @@ impl Candidate<'_> {
             return None;
         }
         parts.insert(parts.partition_point(|(other, _)| other.id < self.author.id), (&self.author, Some(content)));
-        self.key.whole_schema().map(|_| whole::combine(format, parts.into_iter()).0.text())
+        self.key.has_whole_rules().then(|| whole::combine(format, parts.into_iter()).0.text())
     }
 }

@@ -154,12 +154,17 @@ impl KeyWrite<'_> {
         let when = if self.target.rules.spec.suspend { " once the MergeTarget is resumed" } else { "" };
         let mut findings = match &self.key.merger {
             Merger::Entries(format) => {
+                let has_entries = |text: &str| {
+                    self.key.has_whole_rules()
+                        && format.read_target(text).is_ok_and(|listing| !listing.entries.is_empty())
+                };
                 let whole = |text: &str| {
-                    self.key
-                        .whole_schema()
-                        .filter(|_| format.read_target(text).is_ok_and(|listing| !listing.entries.is_empty()))
-                        .map(|schema| schema.check_whole(text))
-                        .unwrap_or_default()
+                    has_entries(text)
+                        .then(|| self.key.check_whole(text))
+                        .into_iter()
+                        .flatten()
+                        .filter(|finding| finding.code == Code::SchemaWhole)
+                        .collect::<Vec<_>>()
                 };
                 let mut findings = if self.guarded { Vec::new() } else { introduced(&**format, &old, &new) };
                 findings.extend(soften_existing(whole(&new), || whole(&old)));
@@ -181,7 +186,7 @@ impl KeyWrite<'_> {
                     findings.push(Finding::warning(
                         Code::OwnedContent,
                         format!(
-                            "the MergeTarget {} writes this key and will undo the edit{when}; edit a fragment instead",
+                            "the MergeTarget {} writes this key and will undo the edit{when}; edit it or a fragment instead",
                             self.target.name
                         ),
                     ));
@@ -219,7 +224,7 @@ impl KeyWrite<'_> {
                 .claims
                 .iter()
                 .find(|claim| claim.live && (removed || claim.entry.terms != entry.terms))?;
-            let sequel = if removed {
+            let sequel = if removed || format.undoes_edits() {
                 format!("it will be restored{when}")
             } else {
                 "this different entry becomes foreign and wins, and the fragment's is left out".to_owned()

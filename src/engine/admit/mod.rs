@@ -11,7 +11,7 @@ pub use fragment::{destination, wanted_keys};
 use super::inspect::inspect;
 use super::{Resource, World};
 use crate::api::Kind;
-use crate::finding::{Finding, any_error};
+use crate::finding::{Finding, LISTED, any_error};
 use crate::sops::MARKER;
 
 pub struct Request<'a> {
@@ -58,7 +58,9 @@ pub fn alone(world: &World, request: &Request<'_>) -> Verdict {
     if let Some(custom @ (Resource::Target(_) | Resource::Source(_))) = request.new {
         verdict.findings = resource::check(&world.snapshot, request.old, custom);
     }
-    verdict.findings.extend(inspect(&world.snapshot, request));
+    // A target's guard and an inspection can find the same fault.
+    let guarded: Vec<_> = verdict.findings.iter().take(LISTED).cloned().collect();
+    verdict.findings.extend(inspect(&world.snapshot, request).into_iter().filter(|finding| !guarded.contains(finding)));
     verdict.findings.extend(new.map(|new| fragment::hints(&world.snapshot, new)).unwrap_or_default());
     verdict
 }

@@ -51,7 +51,7 @@ fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
 
 fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
     let (rules, place) = (&target.rules, target.place());
-    let mut findings = rules.faults.clone();
+    let mut findings = [&rules.faults[..], &rules.warnings].concat();
     findings.extend(policy::check_spec(&rules.spec.policy, &place));
     let leaving =
         rules.object.as_ref().and_then(|object| snapshot.holder(object)).is_some_and(|holder| holder.meta.deleting());
@@ -59,7 +59,7 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
         .extend(snapshot.second_merge_target(target).map(|finding| if leaving { finding.softened() } else { finding }));
     let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
     for (name, key) in &rules.keys {
-        findings.extend(recorded.and_then(|record| key.format_change(record.keys.get(name)?.format)));
+        findings.extend(recorded.and_then(|record| key.format_change(record.keys.get(name)?)));
         match key.schema() {
             Err(finding) => findings.push(finding.clone()),
             Ok(_) => findings.extend(

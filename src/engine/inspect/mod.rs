@@ -2,13 +2,14 @@
 //! strict each is, and a flag gives the default.
 
 mod ciphertext;
+mod secret_provider_class;
 
 use super::admit::Request;
 use super::{Resource, Settings, Snapshot};
 use crate::finding::{Finding, soften_existing};
 use crate::kind::Endpoint;
 
-pub const INSPECTIONS: [&dyn Inspection; 1] = [&ciphertext::Ciphertext];
+pub const INSPECTIONS: [&dyn Inspection; 2] = [&ciphertext::Ciphertext, &secret_provider_class::SecretProviderClass];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {

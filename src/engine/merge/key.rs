@@ -1,6 +1,7 @@
 //! The work on one key: reading it and its fragments before they are ranked, and turning the
 //! result into text and records afterwards.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,7 +38,7 @@ pub struct Work<'a> {
     /// Absent if the key is being given up.
     key: Option<&'a Key>,
     merger: Merger,
-    record: std::borrow::Cow<'a, KeyRecord>,
+    record: Cow<'a, KeyRecord>,
     present: Option<&'a Arc<str>>,
     /// Its place among the merge's fragments.
     range: Range<usize>,
@@ -52,20 +53,19 @@ impl<'a> Context<'a> {
     }
 
     fn open_key(&self, name: &Arc<str>, merge: &mut Merge) -> Option<Work<'a>> {
-        use std::borrow::Cow;
         let key = self.gathering.target.rules.keys.get(name).filter(|_| self.aim == Aim::Merge);
         let present = self.object.and_then(|object| object.data.get(&**name));
         let recorded = self.old.keys.get(name);
-        let format = key.map(|key| key.format).or(recorded.map(|record| record.format))?;
-        let merger = key.map_or_else(|| Merger::of(format), |key| key.merger.clone());
+        let merger = key.map(|key| key.merger.clone()).or_else(|| recorded.map(KeyRecord::merger))?;
         let first = present.map(|text| {
             if matches!(merger, Merger::Entries(_)) && text.len() > LARGEST_SHOWN { "".into() } else { text.clone() }
         });
-        let record = recorded.map_or_else(|| Cow::Owned(KeyRecord::new(format, first)), Cow::Borrowed);
+        let record = recorded.map(Cow::Borrowed).or_else(|| key.map(|key| Cow::Owned(key.new_record(first))))?;
         let mut work =
             Work { name: name.clone(), ownership: None, frozen: false, key, merger, record, present, range: 0..0 };
         merge.problems.extend(key.and_then(|key| key.schema().err()).cloned());
-        let mut fragments = key.map(|key| self.gathering.selected(name, key)).unwrap_or_default();
+        let mut fragments =
+            key.filter(|key| key.fixed.is_none()).map(|key| self.gathering.selected(name, key)).unwrap_or_default();
         match self.read(&mut work, merge) {
             Ok(starting) => drop(fragments.splice(..0, starting.map(|judged| self.gathering.starting(name, judged)))),
             Err(problem) => {
@@ -91,6 +91,17 @@ impl<'a> Context<'a> {
                 _ => fragment.judged.accepted(fragment.previous.as_ref()).or_else(|| fragment.previous.clone()),
             };
         }
+        if let (Merger::Entries(format), Some(ownership)) = (&work.merger, &mut work.ownership)
+            && format.undoes_edits()
+        {
+            ownership.reclaim_edited(
+                fragments
+                    .iter()
+                    .flat_map(|fragment| &fragment.previous)
+                    .flat_map(|content| &content.entries)
+                    .map(|(entry, _)| &**entry),
+            );
+        }
         work.range = merge.fragments.len()..merge.fragments.len() + fragments.len();
         merge.fragments.append(&mut fragments);
         Some(work)
@@ -103,7 +114,7 @@ impl<'a> Context<'a> {
                 format!("{what} cannot be parsed, so the key is not written until that is mended: {}", finding.message);
             Finding { code: Code::UnreadableTarget, message, ..finding }.at(&self.old.target.place().key(&*work.name))
         };
-        if let Some(finding) = work.key.and_then(|key| key.format_change(work.record.format)) {
+        if let Some(finding) = work.key.and_then(|key| key.format_change(&work.record)) {
             return Err(finding);
         }
         if self.object.is_some_and(|object| object.holds(&work.name)) && work.present.is_none() {
@@ -159,7 +170,7 @@ impl<'a> Context<'a> {
 
     /// Reports what the merged text breaks as a whole, and says whether there was anything.
     fn breaks_schema(&self, work: &Work<'_>, text: &str, merge: &mut Merge) -> bool {
-        let findings = work.key.and_then(Key::whole_schema).map(|schema| schema.check_whole(text)).unwrap_or_default();
+        let findings = work.key.map(|key| key.check_whole(text)).unwrap_or_default();
         merge
             .problems
             .extend(findings.iter().map(|finding| finding.clone().at(&self.old.target.place().key(&*work.name))));
@@ -180,6 +191,10 @@ impl<'a> Context<'a> {
                 settled: None,
             });
         };
+        if let Some(fixed) = &key.fixed {
+            let record = Some(key.new_record(first));
+            return Some(KeyPlan { name, text: Some(Some(fixed.clone())), intent: record.clone(), settled: record });
+        }
         let merged = whole::resolve(format, &mut merge.fragments[work.range.clone()]);
         if self.breaks_schema(work, &merged, merge) {
             return None;
@@ -191,7 +206,7 @@ impl<'a> Context<'a> {
             .filter(|fragment| first.is_none() || !fragment.author.id.is_init());
         let fragments =
             own.filter_map(|fragment| Some(fragment.live(fragment.content.as_ref()?.text.clone()))).collect();
-        let record = KeyRecord { fragments, ..KeyRecord::new(key.format, first) };
+        let record = KeyRecord { fragments, ..key.new_record(first) };
         Some(KeyPlan { name, text, intent: Some(record.clone()), settled: Some(record) })
     }
 
@@ -204,7 +219,7 @@ impl<'a> Context<'a> {
         resolution: &Resolution,
     ) -> Option<KeyPlan> {
         let place = self.old.target.place().key(&*work.name);
-        let mut settled = KeyRecord::new(work.record.format, work.record.first.clone());
+        let mut settled = KeyRecord::new(work.record.format, &work.record.provider, work.record.first.clone());
         for (fragment, live) in merge.fragments[work.range.clone()]
             .iter()
             .zip(&resolution.live[work.range.clone()])

@@ -126,8 +126,10 @@ impl Merge {
             .find(|feed| !snapshot.is_synced(feed))
         {
             let failure = snapshot.failures.get(&feed).cloned();
-            // A target that we cannot even read must not keep its MergeTarget from being deleted.
-            let untouched = failure.is_some() && merge.stored.is_none() && !Feed::BASIC.contains(&feed);
+            // A target that we cannot read holds its MergeTarget only while there is something to revoke.
+            let nothing_to_revoke =
+                merge.stored.is_none() || merge.id.as_ref().is_none_or(|id| merge.aim(snapshot, id) == Aim::Orphan);
+            let untouched = failure.is_some() && nothing_to_revoke && !Feed::BASIC.contains(&feed);
             merge.plan = Plan { finalizes: untouched && target.meta.deleting(), ..Plan::default() };
             merge.state = State::Waiting(failure);
         }

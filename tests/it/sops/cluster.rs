@@ -56,7 +56,8 @@ fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
     let (plain, mut said) = (format!("password: {CANARY}\n"), Vec::new());
     let file = encrypt(&plain);
     let mut apply = |object: &Value, expect: fn(&Ran, &str), says: &str| {
-        said.push(cluster.apply(object));
+        // A client-side apply would quote our own request in its error.
+        said.push(cluster.kubectl("apply --server-side --force-conflicts -f -", object));
         expect(said.last().unwrap(), says);
     };
     // The key comes late, and then is the wrong one, and no restart is needed.
