@@ -1,103 +1,179 @@
-//! The code of every finding. Codes appear in JSON output, statuses and metrics, so none is
-//! ever renamed.
+//! The code of every finding, with an example and a fix. Codes appear in JSON output, statuses
+//! and metrics, so none is ever renamed.
 
 macro_rules! codes {
-    ($($variant:ident = $name:literal,)*) => {
+    ($($topic:literal { $($variant:ident = $name:literal, $example:literal, $fix:literal;)* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Code {
-            $($variant,)*
+            $($($variant,)*)*
         }
 
         impl Code {
             #[cfg(test)]
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const BY_TOPIC: &[(&str, &[Self])] = &[$(($topic, &[$(Self::$variant,)*]),)*];
 
-            pub fn name(self) -> &'static str {
+            /// The name, an example and the fix.
+            fn texts(self) -> [&'static str; 3] {
                 match self {
-                    $(Self::$variant => $name,)*
+                    $($(Self::$variant => [$name, $example, $fix],)*)*
                 }
             }
         }
     };
 }
 
+impl Code {
+    pub fn name(self) -> &'static str {
+        self.texts()[0]
+    }
+
+    pub fn example(self) -> &'static str {
+        self.texts()[1]
+    }
+
+    pub fn fix(self) -> &'static str {
+        self.texts()[2]
+    }
+}
+
 codes! {
-    // Text
-    Syntax = "syntax",
-    YamlLimit = "yaml-limit",
-    ExtraDocument = "extra-document",
-    NotText = "not-text",
-    NotAList = "not-a-list",
-    WrongType = "wrong-type",
-    UnknownField = "unknown-field",
-    RepeatedField = "repeated-field",
-    Schema = "schema",
-    SchemaWhole = "schema-whole",
-    // aws-auth entries
-    FieldCase = "field-case",
-    IgnoredField = "ignored-field",
-    MissingArn = "missing-arn",
-    InvalidArn = "invalid-arn",
-    InvalidAccount = "invalid-account",
-    InvalidSso = "invalid-sso",
-    SsoGate = "sso-gate",
-    WrongList = "wrong-list",
-    RolePath = "role-path",
-    MissingUsername = "missing-username",
-    InvalidName = "invalid-name",
-    InvalidTemplate = "invalid-template",
-    Placeholder = "placeholder",
-    FoldedValue = "folded-value",
-    JoinedGroups = "joined-groups",
-    NodeGroups = "node-groups",
-    // Policy
-    ReservedName = "reserved-name",
-    TrustedOnly = "trusted-only",
-    AccountNotAllowed = "account-not-allowed",
-    ArnNotAllowed = "arn-not-allowed",
-    GroupNotAllowed = "group-not-allowed",
-    UsernameNotAllowed = "username-not-allowed",
-    SharedUsername = "shared-username",
-    DeniedArn = "denied-arn",
-    NamespaceSize = "namespace-size",
-    TenantsSize = "tenants-size",
-    TargetSize = "target-size",
-    Conflict = "conflict",
-    Repeated = "repeated",
-    Outranks = "outranks",
-    // Targets
-    VitalEntry = "vital-entry",
-    TargetDeletion = "target-deletion",
-    MisnamedKey = "misnamed-key",
-    OwnedContent = "owned-content",
-    LeftForeign = "left-foreign",
-    UnreadableTarget = "unreadable-target",
-    UnreadableRecord = "unreadable-record",
-    // MergeTargets and MergeSources
-    InvalidSpec = "invalid-spec",
-    InvalidSchema = "invalid-schema",
-    FormatChange = "format-change",
-    SecondMergeTarget = "second-merge-target",
-    OutsideNamespace = "outside-namespace",
-    TooManyResources = "too-many-resources",
-    MissingPermission = "missing-permission",
-    MissingReference = "missing-reference",
-    OpenPolicy = "open-policy",
-    NoEffect = "no-effect",
-    NoLongerPasses = "no-longer-passes",
-    NotMerged = "not-merged",
-    // SOPS
-    Ciphertext = "ciphertext",
-    SopsInvalid = "sops-invalid",
-    NothingEncrypted = "nothing-encrypted",
-    KeyUnreachable = "key-unreachable",
-    KeyNotAllowed = "key-not-allowed",
-    KeyType = "key-type",
-    SecretLeak = "secret-leak",
-    // SecretProviderClasses
-    InvalidParameter = "invalid-parameter",
-    InvalidObject = "invalid-object",
-    InvalidSync = "invalid-sync",
-    // Requests and files
-    UnreadableInput = "unreadable-input",
+    "Text" {
+        Syntax = "syntax", "A field that lost its indent, a tab, or an unclosed quote",
+            "Mend the YAML at the line and column given.";
+        YamlLimit = "yaml-limit", "Nesting deeper than 64 levels, or aliases that expand too far",
+            "Flatten the text, or write the values out.";
+        ExtraDocument = "extra-document", "A `---` between two lists",
+            "Remove the `---`, so that there is one document.";
+        NotText = "not-text", "A file saved as UTF-16, which kubectl puts under `binaryData`", "Save it as UTF-8.";
+        NotAList = "not-a-list", "`rolearn: ...` with no dash before it", "Begin each entry with `- `.";
+        WrongType = "wrong-type", "`groups: team-a`, or an unquoted `no` or `12345` as a name",
+            "Use a list where one is wanted, and quote the value.";
+        UnknownField = "unknown-field", "`group:` for `groups:`", "Use the name that the message suggests.";
+        RepeatedField = "repeated-field", "Two `rolearn` fields in one entry, after a lost dash",
+            "Add the dash, or remove one field.";
+        Schema = "schema", "A username that the key's `jsonSchema` forbids",
+            "Change the value to fit the rule named.";
+        SchemaWhole = "schema-whole", "Removing an entry so that the merged list is below `minItems`",
+            "Keep the merged value valid, or change the schema.";
+    }
+    "aws-auth entries" {
+        FieldCase = "field-case", "`roleARN:`", "Write field names in lower case.";
+        IgnoredField = "ignored-field", "`userid: AROA...`", "Remove the field.";
+        MissingArn = "missing-arn", "`- username: app` with no `rolearn`", "Add the ARN, or remove a stray dash.";
+        InvalidArn = "invalid-arn", "An `assumed-role` or `instance-profile` ARN, or a wildcard",
+            "Use the IAM role's or user's own ARN.";
+        InvalidAccount = "invalid-account", "`- 11112222333` in `mapAccounts`", "Give all 12 digits.";
+        InvalidSso = "invalid-sso", "`sso` without `accountID`, or beside `rolearn`",
+            "Give `permissionSetName` and `accountID`, and no `rolearn`.";
+        SsoGate = "sso-gate", "Any `sso` entry", "Map the role's ARN, which works without a feature gate.";
+        WrongList = "wrong-list", "A role's ARN under `mapUsers`", "Move it to the other key.";
+        RolePath = "role-path", "`role/ci/deployer`",
+            "In a fragment nothing: the path is stripped. In aws-auth itself, add the form without the path.";
+        Shadowed = "shadowed", "Two entries for one ARN in aws-auth itself",
+            "Remove the earlier; only the last counts.";
+        MissingUsername = "missing-username", "An entry with only an ARN and groups",
+            "Add a username, so that audit logs name the caller.";
+        InvalidName = "invalid-name", "`username: \"app \"`",
+            "Retype it without outer spaces or invisible characters.";
+        InvalidTemplate = "invalid-template", "`{{ sessionname }}`",
+            "Spell the template exactly, as in `{{SessionName}}`.";
+        Placeholder = "placeholder", "`<username>` or `${ACCOUNT}`", "Fill in the real value.";
+        FoldedValue = "folded-value", "A group indented one space too far, which joins the one above",
+            "Line the dashes up.";
+        JoinedGroups = "joined-groups", "`- team-a, team-b`", "Give each group its own list item.";
+        NodeGroups = "node-groups", "A `system:node:` username without the group `system:nodes`",
+            "Add `system:nodes` and `system:bootstrappers`.";
+    }
+    "Policy" {
+        ReservedName = "reserved-name", "A tenant granting `system:masters`, or `{{SessionName}}:masters`",
+            "Choose another name, or have it added from a trusted namespace.";
+        TrustedOnly = "trusted-only", "A tenant mapping an account root, or using `mapAccounts` or `sso`",
+            "Map single roles, or have it added from a trusted namespace.";
+        AccountNotAllowed = "account-not-allowed", "A role in an account outside `allowedAccounts`",
+            "Use a listed account.";
+        ArnNotAllowed = "arn-not-allowed", "Another team's role, outside `allowedArns`",
+            "Use a role whose name fits a pattern.";
+        GroupNotAllowed = "group-not-allowed", "A group outside `allowedGroups`",
+            "Use a group that fits a pattern, however its templates are filled.";
+        UsernameNotAllowed = "username-not-allowed", "A username outside `allowedUsernames`, or none",
+            "Use a username that fits a pattern, however its templates are filled.";
+        SharedUsername = "shared-username", "A tenant giving a username to a role in `sharedArns`",
+            "Leave the username out.";
+        DeniedArn = "denied-arn", "A principal in `deniedArns`", "Remove the entry.";
+        NamespaceSize = "namespace-size", "A namespace's entries above `maxBytesPerNamespace`",
+            "Remove entries, or have the limit raised.";
+        TenantsSize = "tenants-size", "All tenants' entries above 768 KiB",
+            "Remove entries that are no longer needed.";
+        TargetSize = "target-size", "A merged target above 1 MiB", "Remove content, or split it between targets.";
+        Conflict = "conflict", "Two different mappings for one principal, values for one path, or objects for one file",
+            "Remove one, or make them the same.";
+        Repeated = "repeated", "An entry that another fragment or a foreign entry already has",
+            "Remove one, or list a foreign one in `adoptArns`.";
+        Outranks = "outranks", "A trusted fragment mapping a principal that a tenant maps",
+            "Tell that team: its entry is left out.";
+    }
+    "Targets" {
+        VitalEntry = "vital-entry", "Removing the last node or `system:masters` mapping, or a protected one",
+            "Add its replacement first, or break the glass.";
+        TargetDeletion = "target-deletion", "`kubectl delete configmap aws-auth`",
+            "Edit it in place, or break the glass.";
+        MisnamedKey = "misnamed-key", "`maproles` in aws-auth itself", "Spell the key exactly, under `data`.";
+        OwnedContent = "owned-content", "Editing a merged entry in the target", "Edit the fragment.";
+        LeftForeign = "left-foreign", "A vital entry whose fragment was deleted",
+            "Remove it from the target by hand, if it should go.";
+        UnreadableTarget = "unreadable-target", "A key of the target that is no longer YAML",
+            "Mend the key; writing then resumes.";
+        UnreadableRecord = "unreadable-record", "A record Secret that is damaged or from a later release",
+            "Restore it, or delete it to treat every entry as foreign.";
+    }
+    "MergeTargets and MergeSources" {
+        InvalidSpec = "invalid-spec", "`target: a/b/c`, or a selector that is no valid label",
+            "Correct the field named.";
+        InvalidSchema = "invalid-schema", "A `jsonSchema` that does not compile, or whose `$ref` is a URL",
+            "Correct it, and keep what it refers to under `$defs`.";
+        FormatChange = "format-change", "Changing a merged key from `Text` to `AwsAuthRoles`",
+            "Remove the key from the spec, then add it again.";
+        SecondMergeTarget = "second-merge-target", "Two MergeTargets for aws-auth", "Add the keys to the first.";
+        OutsideNamespace = "outside-namespace", "A tenant's MergeTarget that names `kube-system/aws-auth`",
+            "Name only your own namespace, or have an admin create it.";
+        TooManyResources = "too-many-resources", "A 33rd MergeSource in a tenant namespace",
+            "Remove or combine some.";
+        MissingPermission = "missing-permission", "Creating a MergeTarget for an object that you cannot update",
+            "Ask for the permission named.";
+        MissingReference = "missing-reference", "A MergeSource whose MergeTarget or key does not exist",
+            "Create it, or correct the name.";
+        OpenPolicy = "open-policy", "An aws-auth MergeTarget without `allowedGroups`",
+            "Add `allowedGroups` and `allowedUsernames`.";
+        NoEffect = "no-effect", "`role/ci/*` in `deniedArns`",
+            "Match on the role's name; a path is no part of its identity.";
+        NoLongerPasses = "no-longer-passes", "Tightening `allowedGroups` while a fragment uses another group",
+            "Have that team mend its fragment; its entries stay meanwhile.";
+        NotMerged = "not-merged", "A labelled ConfigMap that no MergeSource selects",
+            "Correct the label or the key, or create what is missing.";
+    }
+    "SOPS" {
+        Ciphertext = "ciphertext", "`ENC[AES256_GCM,...]` in a Secret, a ConfigMap or a HelmRelease's values",
+            "Decrypt it first, or let a MergeSource with `decryption` do so.";
+        SopsInvalid = "sops-invalid", "A SOPS file edited by hand", "Restore it, and edit it with sops.";
+        NothingEncrypted = "nothing-encrypted", "An `encrypted_regex` that matches no key",
+            "Correct the rule and encrypt again.";
+        KeyUnreachable = "key-unreachable", "A missing key Secret, or KMS not answering",
+            "Provide the key; the last good content stays meanwhile.";
+        KeyNotAllowed = "key-not-allowed", "A KMS key or role that this namespace was not given",
+            "Have it added with `--kms-key` or `--kms-role`.";
+        KeyType = "key-type", "A file encrypted only for PGP", "Add an age or AWS KMS key with `sops updatekeys`.";
+        SecretLeak = "secret-leak", "A decrypting or Secret source that feeds a ConfigMap",
+            "Use a MergeTarget with `kind: Secret`.";
+    }
+    "SecretProviderClasses" {
+        InvalidParameter = "invalid-parameter", "An Azure class without `tenantID`",
+            "Add or correct the parameter named.";
+        InvalidObject = "invalid-object", "`objectType: Secret` for `secret`", "Correct the field named.";
+        InvalidSync = "invalid-sync", "`secretObjects` naming an object and not its alias",
+            "Name the file that is mounted.";
+    }
+    "Requests and files" {
+        UnreadableInput = "unreadable-input", "A file that is not YAML, or a path with no manifests",
+            "Give `check` only manifests, in UTF-8 or UTF-16.";
+    }
 }

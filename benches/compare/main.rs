@@ -11,7 +11,13 @@ mod measure;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn(&mut measure::Table)); 6] = [
+// The ceiling must allocate as the server does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Part = fn(&mut measure::Table);
+
+const PARTS: [(&str, Part); 6] = [
     ("admission", admission::run),
     ("latency", cluster::latency),
     ("burst", cluster::burst),

@@ -1,25 +1,34 @@
-//! `mergegate check`: the webhook's verdict without a cluster.
+//! `mergegate check`: the webhook's verdict on files, or an audit of a cluster.
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
 use super::input::Input;
+use super::live::ClusterArgs;
 use super::report::Report;
-use super::{EngineArgs, print};
+use super::{EngineArgs, FAILED, print, wants_colour};
 use crate::engine::World;
 
 #[derive(Args)]
 pub struct Check {
     /// Manifest files, folders of them, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "cluster", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The namespace of objects that name none
-    #[arg(long, short, default_value = "default")]
-    namespace: String,
+    /// The namespace of objects that name none. The default is "default", or the context's with --cluster
+    #[arg(long, short)]
+    namespace: Option<String>,
     /// The form of the findings
     #[arg(long, short, default_value = "text")]
     output: Output,
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Judge the files against the live policy and entries. With no files, audit the cluster
+    #[arg(long)]
+    cluster: bool,
+    #[command(flatten)]
+    connection: ClusterArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -28,18 +37,38 @@ pub struct Check {
 enum Output {
     Text,
     Json,
+    Sarif,
+    Github,
 }
 
 impl Check {
     pub fn run(self) -> anyhow::Result<u8> {
         let settings = self.engine.local_settings()?;
-        let mut input = Input::read(&self.paths, &self.namespace, &settings);
-        let world = World::new(input.snapshot(settings));
-        let report = Report::new(&mut input, &world);
+        let live = self.cluster.then(|| self.connection.connect()).transpose()?;
+        let namespace =
+            self.namespace.as_deref().or(live.as_ref().map(|live| live.namespace.as_str())).unwrap_or("default");
+        let mut input = Input::read(&self.paths, namespace, &settings);
+        let report = match live {
+            None => {
+                let world = World::new(input.snapshot(settings));
+                Report::on_files(&mut input, &world)
+            }
+            Some(live) => {
+                let before = World::new(live.snapshot(settings, &input)?);
+                let after = World::new(input.applied_to(&before.snapshot));
+                if self.paths.is_empty() {
+                    Report::on_cluster(&before)
+                } else {
+                    Report::on_change(&mut input, &before, &after)
+                }
+            }
+        };
         print(&match self.output {
-            Output::Text => report.text(),
+            Output::Text => report.text(wants_colour(&std::io::stdout())),
             Output::Json => format!("{:#}\n", report.json()),
+            Output::Sarif => format!("{:#}\n", report.sarif()),
+            Output::Github => report.github(),
         })?;
-        Ok(report.exit_code())
+        Ok(report.exit_code().max(if self.strict && !report.0.is_empty() { FAILED } else { 0 }))
     }
 }

@@ -1,15 +1,21 @@
 //! The command line: one module for each command.
 
 mod check;
+mod diff;
+mod explain;
+mod export;
 mod input;
+mod live;
+mod mappings;
 mod render;
 mod report;
 mod serve;
+mod split;
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::engine::Settings;
 use crate::engine::inspect::Mode;
@@ -24,7 +30,7 @@ const UNUSABLE: u8 = 2;
 /// Checks and merges fragments of EKS's aws-auth and other text inside Kubernetes objects.
 #[derive(Parser)]
 #[command(name = "mergegate", version)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -37,6 +43,20 @@ enum Command {
     Check(check::Check),
     /// Print the targets that manifests merge into. Exits as check does
     Render(render::Render),
+    /// Show who would gain and lose what if manifests were applied. Exits 0 if nothing changes, 1 if something does, 2 on errors
+    Diff(diff::Diff),
+    /// Show what a caller becomes and which fragment says so, or why nothing matches. Exits 1 if the caller is not mapped
+    Explain(explain::Explain),
+    /// Print an existing aws-auth as fragments, with the objects that take its entries over
+    Split(split::Split),
+    /// Print the mappings in another form
+    #[command(subcommand)]
+    Export(export::Export),
+    /// Print a completion script
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// The server's settings that change a verdict, which the other commands must share to agree with it.
@@ -91,15 +111,39 @@ impl EngineArgs {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Serve(serve) => serve.run().map(|()| 0).map_err(|error| (error, FAILED)),
-        Command::Check(check) => check.run().map_err(|error| (error, UNUSABLE)),
-        Command::Render(render) => render.run().map_err(|error| (error, UNUSABLE)),
+    let command = Cli::parse().command;
+    let on_error = if matches!(command, Command::Serve(_)) { FAILED } else { UNUSABLE };
+    let result = match command {
+        Command::Serve(serve) => serve.run().map(|()| 0),
+        Command::Check(check) => check.run(),
+        Command::Render(render) => render.run(),
+        Command::Diff(diff) => diff.run(),
+        Command::Explain(explain) => explain.run(),
+        Command::Split(split) => split.run(),
+        Command::Export(export) => export.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mergegate", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| 0)
+        }
     };
-    ExitCode::from(result.unwrap_or_else(|(error, code)| {
+    ExitCode::from(result.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}")));
-        code
+        on_error
     }))
+}
+
+fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "note: {}", printable(text));
+}
+
+/// On standard error, for a command whose result is something else.
+fn print_findings(report: &report::Report) {
+    let _ = std::io::stderr().write_all(report.text(wants_colour(&std::io::stderr())).as_bytes());
+}
+
+fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
 }
 
 /// A reader that has stopped, as `head` does, is no error.

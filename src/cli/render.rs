@@ -1,6 +1,5 @@
 //! `mergegate render`: the targets as the reconciler would write them.
 
-use std::io::Write as _;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -8,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::input::Input;
 use super::report::Report;
-use super::{EngineArgs, UNUSABLE, print};
+use super::{EngineArgs, UNUSABLE, print, print_findings};
 use crate::engine::{Merge, Resource, World, Write};
 use crate::yaml::{self, Node};
 
@@ -22,15 +21,26 @@ pub struct Render {
     namespace: String,
     /// YAML documents, or a JSON List
     #[arg(long, short, default_value = "yaml")]
-    output: Output,
+    output: Manifests,
     #[command(flatten)]
     engine: EngineArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Output {
+pub enum Manifests {
     Yaml,
     Json,
+}
+
+impl Manifests {
+    pub fn write(self, objects: Vec<Value>) -> String {
+        match self {
+            Self::Yaml => {
+                objects.iter().map(|object| yaml::write(&Node::from_json(object))).collect::<Vec<_>>().join("---\n")
+            }
+            Self::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        }
+    }
 }
 
 impl Render {
@@ -38,16 +48,10 @@ impl Render {
         let settings = self.engine.local_settings()?;
         let mut input = Input::read(&self.paths, &self.namespace, &settings);
         let world = World::new(input.snapshot(settings));
-        let report = Report::new(&mut input, &world);
-        let _ = std::io::stderr().write_all(report.text().as_bytes());
+        let report = Report::on_files(&mut input, &world);
+        print_findings(&report);
         if report.exit_code() != UNUSABLE {
-            let targets: Vec<_> = world.merges.values().filter_map(|merge| merged(&input, merge)).collect();
-            print(&match self.output {
-                Output::Yaml => {
-                    targets.iter().map(|target| yaml::write(&Node::from_json(target))).collect::<Vec<_>>().join("---\n")
-                }
-                Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": targets})),
-            })?;
+            print(&self.output.write(world.merges.values().filter_map(|merge| merged(&input, merge)).collect()))?;
         }
         Ok(report.exit_code())
     }

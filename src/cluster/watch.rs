@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::client::WATCH_SECONDS;
-use super::{ApiError, Cluster, Store, Tasks, manifest, records};
-use crate::api;
+use super::query::{self, Query};
+use super::{ApiError, Cluster, Store, Tasks, records};
 use crate::engine::{Feed, Resource, Stored};
 use crate::kind::Endpoint;
 use crate::name::Name;
@@ -110,20 +110,8 @@ impl Drop for Follower {
 impl Follower {
     async fn run(mut self, cluster: Cluster, own_namespace: Arc<str>) {
         let endpoint = self.feed.endpoint();
-        let config = watcher::Config::default();
-        let (namespace, config) = match &self.feed {
-            Feed::Namespaces | Feed::MergeTargets | Feed::MergeSources => (None, config),
-            Feed::Records => (Some(own_namespace), config.labels(records::LABEL)),
-            Feed::Labelled => (None, config.labels(api::MERGE_LABEL)),
-            Feed::Selected { namespace, selector, .. } => {
-                let terms: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-                (namespace.clone(), config.labels(&terms.join(",")))
-            }
-            Feed::Keys { namespace, name } => (namespace.clone(), config.fields(&format!("metadata.name={name}"))),
-            Feed::Named(id) => {
-                (Some(id.name.namespace.clone()), config.fields(&format!("metadata.name={}", id.name.name)))
-            }
-        };
+        let Query { namespace, labels, fields } = Query::of(&self.feed, &own_namespace);
+        let config = watcher::Config { label_selector: labels, field_selector: fields, ..watcher::Config::default() };
         let mut relist = self.store.on_relist();
         loop {
             let this_round = relist.clone();
@@ -155,13 +143,8 @@ impl Follower {
         }
     }
 
-    /// A broad selector brings objects that hold no fragment. They are not kept.
     fn wanted(&self, object: Value) -> Option<Resource> {
-        let resource = Resource::new(manifest(self.feed.endpoint(), object)?, &self.store.world().snapshot.settings)?;
-        match (&self.feed, &resource) {
-            (Feed::Selected { key, .. }, Resource::Object(object)) if !object.holds(key) => None,
-            _ => Some(resource),
-        }
+        query::wanted(&self.feed, object, &self.store.world().snapshot.settings)
     }
 
     fn take_record(&mut self, event: Event<Value>, relist: &watch::Receiver<()>) {

@@ -89,6 +89,10 @@ impl Fragment {
         self.judged.findings.iter().chain(&self.clashes).any(Finding::is_error)
     }
 
+    pub fn text(&self) -> Option<&Arc<str>> {
+        self.object.as_ref()?.data.get(&*self.author.id.key)
+    }
+
     pub fn findings(&self, target: &Target) -> Vec<Finding> {
         let Author { id, key, .. } = &*self.author;
         let init = target.rules.keys.get(key).filter(|_| id.is_init());

@@ -4,6 +4,7 @@
 pub mod admit;
 mod audit;
 mod budget;
+mod by_namespace;
 mod entries;
 mod fragment;
 pub mod inspect;

@@ -9,7 +9,13 @@ pub const NAMESPACE: &str = "{namespace}";
 /// Whether one of `patterns` matches. A template's hole is in no pattern, so only `*` covers it,
 /// and a match therefore holds for every filling.
 pub fn any_matches(patterns: &[String], namespace: &str, text: &str) -> bool {
-    patterns.iter().any(|pattern| matches(&pattern.replace(NAMESPACE, namespace), text))
+    patterns.iter().any(|pattern| {
+        if pattern.contains('{') {
+            matches(&pattern.replace(NAMESPACE, namespace), text)
+        } else {
+            matches(pattern, text)
+        }
+    })
 }
 
 pub fn matches(pattern: &str, text: &str) -> bool {

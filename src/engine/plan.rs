@@ -16,6 +16,8 @@ pub struct Plan {
     /// To be stored before the write.
     pub intent: Option<Arc<Record>>,
     pub write: Option<Write>,
+    /// The keys that the write sets or removes.
+    pub texts: Vec<(Arc<str>, Option<Arc<str>>)>,
     /// To be done once the write has succeeded, or at once if there is none.
     pub record: RecordChange,
     /// The MergeTarget is being deleted, and after this plan nothing is left to do.
@@ -102,6 +104,7 @@ impl Planner<'_> {
         };
         settled.labels = self.target.rules.spec.labels.keys().cloned().collect();
         let write = self.write(&keys, settled.created.is_some());
+        let texts = keys.iter().filter_map(|key| Some((key.name.clone(), key.text.clone()?))).collect();
         let mut intent = Record { labels: &settled.labels | &self.old.labels, ..settled.clone() };
         for key in keys {
             intent.keys.extend(key.intent.map(|record| (key.name.clone(), record)));
@@ -134,7 +137,7 @@ impl Planner<'_> {
             _ if intent.is_some() || self.snapshot.records.contains_key(&self.target.meta.uid) => RecordChange::Delete,
             _ => RecordChange::Keep,
         };
-        Plan { base, intent, write, record, finalizes: self.target.meta.deleting(), ..Plan::default() }
+        Plan { base, intent, write, texts, record, finalizes: self.target.meta.deleting(), ..Plan::default() }
     }
 
     /// Remembers which of the sources that the record names would orphan their entries.

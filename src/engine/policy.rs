@@ -4,12 +4,11 @@ use super::pattern::{self, Principals};
 use crate::api::PolicySpec;
 use crate::finding::{Code, Finding, Place, cut, quote};
 use crate::format::aws_auth::arn::{self, Arn, Principal};
-use crate::format::aws_auth::{Grant, List, template};
+use crate::format::aws_auth::{Grant, List, RESERVED_PREFIXES, template};
 use crate::format::{Entry, Written};
 use crate::name;
 use crate::yaml::Node;
 
-const RESERVED_PREFIXES: [&str; 2] = ["system:", "eks:"];
 const ASK: &str = "ask a cluster admin to add it from a trusted namespace";
 
 #[derive(Default)]
@@ -63,7 +62,7 @@ impl Policy {
     /// What forbids a tenant in `namespace` this entry.
     pub fn check_tenant(&self, namespace: &str, Written { entry, node }: &Written) -> Vec<Finding> {
         let Some(grant) = &entry.grant else { return Vec::new() };
-        let who = quote(&grant.arn);
+        let who = std::fmt::from_fn(|f| f.write_str(&quote(&grant.arn)));
         if let Some(what) = trusted_only(grant) {
             return vec![
                 Finding::error(

@@ -102,6 +102,29 @@ impl Resource {
         }
     }
 
+    /// This resource from a file, with what the API server keeps of `old` in an update.
+    pub fn in_place_of(&self, old: Option<&Self>) -> Self {
+        let (mut new, Some(old)) = (self.clone(), old) else { return self.clone() };
+        let meta = match (&mut new, old) {
+            (Self::Target(new), Self::Target(old)) => {
+                let new = Arc::make_mut(new);
+                new.status = old.status.clone();
+                &mut new.meta
+            }
+            (Self::Source(new), _) => &mut Arc::make_mut(new).meta,
+            (Self::Object(new), _) => &mut Arc::make_mut(new).meta,
+            // Applying a namespace keeps the labels that others have put on it.
+            (Self::Namespace(new), Self::Namespace(old)) => {
+                let new = Arc::make_mut(new);
+                new.labels = old.labels.clone().into_iter().chain(std::mem::take(&mut new.labels)).collect();
+                new
+            }
+            _ => return new,
+        };
+        (meta.uid, meta.creation_timestamp) = (old.meta().uid.clone(), old.meta().creation_timestamp.clone());
+        new
+    }
+
     pub fn as_object(&self) -> Option<&Arc<Object>> {
         match self {
             Self::Object(object) => Some(object),

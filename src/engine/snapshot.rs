@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::by_namespace::Resources;
 use super::inspect::Mode;
 use super::record::Record;
 use super::{KmsAccess, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
@@ -96,8 +97,8 @@ pub struct Stored {
 pub struct Snapshot {
     pub settings: Arc<Settings>,
     pub namespaces: OrdMap<Arc<str>, Arc<Meta>>,
-    pub targets: OrdMap<Name, Arc<Target>>,
-    pub sources: OrdMap<Name, Arc<Source>>,
+    pub targets: Resources<Target>,
+    pub sources: Resources<Source>,
     pub objects: OrdMap<ObjectRef, Arc<Object>>,
     /// By the UID of their MergeTarget.
     pub records: OrdMap<String, Stored>,
@@ -124,7 +125,7 @@ impl Snapshot {
             Resource::Object(object) => drop(self.objects.insert(object.id.clone(), object)),
             Resource::Source(source) => {
                 let namespace = source.name.namespace.clone();
-                self.sources.insert(source.name.clone(), source);
+                self.sources.set(&source.name.clone(), Some(source));
                 self.apply_quota(&namespace);
             }
             Resource::Target(mut target) => {
@@ -135,7 +136,7 @@ impl Snapshot {
                     Arc::make_mut(&mut target).rules = old.rules.clone();
                 }
                 let namespace = target.name.namespace.clone();
-                self.targets.insert(target.name.clone(), target);
+                self.targets.set(&target.name.clone(), Some(target));
                 self.apply_quota(&namespace);
             }
         }
@@ -158,11 +159,11 @@ impl Snapshot {
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
             Resource::Object(object) => drop(self.objects.remove(&object.id)),
             Resource::Source(source) => {
-                self.sources.remove(&source.name);
+                self.sources.set(&source.name, None);
                 self.apply_quota(&source.name.namespace);
             }
             Resource::Target(target) => {
-                self.targets.remove(&target.name);
+                self.targets.set(&target.name, None);
                 self.apply_quota(&target.name.namespace);
             }
         }
@@ -174,8 +175,11 @@ impl Snapshot {
             return;
         }
         let targets: Vec<_> =
-            within(&self.targets, namespace).map(|target| (target.meta.age(), &target.name, 0)).collect();
-        let sources: Vec<_> = within(&self.sources, namespace)
+            self.targets.within(namespace).iter().map(|target| (target.meta.age(), &target.name, 0)).collect();
+        let sources: Vec<_> = self
+            .sources
+            .within(namespace)
+            .iter()
             .map(|source| (source.meta.age(), &source.name, source.selector_bytes()))
             .collect();
         let mut over: OrdSet<_> =
@@ -234,7 +238,7 @@ impl Snapshot {
     /// The resources that may refer to something in `namespace`.
     pub fn reaching<'a, T>(
         &'a self,
-        resources: &'a OrdMap<Name, Arc<T>>,
+        resources: &'a Resources<T>,
         namespace: &'a str,
     ) -> impl Iterator<Item = &'a Arc<T>> {
         let own = Some(namespace).filter(|namespace| !self.settings.is_admin(namespace));
@@ -243,7 +247,7 @@ impl Snapshot {
             .iter()
             .map(String::as_str)
             .chain(own)
-            .flat_map(|namespace| within(resources, namespace))
+            .flat_map(|namespace| resources.within(namespace))
     }
 
     pub fn record(&self, target: &Target) -> Option<&Arc<Record>> {
@@ -284,11 +288,4 @@ impl Snapshot {
             self.sources.values().filter(|source| self.source_works(source)).flat_map(|source| source.feeds());
         Feed::BASIC.into_iter().chain(targets.chain([ObjectRef::aws_auth()]).map(Feed::Named)).chain(sources).collect()
     }
-}
-
-fn within<'a, T>(resources: &'a OrdMap<Name, Arc<T>>, namespace: &'a str) -> impl Iterator<Item = &'a Arc<T>> {
-    resources
-        .range(Name::new(namespace, "")..)
-        .take_while(move |(name, _)| &*name.namespace == namespace)
-        .map(|(_, resource)| resource)
 }

@@ -1,13 +1,13 @@
 //! Seeds a record from the status that cmmc left, so that its entries become ours in place.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
 use super::fragment::{Fragment, Gathering};
 use super::record::{KeyRecord, Pending, Record};
 use super::{Snapshot, Target};
 use crate::api::{self, Format};
 use crate::format::aws_auth::Table;
+use crate::format::aws_auth::arn::mentions;
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger};
 use crate::object::Object;
 
@@ -43,7 +43,8 @@ pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Rec
                     .filter_map(|fragment| {
                         Some(
                             fragment.live(
-                                text_of(fragment)
+                                fragment
+                                    .text()
                                     .filter(|text| key.format == Format::Text || present.contains(&***text))?
                                     .clone(),
                             ),
@@ -65,10 +66,6 @@ struct Cmmc<'a> {
     outputs: Vec<String>,
 }
 
-fn text_of(fragment: &Fragment) -> Option<&Arc<str>> {
-    fragment.object.as_ref()?.data.get(&*fragment.author.id.key)
-}
-
 /// `None` while the key cannot be parsed, since then nobody knows whose its entries are.
 fn seed_entries(
     format: &dyn EntryFormat,
@@ -79,8 +76,7 @@ fn seed_entries(
     let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
     let (present, init) = (entries(cmmc.present).ok()?, entries(cmmc.init).unwrap_or_default());
     let mut givers: HashMap<Fingerprint, Vec<usize>> = HashMap::new();
-    for (index, text) in fragments.iter().enumerate().filter_map(|(index, fragment)| Some((index, text_of(fragment)?)))
-    {
+    for (index, text) in fragments.iter().enumerate().filter_map(|(index, fragment)| Some((index, fragment.text()?))) {
         entries(text).iter().flatten().for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
     }
     let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();
@@ -97,7 +93,7 @@ fn seed_entries(
         let naming = || {
             fragments
                 .iter()
-                .position(|fragment| text_of(fragment).is_some_and(|text| mentions(&text.to_lowercase(), entry)))
+                .position(|fragment| fragment.text().is_some_and(|text| mentions(&text.to_lowercase(), entry.label())))
                 .into_iter()
                 .collect()
         };
@@ -107,7 +103,7 @@ fn seed_entries(
         let overrides_init =
             !shadowed && init.iter().any(|foreign| foreign.identity == entry.identity && foreign.terms != entry.terms);
         // What no fragment ever gave may be a node role that EKS added after cmmc stopped.
-        if overrides_init || (owners.is_empty() && !cmmc.outputs.iter().any(|output| mentions(output, entry))) {
+        if overrides_init || (owners.is_empty() && !cmmc.outputs.iter().any(|output| mentions(output, entry.label()))) {
             record.left.insert(entry.fingerprint);
             continue;
         }
@@ -119,12 +115,4 @@ fn seed_entries(
         .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into()))
         .collect();
     Some(())
-}
-
-fn mentions(lower_case_text: &str, entry: &Entry) -> bool {
-    let name = entry.label().to_lowercase();
-    let ends_there = |(at, _): (usize, &str)| {
-        !lower_case_text[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || "_+=.@-/".contains(c))
-    };
-    !name.is_empty() && lower_case_text.match_indices(&name).any(ends_there)
 }

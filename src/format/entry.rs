@@ -33,12 +33,13 @@ pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut context = digest::Context::new(&digest::SHA256);
+        // One call on one buffer costs far less than a call for each part.
+        let mut bytes = Vec::with_capacity(256);
         for part in parts {
-            context.update(&(part.len() as u64).to_be_bytes());
-            context.update(part.as_bytes());
+            bytes.extend_from_slice(&(part.len() as u64).to_be_bytes());
+            bytes.extend_from_slice(part.as_bytes());
         }
-        let digest = context.finish();
+        let digest = digest::digest(&digest::SHA256, &bytes);
         Self(std::array::from_fn(|index| digest.as_ref()[index]))
     }
 }

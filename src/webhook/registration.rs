@@ -33,7 +33,8 @@ pub const MUTATING: Endpoint = Endpoint {
 const ADDED_ENTRY: &str = ".auto.mergegate.io";
 const ADDED_CONDITION: &str = "mergegate.io/";
 const FRAGMENTS: &str = "fragments.mergegate.io";
-const NOT_OURSELVES: &str = "not-mergegate";
+/// The installed conditions that added entries get too.
+const INHERITED: [&str; 2] = ["not-mergegate", "may-change"];
 const INJECTED: [&str; 2] = ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret"];
 /// Each write makes the API server compile every condition again, so writes are spaced.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -155,14 +156,14 @@ fn condition((name, expression): &(&str, String)) -> Value {
 
 fn added(template: &Value, index: usize, entry: &Entry, mutating: bool) -> Value {
     let endpoint = entry.endpoint;
-    let not_ourselves =
-        list(&template["matchConditions"]).iter().filter(|condition| name(condition) == NOT_OURSELVES).cloned();
+    let inherited =
+        list(&template["matchConditions"]).iter().filter(|condition| INHERITED.contains(&name(condition))).cloned();
     let mut webhook = template.clone();
     webhook["name"] = format!("{}-{index}{ADDED_ENTRY}", entry.role.name()).into();
     webhook["failurePolicy"] = if mutating || entry.role != Role::Fragments { "Ignore" } else { "Fail" }.into();
     webhook["rules"] = json!([{"apiGroups": [endpoint.group], "apiVersions": [endpoint.version], "resources": [endpoint.plural], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}]);
     webhook["namespaceSelector"] = entry.namespace_selector.clone();
     webhook["objectSelector"] = entry.object_selector.clone();
-    webhook["matchConditions"] = not_ourselves.chain(entry.conditions.iter().map(condition)).collect();
+    webhook["matchConditions"] = inherited.chain(entry.conditions.iter().map(condition)).collect();
     webhook
 }

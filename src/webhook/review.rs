@@ -62,8 +62,9 @@ pub struct Review {
 impl Review {
     /// `None` if there is not even a UID to answer to.
     pub fn read(body: &[u8], settings: &Settings) -> Option<Self> {
-        let Ok(Envelope::<Manifest> { request }) = serde_json::from_slice(body) else {
-            let Envelope::<IgnoredAny> { request } = serde_json::from_slice(body).ok()?;
+        let body = str::from_utf8(body).ok()?;
+        let Ok(Envelope::<Manifest> { request }) = serde_json::from_str(body) else {
+            let Envelope::<IgnoredAny> { request } = serde_json::from_str(body).ok()?;
             let unreadable = Resource::endpoint_of(&request.kind.api_version(), &request.kind.kind).is_some();
             return Some(Self {
                 uid: request.uid,

@@ -133,7 +133,8 @@ unsafe fn copy_event(event: &sys::yaml_event_t) -> Event {
                     sys::YAML_FOLDED_SCALAR_STYLE => Style::Folded,
                     _ => Style::Quoted,
                 };
-                let text = String::from_utf8_lossy(bytes).into_owned();
+                let text =
+                    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned);
                 Event::Scalar(text, style, properties(scalar.anchor, scalar.tag))
             }
             sys::YAML_SEQUENCE_START_EVENT => {

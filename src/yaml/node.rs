@@ -170,6 +170,11 @@ impl Node {
     }
 
     pub fn get(&self, name: &str) -> Option<&Node> {
+        if let Content::Map(pairs) = &self.content
+            && !pairs.iter().any(|(key, _)| key.is_merge_key())
+        {
+            return pairs.iter().rfind(|(key, _)| key.spelling() == Some(name)).map(|(_, value)| value);
+        }
         self.fields().into_iter().rfind(|field| field.key.spelling() == Some(name)).map(|field| field.value)
     }
 

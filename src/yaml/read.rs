@@ -95,7 +95,8 @@ impl<'a> Reader<'a> {
         let forbidden = |c: char| {
             (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
         };
-        if let Some(offset) = text.find(forbidden) {
+        let printable = text.bytes().fold(true, |all, b| all & matches!(b, b' '..=b'~' | b'\n'));
+        if let Some(offset) = (!printable).then(|| text.find(forbidden)).flatten() {
             let line = text[..offset].matches('\n').count() as u32 + 1;
             return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
         }
@@ -150,7 +151,7 @@ impl<'a> Reader<'a> {
                 if above == MAX_DEPTH {
                     return Err(too_deep());
                 }
-                let mut children = Vec::new();
+                let mut children = Vec::with_capacity(if is_map { 6 } else { 0 });
                 while let Some(child) = self.node(above + 1)? {
                     bytes += child.bytes;
                     depth = depth.max(child.depth);

@@ -15,7 +15,8 @@ pub fn write(node: &Node) -> String {
 
 /// Writes `node` as one item of a top-level list. Items written this way can be concatenated.
 pub fn write_item(node: &Node) -> String {
-    let mut out = String::from("-");
+    let mut out = String::with_capacity(128);
+    out.push('-');
     value(&mut out, node, 0, After::Dash);
     out
 }
@@ -120,10 +121,9 @@ fn tag(out: &mut String, name: &str) {
 fn fits_plain(text: &str) -> bool {
     const WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     text.starts_with(|c: char| c.is_alphabetic() || c == '/')
-        && text.chars().all(visible)
+        && (text.bytes().all(|b| b.is_ascii_graphic())
+            || (text.chars().all(visible) && !text.contains(": ") && !text.contains(" #")))
         && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.contains(" #")
         && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 

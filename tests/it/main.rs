@@ -7,6 +7,7 @@ mod go_reader;
 mod guard;
 mod harness;
 mod install;
+mod operator;
 mod provider_class;
 mod reconciling;
 mod rights;

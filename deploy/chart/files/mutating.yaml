@@ -45,6 +45,11 @@ webhooks:
   matchConditions:
   - name: not-mergegate
     expression: request.userInfo.username != 'system:serviceaccount:mergegate-system:mergegate'
+  # Spares a call where the same user edits again, as a GitOps controller does.
+  - name: may-change
+    expression: >-
+      oldObject == null || object.metadata.?labels != oldObject.metadata.?labels ||
+      [object, oldObject].exists(o, o.metadata.?annotations[?'mergegate.io/changed-by'].orValue('') != request.userInfo.username)
   - name: still-labelled
     expression: has(object.metadata.labels) && 'cmmc.k8s.cash.app/merge' in object.metadata.labels
   - name: not-aws-auth

@@ -94,20 +94,29 @@ impl Input {
         self.documents.iter().filter_map(|document| document.resource.as_ref())
     }
 
-    /// The files as a cluster. With no MergeTarget among them, every ConfigMap's aws-auth keys
-    /// are fragments under the default policy.
-    pub fn snapshot(&self, mut settings: Settings) -> Snapshot {
-        if self.resources().any(|resource| matches!(resource, Resource::Target(_))) {
-            let mut snapshot = Snapshot::new(settings);
-            self.resources().for_each(|resource| snapshot.put(resource.clone()));
-            return snapshot;
+    pub fn has_merge_target(&self) -> bool {
+        self.resources().any(|resource| matches!(resource, Resource::Target(_)))
+    }
+
+    /// The files as a cluster.
+    pub fn snapshot(&self, settings: Settings) -> Snapshot {
+        self.applied_to(&Snapshot::new(settings))
+    }
+
+    /// `cluster` after `kubectl apply`. With no MergeTarget there or among the files, every
+    /// ConfigMap's aws-auth keys are fragments under the default policy.
+    pub fn applied_to(&self, cluster: &Snapshot) -> Snapshot {
+        let mut snapshot = cluster.clone();
+        let by_default = cluster.targets.is_empty() && !self.has_merge_target();
+        for resource in self.resources().filter(|resource| !(by_default && matches!(resource, Resource::Source(_)))) {
+            snapshot.put(resource.in_place_of(cluster.get(resource.endpoint(), &resource.meta().name()).as_ref()));
         }
-        if !settings.is_admin("default") {
-            settings.admin_namespaces.push("default".into());
+        if by_default {
+            if !snapshot.settings.is_admin("default") {
+                Arc::make_mut(&mut snapshot.settings).admin_namespaces.push("default".into());
+            }
+            defaults(&snapshot.settings).into_iter().for_each(|resource| snapshot.put(resource));
         }
-        let mut snapshot = Snapshot::new(settings);
-        let own = self.resources().filter(|resource| !matches!(resource, Resource::Source(_))).cloned();
-        own.chain(defaults(&snapshot.settings.clone())).for_each(|resource| snapshot.put(resource));
         snapshot
     }
 }

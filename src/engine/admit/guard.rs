@@ -89,7 +89,7 @@ fn check_aws_auth(holder: Option<&Arc<Target>>, old: Option<&Object>, new: &Obje
             holder.is_some_and(|target| target.rules.policy.protects(old))
                 && !new.is_some_and(|new| keeps_rights(old, new))
         };
-        for (entry, vital) in Table::of(old).vital_losses(&Table::of(new), protected) {
+        for (entry, vital) in Table::of(&old.data).vital_losses(&Table::of(&new.data), protected) {
             let message = format!(
                 "{} is {}, and this write takes it away; keep it, or add its replacement first",
                 quote(entry.label()),

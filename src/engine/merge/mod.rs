@@ -17,8 +17,8 @@ use super::record::{FragmentId, Record};
 use super::{Feed, Snapshot, Stored, Target, audit, takeover};
 use crate::api::DeletionPolicy;
 use crate::finding::{Code, Finding, quote};
-use crate::format::Listing;
 use crate::format::aws_auth::Table;
+use crate::format::{Entry, Listing};
 use crate::name::Name;
 use crate::object::{Object, ObjectRef};
 use crate::sops::KmsKey;
@@ -140,6 +140,16 @@ impl Merge {
         let found =
             self.fragments.binary_search_by(|fragment| (&*fragment.author.key, &fragment.author.id).cmp(&(key, id)));
         found.ok().map(|index| &self.fragments[index])
+    }
+
+    /// The fragments that an entry of the target comes from, each with its own version of it.
+    pub fn authors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (String, &'a Entry)> {
+        let claims = self.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
+        let giving = claims
+            .filter(|claim| claim.live && (claim.entry.terms == entry.terms || self.target.rules.policy.shares(entry)));
+        giving
+            .filter(|claim| claim.entry.label().eq_ignore_ascii_case(entry.label()))
+            .map(|claim| (claim.author.label(), &*claim.entry))
     }
 
     /// The answers from KMS that could unlock fragments.

@@ -25,7 +25,7 @@ pub struct Arn<'a> {
 impl<'a> Arn<'a> {
     /// The error is the cause and the fix.
     pub fn parse(text: &'a str) -> Result<Self, String> {
-        if text.contains(|c: char| !c.is_ascii_graphic()) {
+        if !text.bytes().all(|b| b.is_ascii_graphic()) {
             return Err("it holds a space or a character that no ARN has; retype it".into());
         }
         if text.contains('*') {
@@ -77,9 +77,14 @@ impl<'a> Arn<'a> {
 
 /// Partition, service, region, account and resource.
 fn split(text: &str) -> Option<[&str; 5]> {
-    let mut parts = text.splitn(6, ':');
-    parts.next().filter(|prefix| prefix.eq_ignore_ascii_case("arn"))?;
-    Some([parts.next()?, parts.next()?, parts.next()?, parts.next()?, parts.next()?])
+    let mut rest = text;
+    let mut next = || {
+        let part = &rest[..rest.bytes().position(|b| b == b':')?];
+        rest = &rest[part.len() + 1..];
+        Some(part)
+    };
+    next().filter(|prefix| prefix.eq_ignore_ascii_case("arn"))?;
+    Some([next()?, next()?, next()?, next()?, rest])
 }
 
 /// The account of an ARN, or of a bare account ID.
@@ -114,4 +119,13 @@ pub fn is_account(text: &str) -> bool {
 
 pub fn is_name(text: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_+=,.@-".contains(&b))
+}
+
+/// Whether `name` stands in a text that may not even parse, and is not just the start of a longer name.
+pub fn mentions(lower_case_text: &str, name: &str) -> bool {
+    let name = name.to_lowercase();
+    let ends_there = |(at, _): (usize, &str)| {
+        !lower_case_text[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || "_+=.@-/".contains(c))
+    };
+    !name.is_empty() && lower_case_text.match_indices(&name).any(ends_there)
 }

@@ -60,6 +60,7 @@ impl Checker<'_> {
             username: String::new(),
             groups: Vec::new(),
             sso: sso.is_some(),
+            full_arn: None,
         };
         let mut tidy = Vec::with_capacity(3);
         match (arn, sso) {
@@ -204,8 +205,11 @@ impl Checker<'_> {
     }
 
     fn filled_in(&mut self, what: &str, text: &str, node: &Node) -> bool {
-        let placeholder =
-            text.find('<').is_some_and(|open| text[open..].contains('>')) || text.contains("${") || text.contains("$(");
+        let suspect = text.bytes().any(|b| b == b'<' || b == b'$');
+        let placeholder = suspect
+            && (text.find('<').is_some_and(|open| text[open..].contains('>'))
+                || text.contains("${")
+                || text.contains("$("));
         if placeholder {
             self.error::<()>(
                 Code::Placeholder,

@@ -28,7 +28,7 @@ pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>
 /// A role with a path never matches. EKS sometimes needs that form too, so it stays where the
 /// fragment lists both.
 fn strip_paths(entries: &mut [(Grant, Node)], findings: &mut Vec<Finding>) {
-    let has_path = |grant: &Grant| grant.arn.matches('/').count() > 1;
+    let has_path = |grant: &Grant| grant.arn.bytes().filter(|b| *b == b'/').count() > 1;
     if !entries.iter().any(|(grant, _)| has_path(grant)) {
         return;
     }
@@ -47,7 +47,7 @@ fn strip_paths(entries: &mut [(Grant, Node)], findings: &mut Vec<Finding>) {
                 .line(arn.line),
             );
             *arn = fields::text_at(&stripped, arn);
-            grant.arn = stripped;
+            grant.full_arn = Some(std::mem::replace(&mut grant.arn, stripped));
         }
     }
 }

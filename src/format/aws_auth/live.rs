@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Grant, List, fields, items, without_backticks};
-use crate::finding::{Code, Finding};
+use super::arn::Arn;
+use super::{Grant, List, Table, fields, items, without_backticks};
+use crate::finding::{Code, Finding, quote};
 use crate::format::{Entry, Listing};
 use crate::yaml::{self, Node};
 
@@ -30,6 +31,32 @@ pub fn check(list: List, text: &str) -> Vec<Finding> {
     findings.into_iter().map(|finding| if read_as_meant(&finding) { finding.softened() } else { finding }).collect()
 }
 
+/// Warnings for the entries that the authenticator reads, but that never count.
+pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
+    let (Ok(listing), Ok((Some(root), _))) = (read(list, text), yaml::read_first(text)) else { return Vec::new() };
+    let table = Table::new(&listing.entries);
+    let finding = |(entry, node): (&Arc<Entry>, &Node)| {
+        let (who, stripped) = (quote(entry.label()), Arn::parse(entry.label()).ok().and_then(|arn| arn.without_path()));
+        let finding = match (table.get(&entry.identity), stripped) {
+            (None, Some(stripped)) => Finding::warning(
+                Code::RolePath,
+                format!("{who} has a role path, so it never matches; add an entry for {stripped}"),
+            ),
+            (Some(last), None) if !Arc::ptr_eq(last, entry) && last.terms != entry.terms => Finding::warning(
+                Code::Shadowed,
+                format!("{who} has a later, different entry, and only that counts; remove one"),
+            ),
+            (Some(last), None) if !Arc::ptr_eq(last, entry) => Finding::warning(
+                Code::Repeated,
+                format!("{who} is listed again further down, so removing one entry revokes nothing"),
+            ),
+            _ => return None,
+        };
+        Some(finding.line(node.line))
+    };
+    listing.entries.iter().zip(root.as_list().unwrap_or_default()).filter_map(finding).collect()
+}
+
 fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
     if list == List::Accounts {
         return Ok(match item.spelling().filter(|_| !item.is_null()) {
@@ -45,6 +72,7 @@ fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
         username: text(&value, "username").to_owned(),
         groups: groups.map(|group| group.as_str().unwrap_or_default().to_owned()).collect(),
         sso: false,
+        full_arn: None,
     };
     if let Some(sso) = field(&value, "sso", |sso| (list == List::Roles && sso.is_object()).then_some(sso)) {
         grant.sso = grant.arn.is_empty();

@@ -9,6 +9,7 @@ pub mod template;
 
 use std::collections::BTreeSet;
 
+pub use live::idle_entries;
 pub use table::{Table, Vital};
 
 use super::{Entry, EntryFormat, Fingerprint, Listing, Written};
@@ -18,6 +19,8 @@ use crate::yaml::{self, Node};
 
 pub const MASTERS: &str = "system:masters";
 pub const NODES: &str = "system:nodes";
+/// The names of Kubernetes and of EKS themselves.
+pub const RESERVED_PREFIXES: [&str; 2] = ["system:", "eks:"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum List {
@@ -61,6 +64,8 @@ pub struct Grant {
     pub list: List,
     /// An ARN as written, an account ID, or the ARN pattern that an `sso` entry stands for.
     pub arn: String,
+    /// The ARN as a fragment gave it, if its path was stripped.
+    pub full_arn: Option<String>,
     pub username: String,
     pub groups: Vec<String>,
     pub sso: bool,
@@ -73,6 +78,17 @@ impl Grant {
 
     pub fn group_set(&self) -> BTreeSet<&str> {
         self.groups.iter().map(String::as_str).collect()
+    }
+
+    /// Whether only a trusted namespace could grant it.
+    pub fn is_privileged(&self) -> bool {
+        let reserved = |name: &String| {
+            RESERVED_PREFIXES.iter().any(|prefix| template::could_begin(&template::outline(name, ""), prefix))
+        };
+        self.list == List::Accounts
+            || self.sso
+            || self.arn.to_lowercase().ends_with(":root")
+            || self.groups.iter().chain([&self.username]).any(reserved)
     }
 
     /// Whether any caller can match it.
@@ -91,7 +107,9 @@ impl Grant {
     }
 
     fn written_as(self, node: &Node) -> Entry {
-        let groups = self.group_set();
+        let mut groups: Vec<&str> = self.groups.iter().map(String::as_str).collect();
+        groups.sort_unstable();
+        groups.dedup();
         let terms = || std::iter::once(self.username.as_str()).chain(groups.iter().copied());
         let address = self.arn.to_lowercase();
         Entry {
@@ -104,7 +122,29 @@ impl Grant {
     }
 
     fn account(id: &str) -> Self {
-        Self { list: List::Accounts, arn: id.to_owned(), username: String::new(), groups: Vec::new(), sso: false }
+        Self {
+            list: List::Accounts,
+            arn: id.to_owned(),
+            username: String::new(),
+            groups: Vec::new(),
+            sso: false,
+            full_arn: None,
+        }
+    }
+}
+
+impl std::fmt::Display for Grant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.list == List::Accounts {
+            return f.write_str("every principal in the account, with no groups");
+        }
+        let or_none = |text: String| if text.is_empty() { "(none)".into() } else { text };
+        write!(
+            f,
+            "username {}; groups {}",
+            or_none(self.username.clone()),
+            or_none(Vec::from_iter(self.group_set()).join(", "))
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Grant, List, MASTERS, NODES};
 use crate::format::{Entry, EntryFormat};
-use crate::object::Object;
+use crate::object::Data;
 
 /// By identity. For a reachable entry, that is also what the authenticator looks up.
 #[derive(Clone, Default)]
@@ -38,9 +38,9 @@ impl Table {
     }
 
     /// A key that cannot be parsed maps nobody.
-    pub fn of(object: &Object) -> Self {
+    pub fn of(data: &Data) -> Self {
         let listings: Vec<_> =
-            List::ALL.iter().filter_map(|list| list.read_target(object.text(list.key())?).ok()).collect();
+            List::ALL.iter().filter_map(|list| list.read_target(data.get(list.key())?).ok()).collect();
         Self::new(listings.iter().flat_map(|listing| &listing.entries))
     }
 

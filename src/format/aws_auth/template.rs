@@ -1,5 +1,7 @@
 //! The templates in usernames and groups, and what they can turn into.
 
+use std::borrow::Cow;
+
 use crate::finding::{nearest, quote};
 
 pub const ACCOUNT_ID: &str = "{{AccountID}}";
@@ -16,7 +18,7 @@ pub const HOLE: char = '\0';
 /// one after another, so stray braces and an empty session name could spell a new one.
 pub fn check(text: &str) -> Result<(), String> {
     let mut rest = text;
-    while let Some(start) = rest.find(['{', '}']) {
+    while let Some(start) = rest.bytes().position(|b| b == b'{' || b == b'}') {
         rest = &rest[start..];
         let Some(known) = ALL.iter().find(|known| rest.starts_with(**known)) else {
             let word: String =
@@ -36,12 +38,19 @@ pub fn check(text: &str) -> Result<(), String> {
 }
 
 /// `text` with the account filled in and a [`HOLE`] for every other template.
-pub fn outline(text: &str, account: &str) -> String {
-    if !text.contains('{') {
-        return text.to_owned();
+pub fn outline<'a>(text: &'a str, account: &str) -> Cow<'a, str> {
+    let (mut outline, mut rest) = (String::new(), text);
+    while let Some(start) = rest.bytes().position(|b| b == b'{') {
+        outline.push_str(&rest[..start]);
+        let template = ALL.into_iter().find(|template| rest[start..].starts_with(template));
+        match template {
+            Some(ACCOUNT_ID) => outline.push_str(account),
+            Some(_) => outline.push(HOLE),
+            None => outline.push('{'),
+        }
+        rest = &rest[start + template.map_or(1, str::len)..];
     }
-    ALL.iter()
-        .fold(text.replace(ACCOUNT_ID, account), |text, template| text.replace(template, HOLE.encode_utf8(&mut [0; 4])))
+    if rest.len() == text.len() { text.into() } else { (outline + rest).into() }
 }
 
 /// Whether some filling of the holes begins with `prefix`. A hole is any text without a colon.

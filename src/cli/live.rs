@@ -1,0 +1,136 @@
+//! Reads a cluster once, for the commands that compare with it. Nothing here writes.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use clap::Args;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::runtime::Runtime;
+
+use super::input::Input;
+use super::note;
+use crate::cluster::{self, Cluster, records};
+use crate::engine::{Feed, Resource, Settings, Snapshot};
+use crate::format::aws_auth::List;
+
+#[derive(Args)]
+pub struct ClusterArgs {
+    /// A kubeconfig file. The default is KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The server's namespace, where the records say which entries are its own
+    #[arg(long, env = "MERGEGATE_NAMESPACE", value_name = "NAME", default_value = "mergegate-system")]
+    server_namespace: String,
+}
+
+pub struct Live {
+    runtime: Runtime,
+    cluster: Cluster,
+    server_namespace: Arc<str>,
+    /// The context's namespace.
+    pub namespace: String,
+}
+
+impl ClusterArgs {
+    pub fn connect(&self) -> anyhow::Result<Live> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let file = self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+            .context("no cluster to read; give --kubeconfig, or files")?;
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config =
+            runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
+        let namespace = config.default_namespace.clone();
+        let cluster = runtime.block_on(async { Cluster::new(config) })?;
+        Ok(Live { runtime, cluster, server_namespace: self.server_namespace.as_str().into(), namespace })
+    }
+}
+
+impl Live {
+    /// The cluster, with whatever the resources in `input` would select or write. Secrets that
+    /// may not be read are left out with a note; anything else that is missing is an error.
+    pub fn snapshot(&self, settings: Settings, input: &Input) -> anyhow::Result<Snapshot> {
+        let mut snapshot = Snapshot::new(settings);
+        let (mut read, mut guess_ownership) = (BTreeSet::new(), false);
+        loop {
+            let own = input
+                .resources()
+                .filter_map(Resource::as_object)
+                .filter(|object| !object.id.kind.is_secret() && !object.meta.name.is_empty());
+            let unknown = own.filter(|object| {
+                !read.is_empty()
+                    && !snapshot.objects.contains_key(&object.id)
+                    && !object.meta.labels.contains_key(crate::api::MERGE_LABEL)
+            });
+            let mut with_files = snapshot.clone();
+            input.resources().for_each(|resource| with_files.put(resource.clone()));
+            let wanted = snapshot
+                .feeds()
+                .into_iter()
+                .chain(with_files.feeds())
+                .chain(unknown.map(|object| Feed::Named(object.id.clone())));
+            let feeds: Vec<_> =
+                wanted.collect::<Vec<_>>().into_iter().filter(|feed| read.insert(feed.clone())).collect();
+            if feeds.is_empty() {
+                break;
+            }
+            for feed in feeds {
+                let endpoint = feed.endpoint();
+                match self.runtime.block_on(self.cluster.list(&feed, &self.server_namespace)) {
+                    Ok(secrets) if feed == Feed::Records => {
+                        let stored = secrets.iter().filter_map(|secret| {
+                            Some((
+                                records::uid(secret["metadata"]["name"].as_str()?)?.to_owned(),
+                                records::read(secret),
+                            ))
+                        });
+                        snapshot.records = stored.collect();
+                    }
+                    Ok(objects) => {
+                        let settings = snapshot.settings.clone();
+                        objects
+                            .into_iter()
+                            .filter_map(|object| cluster::wanted(&feed, object, &settings))
+                            .for_each(|resource| snapshot.put(resource));
+                    }
+                    // A CRD that is not installed has no objects.
+                    Err(error) if error.code() == Some(404) && !endpoint.group.is_empty() => {}
+                    Err(error) if error.code() == Some(403) && feed == Feed::Records => guess_ownership = true,
+                    Err(error) if error.code() == Some(403) && endpoint.plural == "secrets" => {
+                        note(&format!("Secrets are left out: {error}"))
+                    }
+                    Err(error) => bail!("cannot list {}: {error}", endpoint.plural),
+                }
+            }
+        }
+        if guess_ownership && !snapshot.targets.is_empty() {
+            note(&format!(
+                "the records in {} cannot be read, so an entry that a fragment lists is taken to be that fragment's",
+                self.server_namespace
+            ));
+            guess(&mut snapshot);
+        }
+        Ok(snapshot)
+    }
+}
+
+/// Has ownership worked out from the fragments, as in a takeover from cmmc.
+fn guess(snapshot: &mut Snapshot) {
+    for mut target in snapshot.targets.values().cloned().collect::<Vec<_>>() {
+        let status = &mut Arc::make_mut(&mut target).status;
+        status.record.clear();
+        status
+            .data
+            .iter_mut()
+            .filter(|(key, _)| List::ALL.iter().any(|list| list.key() == *key))
+            .for_each(|(_, key)| key.init.clear());
+        snapshot.put(Resource::Target(target));
+    }
+}

@@ -1,0 +1,107 @@
+//! aws-auth as it is in a cluster, or as files would make it, with the origin of each entry.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::bail;
+use clap::Args;
+
+use super::EngineArgs;
+use super::input::Input;
+use super::live::ClusterArgs;
+use super::report::Report;
+use crate::engine::{Merge, World};
+use crate::finding::Finding;
+use crate::format::aws_auth::{List, Table};
+use crate::format::{Entry, EntryFormat};
+use crate::object::{Data, ObjectRef};
+
+#[derive(Args)]
+pub struct MappingArgs {
+    /// Read manifests (a file, a folder, or - for standard input) and not the cluster. May be repeated
+    #[arg(long, short, value_name = "PATH")]
+    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub struct Mappings {
+    /// Every entry in its order, whether or not it counts.
+    pub entries: Vec<Arc<Entry>>,
+    pub table: Table,
+    /// The keys that cannot be parsed, and so map nobody.
+    pub unreadable: Vec<Finding>,
+    pub merge: Option<Arc<Merge>>,
+    /// Whether a MergeTarget of the user's has aws-auth.
+    pub managed: bool,
+}
+
+impl MappingArgs {
+    /// `paths` are more files, from the command's own arguments.
+    pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Mappings> {
+        let (settings, paths, id) =
+            (self.engine.local_settings()?, [&self.filename, paths].concat(), ObjectRef::aws_auth());
+        let input = Input::read(&paths, "default", &settings);
+        if !input.unusable.is_empty() {
+            bail!("the files cannot be used: {}", Report(input.unusable).brief());
+        }
+        let world = World::new(if paths.is_empty() {
+            self.cluster.connect()?.snapshot(settings, &input)?
+        } else {
+            input.snapshot(settings)
+        });
+        let merge = world.merge_of(&id).cloned();
+        let data: Data = if paths.is_empty() {
+            world.snapshot.objects.get(&id).map(|object| object.data.clone())
+        } else {
+            world.result(&id)
+        }
+        .unwrap_or_default();
+        let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+        for list in List::ALL {
+            match list.read_target(data.get(list.key()).map_or("", |text| text)) {
+                Ok(listing) => entries.extend(listing.entries),
+                Err(finding) => unreadable.push(finding.at(&id.place().key(list.key()))),
+            }
+        }
+        let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
+        Ok(Mappings { table: Table::new(&entries), entries, unreadable, merge, managed })
+    }
+}
+
+impl Mappings {
+    /// The fragments that say so. None for a foreign entry.
+    pub fn authors(&self, entry: &Entry) -> Vec<String> {
+        self.merge.iter().flat_map(|merge| merge.authors(entry)).map(|(label, _)| label).collect()
+    }
+
+    /// A role's ARN with its path, where a fragment or another entry gives one.
+    pub fn full_arn(&self, entry: &Entry) -> Option<String> {
+        let from_fragment = self
+            .merge
+            .iter()
+            .flat_map(|merge| merge.authors(entry))
+            .find_map(|(_, own)| own.grant.as_ref()?.full_arn.clone());
+        from_fragment.or_else(|| {
+            self.namesakes(entry)
+                .find(|other| other.label().len() > entry.label().len())
+                .map(|other| other.label().to_owned())
+        })
+    }
+
+    /// Every entry for the same principal, this one included.
+    pub fn namesakes<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Arc<Entry>> {
+        self.entries.iter().filter(|other| other.identity == entry.identity)
+    }
+
+    /// For a command whose result would silently lack a key's entries.
+    pub fn require_readable(&self) -> anyhow::Result<()> {
+        match self.unreadable.first() {
+            Some(finding) => bail!("mend this first: {finding}"),
+            None if self.entries.is_empty() => bail!("found no entry in kube-system/aws-auth"),
+            None => Ok(()),
+        }
+    }
+}
