@@ -120,8 +120,27 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserial
 
 /// The API server stores a null value as an empty string.
 fn text_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Data, D::Error> {
-    let map: BTreeMap<String, Option<Arc<str>>> = or_default(deserializer)?;
-    Ok(map.into_iter().map(|(key, text)| (key, text.unwrap_or_default())).collect())
+    struct Texts;
+    impl<'de> Visitor<'de> for Texts {
+        type Value = Data;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a map of texts")
+        }
+
+        fn visit_unit<E>(self) -> Result<Data, E> {
+            Ok(Data::new())
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Data, A::Error> {
+            let mut data = Data::new();
+            while let Some((key, text)) = map.next_entry::<String, Option<Arc<str>>>()? {
+                data.insert(key, text.unwrap_or_default());
+            }
+            Ok(data)
+        }
+    }
+    deserializer.deserialize_any(Texts)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -11,10 +11,6 @@ mod measure;
 
 use std::process::ExitCode;
 
-// The ceiling must allocate as the server does.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 type Part = fn(&mut measure::Table);
 
 const PARTS: [(&str, Part); 6] = [

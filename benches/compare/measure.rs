@@ -28,10 +28,18 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
 
 /// The most resident memory that a process has had, in MiB.
 pub fn peak_memory(process: u32) -> f64 {
+    status(process, "VmHWM:")
+}
+
+pub fn memory(process: u32) -> f64 {
+    status(process, "VmRSS:")
+}
+
+fn status(process: u32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     status
         .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .find_map(|line| line.strip_prefix(field))
         .unwrap()
         .trim_end_matches("kB")
         .trim()

@@ -83,7 +83,7 @@ fn fragment_text<'a>(mappings: &'a Mappings, entry: &'a Entry) -> Result<(&'a Gr
         .namesakes(entry)
         .filter(|other| forms.insert(other.fingerprint))
         .filter_map(|other| other.grant.clone())
-        .map(Grant::to_entry)
+        .map(Grant::into_entry)
         .collect();
     let (text, mut findings) = (grant.list.join(&mut entries.iter()), Vec::new());
     grant.list.read_fragment(&text, &mut findings);

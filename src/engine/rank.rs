@@ -138,6 +138,6 @@ impl Contest {
         let groups: BTreeSet<_> =
             standing.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
         Grant { username: username.to_owned(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }
-            .to_entry()
+            .into_entry()
     }
 }

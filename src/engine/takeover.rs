@@ -76,8 +76,11 @@ fn seed_entries(
     let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
     let (present, init) = (entries(cmmc.present).ok()?, entries(cmmc.init).unwrap_or_default());
     let mut givers: HashMap<Fingerprint, Vec<usize>> = HashMap::new();
-    for (index, text) in fragments.iter().enumerate().filter_map(|(index, fragment)| Some((index, fragment.text()?))) {
-        entries(text).iter().flatten().for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
+    for (index, fragment) in fragments.iter().enumerate() {
+        // As cmmc joined it, and as we would write it.
+        let as_given = fragment.text().and_then(|text| entries(text).ok()).unwrap_or_default();
+        let as_judged = fragment.judged.content.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
+        as_given.iter().chain(as_judged).for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
     }
     let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();
     for (entry, foreign) in init.iter().map(|entry| (entry, true)).chain(present.iter().map(|entry| (entry, false))) {

@@ -176,7 +176,7 @@ impl Key {
     }
 
     fn whole_schema(&self) -> Option<&Schema> {
-        self.schema().ok().flatten().filter(|schema| schema.constrains_whole)
+        self.schema().ok().flatten().filter(|schema| schema.constrains_whole || self.format == Format::Text)
     }
 
     /// Whether good fragments can still merge into a bad value.
@@ -199,8 +199,11 @@ impl Key {
             findings.extend(clashes.map(|finding| finding.line(0)));
             plain = format.as_plain_list(text);
         }
-        findings
-            .extend(self.whole_schema().iter().flat_map(|schema| schema.check_whole(plain.as_deref().unwrap_or(text))));
+        let text = plain.as_deref().unwrap_or(text);
+        // Text has no parts to charge, since only the joined text need be YAML.
+        let check = if self.format == Format::Text { Schema::check_text } else { Schema::check_whole };
+        let broken = self.whole_schema().into_iter().flat_map(|schema| check(schema, text));
+        findings.extend(broken.map(|finding| Finding { code: Code::SchemaWhole, line: None, ..finding }));
         findings
     }
 

@@ -57,17 +57,14 @@ pub fn all(snapshot: &Snapshot) -> Vec<Entry> {
         for (endpoint, prefilter) in inspection.prefilters() {
             let namespace_selector =
                 json!({"matchExpressions": [{"key": inspection.label(), "operator": operator, "values": values}]});
+            // The conditions leave these out too, but a selector costs the API server far less.
+            let unlabelled = json!({"matchExpressions": [{"key": MERGE_LABEL, "operator": "DoesNotExist"}]});
+            let object_selector = if endpoint == Kind::ConfigMap.endpoint() { unlabelled } else { json!({}) };
             let conditions = match kinds.iter().find(|entries| entries.kind.endpoint() == endpoint) {
                 Some(entries) => entries.conditions(prefilter, entries.all_clauses(), |_| true),
                 None => vec![("selected", prefilter)],
             };
-            entries.push(Entry {
-                endpoint,
-                role: Role::Inspection,
-                namespace_selector,
-                object_selector: json!({}),
-                conditions,
-            });
+            entries.push(Entry { endpoint, role: Role::Inspection, namespace_selector, object_selector, conditions });
         }
     }
     entries

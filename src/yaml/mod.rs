@@ -6,6 +6,7 @@ mod json;
 mod node;
 mod read;
 mod scalar;
+mod simple;
 mod write;
 
 pub use json::read_file;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::events::{Event, Mark, Parser, Properties, SyntaxError};
-use super::{Content, Node, Scalar, Style};
+use super::{Content, Node, Scalar, Style, simple};
 
 const MAX_DEPTH: usize = 64;
 const EXPANSION_FACTOR: usize = 10;
@@ -48,6 +48,9 @@ pub fn read_all(text: &str) -> Result<Vec<Node>, Error> {
 
 /// The only document. Go would ignore a second one without a word, so that is an error.
 pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
+    if let Some(document) = short_cut(text) {
+        return Ok(Some(document));
+    }
     let mut reader = Reader::new(text)?;
     let first = reader.document()?;
     while let Some((extra, _)) = reader.document()? {
@@ -61,6 +64,9 @@ pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
 
 /// The first document, which is all that Go reads, and the text after it if that holds anything.
 pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
+    if let Some(document) = short_cut(text) {
+        return Ok((Some(document), ""));
+    }
     let mut reader = Reader::new(text)?;
     let Some((document, end)) = reader.document()? else { return Ok((None, "")) };
     let rest = loop {
@@ -71,6 +77,15 @@ pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
         }
     };
     Ok((Some(document).filter(|document| !document.is_null()), rest))
+}
+
+fn short_cut(text: &str) -> Option<Node> {
+    is_printable_ascii(text).then(|| simple::read(text)).flatten()
+}
+
+/// Without an early exit, which lets the compiler check many bytes at once.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |all, b| all & matches!(b, b' '..=b'~' | b'\n'))
 }
 
 /// A node with its written size and its depth, which an alias to it brings along.
@@ -95,8 +110,7 @@ impl<'a> Reader<'a> {
         let forbidden = |c: char| {
             (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
         };
-        let printable = text.bytes().fold(true, |all, b| all & matches!(b, b' '..=b'~' | b'\n'));
-        if let Some(offset) = (!printable).then(|| text.find(forbidden)).flatten() {
+        if let Some(offset) = (!is_printable_ascii(text)).then(|| text.find(forbidden)).flatten() {
             let line = text[..offset].matches('\n').count() as u32 + 1;
             return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
         }

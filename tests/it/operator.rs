@@ -273,8 +273,10 @@ fn check_writes_for_people_and_for_ci() {
         std::path::Path::new(holder["manifest_path"].as_str().unwrap()).with_file_name("src/schema.json"),
     )
     .unwrap();
+    // The published schema has a stray bracket in its pattern for language tags.
+    let schema = String::from_utf8(schema).unwrap().replace("{2}]?$", "{2}$");
     let validator =
-        jsonschema::options().should_validate_formats(true).build(&serde_json::from_slice(&schema).unwrap()).unwrap();
+        jsonschema::options().should_validate_formats(true).build(&serde_json::from_str(&schema).unwrap()).unwrap();
     let sarif: Value = serde_json::from_str(&check(&["-o", "sarif"])).unwrap();
     for report in [
         &sarif,

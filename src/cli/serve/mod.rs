@@ -2,6 +2,7 @@
 
 mod admin;
 mod flags;
+mod memory;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,6 +61,7 @@ impl Serve {
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
         let lines = if self.logs_json() { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         tracing_subscriber::registry().with(lines).with(filter).init();
+        memory::limit_arenas();
         let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
         let result = runtime.block_on(self.serve());
@@ -96,6 +98,7 @@ impl Serve {
             background.start("the admin port", async { Ok(serving.await) });
         }
         background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
+        background.start("releasing memory", memory::release_after(store.on_any()));
         let kms = Arc::new(Kms::default());
         background.start("expiring keys", kms.clone().expire_keys());
         background.start("planning", cluster::plan_continuously(store.clone(), kms.clone()));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Verdict;
-use crate::api::{BREAK_GLASS, Format};
+use crate::api::BREAK_GLASS;
 use crate::engine::target::Key;
 use crate::engine::{Merge, Target, World};
 use crate::finding::{Code, Finding, any_error, cut, nearest, printable, quote, soften_existing};
@@ -174,9 +174,7 @@ impl KeyWrite<'_> {
             Merger::Whole(format) => {
                 let check = |text: &Arc<str>| match (format.read(text), self.key.schema()) {
                     (Err(findings), _) => findings,
-                    (_, Ok(Some(schema))) if self.key.format != Format::Text || !text.is_empty() => {
-                        schema.check_text(text)
-                    }
+                    (_, Ok(Some(schema))) => schema.check_text(text),
                     _ => Vec::new(),
                 };
                 let mut findings = soften_existing(check(&new), || check(&old));

@@ -103,6 +103,7 @@ impl<'a> Context<'a> {
             );
         }
         work.range = merge.fragments.len()..merge.fragments.len() + fragments.len();
+        merge.fragments.reserve_exact(fragments.len());
         merge.fragments.append(&mut fragments);
         Some(work)
     }

@@ -85,6 +85,14 @@ fn a_schema_charges_the_fragment_or_else_holds_the_key() {
 }
 
 #[test]
+fn a_schema_on_text_holds_for_the_joined_text() {
+    let mut sim = merging(json!({"format": "Text", "jsonSchema": "items: {type: integer}"}), None);
+    sim.apply(part("a/x", "- 1\n"));
+    assert_denied(&sim.admit(part("b/x", "- two\n")), Code::SchemaWhole, "integer");
+    assert_denied(&sim.admit(part("b/x", "[]")), Code::SchemaWhole, "not valid YAML");
+}
+
+#[test]
 fn a_format_changes_in_place_only_between_whole_ones() {
     let mut sim = merging(json!({}), Some("- first\n"));
     sim.apply(part("a/x", "- a"));

@@ -1,5 +1,7 @@
 //! The ARNs that a caller can have, and why any other never matches.
 
+use std::borrow::Cow;
+
 use crate::finding::{quote, suggest};
 
 pub const PARTITIONS: [&str; 8] =
@@ -42,7 +44,7 @@ impl<'a> Arn<'a> {
         }
         let (kind, rest) = resource.split_once('/').unwrap_or((resource, ""));
         let (path, name) = rest.rsplit_once('/').map_or((None, rest), |(path, name)| (Some(path), name));
-        let principal = match (service.to_ascii_lowercase().as_str(), kind.to_ascii_lowercase().as_str()) {
+        let principal = match (&*lower_case(service), &*lower_case(kind)) {
             ("iam", "role") => Principal::Role,
             ("iam", "user") => Principal::User,
             ("iam", "root") if resource.len() == kind.len() => Principal::Root,
@@ -73,6 +75,10 @@ impl<'a> Arn<'a> {
         (self.principal == Principal::Role && self.path.is_some())
             .then(|| format!("arn:{}:iam::{}:role/{}", self.partition, self.account, self.name))
     }
+}
+
+pub fn lower_case(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|b| b.is_ascii() && !b.is_ascii_uppercase()) { text.into() } else { text.to_lowercase().into() }
 }
 
 /// Partition, service, region, account and resource.

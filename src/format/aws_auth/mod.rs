@@ -99,7 +99,11 @@ impl Grant {
     }
 
     /// The entry that says this and no more, in the fields' usual order.
-    pub fn to_entry(self) -> Entry {
+    pub fn into_entry(self) -> Entry {
+        if self.list == List::Accounts {
+            let id = Node::text(&self.arn);
+            return self.written_as(&id);
+        }
         let mut fields = vec![(self.list.arn_field(), Node::text(&self.arn))];
         fields.extend((!self.username.is_empty()).then(|| ("username", Node::text(&self.username))));
         fields.extend((!self.groups.is_empty()).then(|| ("groups", Node::list(self.groups.iter().map(Node::text)))));
@@ -111,7 +115,7 @@ impl Grant {
         groups.sort_unstable();
         groups.dedup();
         let terms = || std::iter::once(self.username.as_str()).chain(groups.iter().copied());
-        let address = self.arn.to_lowercase();
+        let address = arn::lower_case(&self.arn);
         Entry {
             text: yaml::write_item(node),
             identity: arn::identity(&self.arn),

@@ -75,9 +75,7 @@ impl Schema {
 
     /// The violations of a merged value that no single fragment is to blame for.
     pub fn check_whole(&self, text: &str) -> Vec<Finding> {
-        let whole = |finding: Finding| Finding { code: Code::SchemaWhole, line: None, ..finding };
-        let findings = self.check_text_with(text, |error, value, complete| !complete || !is_local(error, value));
-        findings.into_iter().map(whole).collect()
+        self.check_text_with(text, |error, value, complete| !complete || !is_local(error, value))
     }
 
     /// Every violation in a text that stands for the whole value.

@@ -23,10 +23,10 @@ fn ours(sops: &Sops, name: &str, encrypted: &str) -> Vec<u8> {
     decoded(&ran.json()["items"][0], name)
 }
 
-/// `None` where sops itself refuses.
-fn theirs(sops: &Sops, name: &str, encrypted: &str) -> Option<Vec<u8>> {
+fn theirs(sops: &Sops, name: &str, encrypted: &str) -> Vec<u8> {
     let output = output(sops.command(&["--decrypt"], name, encrypted.as_bytes()).unwrap(), b"").unwrap();
-    output.status.success().then_some(output.stdout)
+    assert!(output.status.success());
+    output.stdout
 }
 
 fn meaning(text: &[u8]) -> Vec<Value> {
@@ -81,8 +81,11 @@ fn generated_documents_decrypt_to_what_sops_gives() {
     for round in 0..72 {
         let name = ["f.yaml", "f.json"][round / 6 % 2];
         let encrypted = sops.encrypt(name, escaped(&generated(&mut random, 3)), rules[round % 6]).unwrap();
-        if let Some(expected) = theirs(&sops, name, &encrypted) {
-            assert_eq!(meaning(&ours(&sops, name, &encrypted)), meaning(&expected), "{encrypted}");
+        // As JSON, because sops writes some awkward strings as YAML that does not parse.
+        if let Ok(expected) =
+            capture(sops.command(&["--decrypt", "--output-type=json"], name, encrypted.as_bytes()).unwrap(), b"")
+        {
+            assert_eq!(meaning(&ours(&sops, name, &encrypted)), meaning(expected.as_bytes()), "{encrypted}");
             compared += 1;
         }
     }
@@ -95,7 +98,7 @@ fn comments_anchors_times_dotenv_and_binary_decrypt_too() {
     let yaml = "# top\nbase: &b {at: 2001-12-14T21:59:43Z, day_unencrypted: 2002-01-02, word_unencrypted: yes}\nlist:\n# first\n- a\n# sops:enc\n- 0x1f\nmore:\n  <<: *b\n---\nsecond: 1\n";
     for flags in [&[][..], &["--encrypted-comment-regex=sops:enc"], &["--unencrypted-comment-regex=first"]] {
         let encrypted = sops.encrypt("f.yaml", yaml, flags).unwrap();
-        assert_eq!(meaning(&ours(&sops, "f.yaml", &encrypted)), meaning(&theirs(&sops, "f.yaml", &encrypted).unwrap()));
+        assert_eq!(meaning(&ours(&sops, "f.yaml", &encrypted)), meaning(&theirs(&sops, "f.yaml", &encrypted)));
     }
     let all_bytes: Vec<u8> = (0..=255).collect();
     for (name, content) in [
@@ -105,7 +108,7 @@ fn comments_anchors_times_dotenv_and_binary_decrypt_too() {
         ("f.json", br#"{"data": "text"}"#),
     ] {
         let encrypted = sops.encrypt(name, content, &[]).unwrap();
-        assert_eq!(ours(&sops, name, &encrypted), theirs(&sops, name, &encrypted).unwrap(), "{name}");
+        assert_eq!(ours(&sops, name, &encrypted), theirs(&sops, name, &encrypted), "{name}");
     }
 }
 

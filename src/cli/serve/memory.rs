@@ -1,0 +1,30 @@
+//! Keeps resident memory near what is in use. Left alone, glibc's allocator holds on to the peak
+//! of every thread that ever ran a large merge.
+
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// Call before any thread starts.
+pub fn limit_arenas() {
+    // SAFETY: the call only sets a number in the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 3);
+    }
+}
+
+/// Gives free pages back to the system a moment after each change.
+pub async fn release_after(mut changes: watch::Receiver<()>) -> anyhow::Result<()> {
+    loop {
+        changes.changed().await?;
+        tokio::time::sleep(PAUSE).await;
+        // SAFETY: the call takes the allocator's own locks, and touches only memory that is free.
+        #[cfg(target_env = "gnu")]
+        tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await?;
+    }
+}
