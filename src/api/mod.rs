@@ -1,6 +1,9 @@
 //! The MergeTarget and MergeSource types, from which `crds/` is generated, and the names that
 //! appear on users' objects. Doc comments on fields become `kubectl explain` text.
 
+// Each printer column repeats `type_ = "string"`, which clippy takes for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 mod merge_source;
 mod merge_target;
 

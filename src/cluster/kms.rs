@@ -27,11 +27,16 @@ const MOST_CACHED: usize = 1024;
 const MOST_CLIENTS: usize = 64;
 const AT_ONCE: usize = 8;
 
+/// A region, and the role to assume there.
+type Caller = (String, Option<String>);
+/// What KMS said, and until when that holds.
+type Cached = (Result<Key, String>, Instant);
+
 #[derive(Default)]
 pub struct Kms {
-    /// By region and role. Each keeps its own credentials fresh.
-    clients: Mutex<HashMap<(String, Option<String>), Arc<OnceCell<Client>>>>,
-    answers: Mutex<HashMap<KmsKey, (Result<Key, String>, Instant)>>,
+    /// Each keeps its own credentials fresh.
+    clients: Mutex<HashMap<Caller, Arc<OnceCell<Client>>>>,
+    answers: Mutex<HashMap<KmsKey, Cached>>,
 }
 
 impl Kms {

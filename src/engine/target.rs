@@ -171,7 +171,7 @@ impl Key {
         let whole = |merger: &Merger| matches!(merger, Merger::Whole(_));
         let same = (from.format, &from.provider) == (self.format, &self.provider);
         let message = "the format or provider cannot change in place while entries are merged; remove the key from spec.data, or delete this object, first";
-        (!same && !(whole(&self.merger) && whole(&from.merger())))
+        (!(same || (whole(&self.merger) && whole(&from.merger()))))
             .then(|| Finding::error(Code::FormatChange, message).at(&self.place("format")))
     }
 

@@ -7,8 +7,6 @@ use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use unsafe_libyaml as sys;
-
 use super::Style;
 
 pub enum Event {
@@ -45,35 +43,35 @@ pub struct SyntaxError {
 
 pub struct Parser<'a> {
     /// On the heap and behind a raw pointer, because libyaml keeps a pointer to it.
-    raw: *mut sys::yaml_parser_t,
+    raw: *mut unsafe_libyaml::yaml_parser_t,
     input: PhantomData<&'a str>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(input: &'a str) -> Self {
-        let raw = Box::into_raw(Box::new(MaybeUninit::<sys::yaml_parser_t>::uninit())).cast();
+        let raw = Box::into_raw(Box::new(MaybeUninit::<unsafe_libyaml::yaml_parser_t>::uninit())).cast();
         // SAFETY: `raw` is a live allocation of the right type, and `input` outlives the parser.
         // Initialising cannot fail: this port aborts when memory runs out.
         unsafe {
-            let _ = sys::yaml_parser_initialize(raw);
-            sys::yaml_parser_set_encoding(raw, sys::YAML_UTF8_ENCODING);
-            sys::yaml_parser_set_input_string(raw, input.as_ptr(), input.len() as u64);
+            let _ = unsafe_libyaml::yaml_parser_initialize(raw);
+            unsafe_libyaml::yaml_parser_set_encoding(raw, unsafe_libyaml::YAML_UTF8_ENCODING);
+            unsafe_libyaml::yaml_parser_set_input_string(raw, input.as_ptr(), input.len() as u64);
         }
         Self { raw, input: PhantomData }
     }
 
     /// The next event, with where it starts and ends.
     pub fn next(&mut self) -> Result<(Event, Mark, Mark), SyntaxError> {
-        let mut event = MaybeUninit::<sys::yaml_event_t>::uninit();
+        let mut event = MaybeUninit::<unsafe_libyaml::yaml_event_t>::uninit();
         // SAFETY: the parser is initialised. A successful call fills `event`, which is copied
         // before it is freed.
         unsafe {
-            if sys::yaml_parser_parse(self.raw, event.as_mut_ptr()).fail {
+            if unsafe_libyaml::yaml_parser_parse(self.raw, event.as_mut_ptr()).fail {
                 return Err(self.error());
             }
             let filled = event.assume_init_ref();
             let copy = (copy_event(filled), mark(filled.start_mark), mark(filled.end_mark));
-            sys::yaml_event_delete(event.as_mut_ptr());
+            unsafe_libyaml::yaml_event_delete(event.as_mut_ptr());
             Ok(copy)
         }
     }
@@ -95,13 +93,13 @@ impl Drop for Parser<'_> {
     fn drop(&mut self) {
         // SAFETY: `raw` came from `Box::into_raw` in `new` and is not used again.
         unsafe {
-            sys::yaml_parser_delete(self.raw);
-            drop(Box::from_raw(self.raw.cast::<MaybeUninit<sys::yaml_parser_t>>()));
+            unsafe_libyaml::yaml_parser_delete(self.raw);
+            drop(Box::from_raw(self.raw.cast::<MaybeUninit<unsafe_libyaml::yaml_parser_t>>()));
         }
     }
 }
 
-fn mark(mark: sys::yaml_mark_t) -> Mark {
+fn mark(mark: unsafe_libyaml::yaml_mark_t) -> Mark {
     Mark { line: mark.line as u32 + 1, column: mark.column as u32 + 1, offset: mark.index as usize }
 }
 
@@ -113,37 +111,37 @@ unsafe fn copy_text(text: *const c_char) -> Option<String> {
 
 /// # Safety
 /// `event` was filled by the parser and not yet freed.
-unsafe fn copy_event(event: &sys::yaml_event_t) -> Event {
+unsafe fn copy_event(event: &unsafe_libyaml::yaml_event_t) -> Event {
     // SAFETY: each arm reads the member of the union that the event's type names.
     unsafe {
         let properties =
             |anchor: *mut u8, tag: *mut u8| Properties { anchor: copy_text(anchor.cast()), tag: copy_text(tag.cast()) };
         let data = &event.data;
         match event.type_ {
-            sys::YAML_STREAM_START_EVENT => Event::StreamStart,
-            sys::YAML_DOCUMENT_START_EVENT => Event::DocumentStart,
-            sys::YAML_DOCUMENT_END_EVENT => Event::DocumentEnd,
-            sys::YAML_ALIAS_EVENT => Event::Alias(copy_text(data.alias.anchor.cast()).unwrap_or_default()),
-            sys::YAML_SCALAR_EVENT => {
+            unsafe_libyaml::YAML_STREAM_START_EVENT => Event::StreamStart,
+            unsafe_libyaml::YAML_DOCUMENT_START_EVENT => Event::DocumentStart,
+            unsafe_libyaml::YAML_DOCUMENT_END_EVENT => Event::DocumentEnd,
+            unsafe_libyaml::YAML_ALIAS_EVENT => Event::Alias(copy_text(data.alias.anchor.cast()).unwrap_or_default()),
+            unsafe_libyaml::YAML_SCALAR_EVENT => {
                 let scalar = data.scalar;
                 let bytes = std::slice::from_raw_parts(scalar.value, scalar.length as usize);
                 let style = match scalar.style {
-                    sys::YAML_PLAIN_SCALAR_STYLE => Style::Plain,
-                    sys::YAML_LITERAL_SCALAR_STYLE => Style::Literal,
-                    sys::YAML_FOLDED_SCALAR_STYLE => Style::Folded,
+                    unsafe_libyaml::YAML_PLAIN_SCALAR_STYLE => Style::Plain,
+                    unsafe_libyaml::YAML_LITERAL_SCALAR_STYLE => Style::Literal,
+                    unsafe_libyaml::YAML_FOLDED_SCALAR_STYLE => Style::Folded,
                     _ => Style::Quoted,
                 };
                 let text =
                     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned);
                 Event::Scalar(text, style, properties(scalar.anchor, scalar.tag))
             }
-            sys::YAML_SEQUENCE_START_EVENT => {
+            unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {
                 Event::ListStart(properties(data.sequence_start.anchor, data.sequence_start.tag))
             }
-            sys::YAML_MAPPING_START_EVENT => {
+            unsafe_libyaml::YAML_MAPPING_START_EVENT => {
                 Event::MapStart(properties(data.mapping_start.anchor, data.mapping_start.tag))
             }
-            sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT => Event::End,
+            unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
             _ => Event::StreamEnd,
         }
     }

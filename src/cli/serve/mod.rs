@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 pub use flags::Serve;
+use futures::FutureExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -95,7 +96,7 @@ impl Serve {
         ];
         for (address, router) in plain.into_iter().filter(|(address, _)| *address != "0") {
             let serving = Listener { router, tls: None, shutdown: Shutdown::default() }.serve(bind(address).await?);
-            background.start("the admin port", async { Ok(serving.await) });
+            background.start("the admin port", serving.map(Ok));
         }
         background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
         background.start("releasing memory", memory::release_after(store.on_any()));

@@ -11,6 +11,8 @@ use crate::object::Data;
 #[derive(Clone, Default)]
 pub struct Table(BTreeMap<String, Arc<Entry>>);
 
+type BeforeAndAfter<'a> = (Option<&'a Arc<Entry>>, Option<&'a Arc<Entry>>);
+
 /// An entry whose loss locks people or nodes out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vital {
@@ -98,7 +100,7 @@ impl Table {
     }
 
     /// Each principal whose mapping differs, with its entry here and in `after`.
-    pub fn changes<'a>(&'a self, after: &'a Self) -> Vec<(Option<&'a Arc<Entry>>, Option<&'a Arc<Entry>>)> {
+    pub fn changes<'a>(&'a self, after: &'a Self) -> Vec<BeforeAndAfter<'a>> {
         let changed = self.entries().map(|old| (Some(old), after.get(&old.identity)));
         let added = after.entries().filter(|new| self.get(&new.identity).is_none()).map(|new| (None, Some(new)));
         let mut changes: Vec<_> =

@@ -25,7 +25,8 @@ impl Provider for Aws {
     }
 
     fn check_parameters(&self, parameters: &Parameters) -> Vec<(&'static str, String)> {
-        let rules: [(_, &dyn Fn(&str) -> bool, _); 3] = [
+        type Holds<'a> = &'a dyn Fn(&str) -> bool;
+        let rules: [(_, Holds<'_>, _); 3] = [
             (
                 "pathTranslation",
                 &|text| text.len() == 1 || text.eq_ignore_ascii_case("false"),
