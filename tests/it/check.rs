@@ -112,6 +112,9 @@ fn slips_in_the_manifest_itself_are_found() {
     for unusable in [&b""[..], b"a: [", b"- rolearn: x", b"kind: \xe9", b"kind: configmap"] {
         assert_eq!(check(unusable).0, 2);
     }
+    for kind in ["ConfigMap.", "' ConfigMap'", "null"] {
+        assert_eq!(check(BAD.replace("ConfigMap", kind)), (2, vec!["unreadable-input 2".into()]));
+    }
     assert_eq!(mergegate(&["check", "no/such/path"], "").code, 2);
 }
 

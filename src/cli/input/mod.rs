@@ -76,8 +76,17 @@ impl Input {
                 known.api_version(),
                 known.kind
             )),
-            None if kind.is_empty() && node.get("metadata").is_some() && node.get("data").is_some() => {
-                Some("the object has no kind; add apiVersion and kind".to_owned())
+            // In these groups nothing else is shaped so, and passing over it would hide a slip in its kind.
+            None if api_version == API_VERSION
+                || (["", "v1"].contains(&api_version.as_str())
+                    && node.get("metadata").is_some()
+                    && node.get("data").is_some()) =>
+            {
+                Some(format!(
+                    "kubectl does not know the kind {} in {}; correct kind and apiVersion",
+                    quote(&kind),
+                    quote(&api_version)
+                ))
             }
             _ => None,
         };
