@@ -119,6 +119,7 @@ pub fn preview(world: &World, new: &Resource) -> Vec<Finding> {
             .unwrap_or_default();
         let finding = soften_existing(fragment.findings(target), || known).into_iter().find(Finding::is_error)?;
         let fate = match (finding.code, &fragment.previous) {
+            (Code::KeyUnreachable, _) => return Some(finding.softened()),
             (Code::DeniedArn, _) => "loses an entry",
             (_, Some(_)) => "no longer passes; its live entries stay",
             (_, None) => "does not pass and will not be merged",
