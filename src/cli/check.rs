@@ -53,15 +53,8 @@ impl Check {
                 let world = World::new(input.snapshot(settings));
                 Report::on_files(&mut input, &world)
             }
-            Some(live) => {
-                let before = World::new(live.snapshot(settings, &input)?);
-                let after = World::new(input.applied_to(&before.snapshot));
-                if self.paths.is_empty() {
-                    Report::on_cluster(&before)
-                } else {
-                    Report::on_change(&mut input, &before, &after)
-                }
-            }
+            Some(live) if self.paths.is_empty() => Report::on_cluster(&World::new(live.snapshot(settings, &input)?)),
+            Some(live) => live.compare(settings, &mut input)?.2,
         };
         print(&match self.output {
             Output::Text => report.text(wants_colour(&std::io::stdout())),

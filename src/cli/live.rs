@@ -11,8 +11,9 @@ use tokio::runtime::Runtime;
 
 use super::input::Input;
 use super::note;
+use super::report::Report;
 use crate::cluster::{self, Cluster, records};
-use crate::engine::{Feed, Resource, Settings, Snapshot};
+use crate::engine::{Feed, Resource, Settings, Snapshot, World};
 use crate::format::aws_auth::List;
 
 #[derive(Args)]
@@ -54,6 +55,14 @@ impl ClusterArgs {
 }
 
 impl Live {
+    /// The cluster now and with the files applied, and what the webhook would say to them.
+    pub fn compare(&self, settings: Settings, input: &mut Input) -> anyhow::Result<(World, World, Report)> {
+        let before = World::new(self.snapshot(settings, input)?);
+        let after = World::new(input.applied_to(&before.snapshot));
+        let report = Report::on_change(input, &before, &after);
+        Ok((before, after, report))
+    }
+
     /// The cluster, with whatever the resources in `input` would select or write. Secrets that
     /// may not be read are left out with a note; anything else that is missing is an error.
     pub fn snapshot(&self, settings: Settings, input: &Input) -> anyhow::Result<Snapshot> {

@@ -12,6 +12,7 @@ mod report;
 mod serve;
 mod split;
 
+use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
@@ -131,6 +132,12 @@ pub fn run() -> ExitCode {
         let _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}")));
         on_error
     }))
+}
+
+/// `base`, or else the first of `base` with a separator and 2, 3 and so on that is not yet taken.
+fn unique_name(base: &str, separator: char, taken: &mut HashSet<String>) -> String {
+    let mut names = std::iter::once(base.to_owned()).chain((2..).map(|count| format!("{base}{separator}{count}")));
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
 fn note(text: &str) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::mappings::{MappingArgs, Mappings};
 use super::render::Manifests;
-use super::{note, print};
+use super::{note, print, unique_name};
 use crate::api::{API_VERSION, MERGE_LABEL};
 use crate::finding::quote;
 use crate::format::aws_auth::{Grant, List, NODES};
@@ -48,10 +48,7 @@ impl Split {
                     if entry.identity.is_empty() { "an entry without an ARN".into() } else { quote(entry.label()) }
                 )),
                 Ok((grant, text)) => {
-                    let base = object_name(&grant.arn);
-                    let name = (1..)
-                        .map(|count| if count == 1 { base.clone() } else { format!("{base}-{count}") })
-                        .find(|name| names.insert(name.clone()));
+                    let name = unique_name(&object_name(&grant.arn), '-', &mut names);
                     // kube-system is trusted, so that no entry is held to the tenant rules.
                     let metadata =
                         json!({"name": name, "namespace": "kube-system", "labels": {MERGE_LABEL: label(grant.list)}});

@@ -80,10 +80,7 @@ impl Diff {
             let report = Report::on_files(&mut input, &after);
             return Ok((before, after, report));
         };
-        let before = World::new(live.snapshot(settings, &input)?);
-        let after = World::new(input.applied_to(&before.snapshot));
-        let report = Report::on_change(&mut input, &before, &after);
-        Ok((before, after, report))
+        live.compare(settings, &mut input)
     }
 }
 

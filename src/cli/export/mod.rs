@@ -11,7 +11,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::mappings::MappingArgs;
-use super::{note, print};
+use super::{note, print, unique_name};
 use crate::finding::printable;
 use crate::yaml::{self, Node};
 
@@ -99,10 +99,7 @@ impl AccessEntries {
         for entry in entries {
             let resource =
                 entry.arn.splitn(6, ':').last().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            let name = (1..)
-                .map(|count| if count == 1 { resource.clone() } else { format!("{resource}_{count}") })
-                .find(|name| names.insert(name.clone()))
-                .unwrap_or_default();
+            let name = unique_name(&resource, '_', &mut names);
             let mut fields = vec![
                 ("cluster_name", hcl(&self.cluster_name)),
                 ("principal_arn", hcl(&entry.arn)),
