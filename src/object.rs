@@ -14,6 +14,11 @@ use crate::name::{Labels, Name};
 
 pub type Data = BTreeMap<String, Arc<str>>;
 
+/// The items of a JSON array. Anything else has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// Any object as the API server sends it or a file holds it.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

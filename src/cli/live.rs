@@ -135,11 +135,7 @@ fn guess(snapshot: &mut Snapshot) {
     for mut target in snapshot.targets.values().cloned().collect::<Vec<_>>() {
         let status = &mut Arc::make_mut(&mut target).status;
         status.record.clear();
-        status
-            .data
-            .iter_mut()
-            .filter(|(key, _)| List::ALL.iter().any(|list| list.key() == *key))
-            .for_each(|(_, key)| key.init.clear());
+        status.data.iter_mut().filter(|(key, _)| List::of_key(key).is_some()).for_each(|(_, key)| key.init.clear());
         snapshot.put(Resource::Target(target));
     }
 }

@@ -32,6 +32,6 @@ impl Storage for ConfigMap {
     }
 
     fn default_format(&self, target: &Name, key: &str) -> Option<Format> {
-        List::ALL.into_iter().find(|list| target.is_aws_auth() && list.key() == key).map(List::format)
+        List::of_key(key).filter(|_| target.is_aws_auth()).map(List::format)
     }
 }

@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::Error;
+use crate::object::items;
 
 /// Each key may cost a call or a key exchange.
 const MOST_KEYS: usize = 64;
@@ -48,10 +49,6 @@ pub struct Metadata {
 
 fn text<'a>(value: &'a Value, field: &str) -> Option<&'a str> {
     value[field].as_str().filter(|text| !text.is_empty())
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl Metadata {

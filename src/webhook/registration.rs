@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, Leadership, Store};
 use crate::engine::Snapshot;
 use crate::kind::Endpoint;
 use crate::name::Name;
+use crate::object::items;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 pub const VALIDATING: Endpoint = Endpoint {
@@ -96,11 +97,7 @@ pub fn trusts(installed: &Watched, certificate: &str) -> bool {
     installed
         .borrow()
         .as_ref()
-        .is_some_and(|installed| installed.iter().flat_map(|installed| list(&installed["webhooks"])).all(has))
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+        .is_some_and(|installed| installed.iter().flat_map(|installed| items(&installed["webhooks"])).all(has))
 }
 
 fn name(item: &Value) -> &str {
@@ -114,19 +111,19 @@ pub(super) fn updated(
     snapshot: Option<&Snapshot>,
     bundle: Option<&str>,
 ) -> Option<Value> {
-    let before = list(&configuration["webhooks"]).to_vec();
+    let before = items(&configuration["webhooks"]).to_vec();
     let mut webhooks = before.clone();
     if let Some(snapshot) = snapshot {
         webhooks.retain(|webhook| !name(webhook).ends_with(ADDED_ENTRY));
         let template = webhooks.iter().find(|webhook| name(webhook) == FRAGMENTS).or(webhooks.first())?.clone();
         let exclusion = Entries::new(snapshot, Kind::ConfigMap).not_a_target(|_| true);
         for webhook in webhooks.iter_mut().filter(|webhook| name(webhook) == FRAGMENTS) {
-            let installed = list(&webhook["matchConditions"])
+            let installed = items(&webhook["matchConditions"])
                 .iter()
                 .filter(|condition| !name(condition).starts_with(ADDED_CONDITION))
                 .cloned();
             let conditions: Vec<_> = installed.chain(exclusion.iter().map(condition)).collect();
-            if !same_items(&conditions, list(&webhook["matchConditions"])) {
+            if !same_items(&conditions, items(&webhook["matchConditions"])) {
                 webhook["matchConditions"] = conditions.into();
             }
         }
@@ -157,7 +154,7 @@ fn condition((name, expression): &(&str, String)) -> Value {
 fn added(template: &Value, index: usize, entry: &Entry, mutating: bool) -> Value {
     let endpoint = entry.endpoint;
     let inherited =
-        list(&template["matchConditions"]).iter().filter(|condition| INHERITED.contains(&name(condition))).cloned();
+        items(&template["matchConditions"]).iter().filter(|condition| INHERITED.contains(&name(condition))).cloned();
     let mut webhook = template.clone();
     webhook["name"] = format!("{}-{index}{ADDED_ENTRY}", entry.role.name()).into();
     webhook["failurePolicy"] = if mutating || entry.role != Role::Fragments { "Ignore" } else { "Fail" }.into();

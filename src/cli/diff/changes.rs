@@ -30,7 +30,7 @@ impl Row {
 }
 
 pub fn of(id: &ObjectRef, before: &Data, after: &Data) -> Vec<Row> {
-    let is_login_key = |key: &str| id.is_aws_auth() && List::ALL.iter().any(|list| list.key() == key);
+    let is_login_key = |key: &str| id.is_aws_auth() && List::of_key(key).is_some();
     let mut rows = Vec::new();
     if id.is_aws_auth() {
         let row = |change: Change| {

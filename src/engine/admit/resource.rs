@@ -69,9 +69,8 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
                     .map(|finding| finding.at(&key.place("init"))),
             ),
         }
-        let own_format = List::ALL
-            .into_iter()
-            .find(|list| list.key() == &**name && rules.object.as_ref().is_some_and(|object| object.is_aws_auth()));
+        let own_format =
+            List::of_key(name).filter(|_| rules.object.as_ref().is_some_and(|object| object.is_aws_auth()));
         if own_format.is_some_and(|list| list.format() != key.format) {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }

@@ -33,6 +33,10 @@ impl List {
     /// In the order that the authenticator tries them.
     pub const ALL: [Self; 3] = [Self::Roles, Self::Users, Self::Accounts];
 
+    pub fn of_key(key: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|list| list.key() == key)
+    }
+
     pub fn key(self) -> &'static str {
         match self {
             Self::Roles => "mapRoles",

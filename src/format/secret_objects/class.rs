@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Parameters, Provider, SecretObjects};
 use crate::finding::{Code, Finding, Place, any_error, cut, quote, suggest};
+use crate::object::items;
 
 /// `field` is the path of the parameters in the object at `place`.
 pub fn check_parameters(provider: &dyn Provider, parameters: &Parameters, place: &Place, field: &str) -> Vec<Finding> {
@@ -111,10 +112,6 @@ pub fn check(spec: &Value, parameters: Parameters, place: &Place) -> Vec<Finding
         }
     }
     findings
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn text<'a>(value: &'a Value, field: &str) -> &'a str {
