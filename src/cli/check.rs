@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::input::Input;
-use super::live::ClusterArgs;
+use super::live::{ClusterArgs, default_namespace};
 use super::report::Report;
 use super::{EngineArgs, FAILED, print, wants_colour};
 use crate::engine::World;
@@ -45,8 +45,7 @@ impl Check {
     pub fn run(self) -> anyhow::Result<u8> {
         let settings = self.engine.local_settings()?;
         let live = self.cluster.then(|| self.connection.connect()).transpose()?;
-        let namespace =
-            self.namespace.as_deref().or(live.as_ref().map(|live| live.namespace.as_str())).unwrap_or("default");
+        let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
         let mut input = Input::read(&self.paths, namespace, &settings);
         let report = match live {
             None => {

@@ -37,6 +37,11 @@ pub struct Live {
     pub namespace: String,
 }
 
+/// The namespace of objects that name none: the flag's, or else the context's, as in kubectl.
+pub fn default_namespace<'a>(flag: Option<&'a str>, live: Option<&'a Live>) -> &'a str {
+    flag.or(live.map(|live| live.namespace.as_str())).unwrap_or("default")
+}
+
 impl ClusterArgs {
     pub fn connect(&self) -> anyhow::Result<Live> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

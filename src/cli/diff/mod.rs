@@ -10,7 +10,7 @@ use changes::Row;
 use clap::{Args, ValueEnum};
 
 use super::input::Input;
-use super::live::ClusterArgs;
+use super::live::{ClusterArgs, default_namespace};
 use super::report::Report;
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
 use crate::engine::World;
@@ -70,8 +70,7 @@ impl Diff {
     fn worlds(&self) -> anyhow::Result<(World, World, Report)> {
         let settings = self.engine.local_settings()?;
         let live = self.from.is_empty().then(|| self.cluster.connect()).transpose()?;
-        let namespace =
-            self.namespace.as_deref().or(live.as_ref().map(|live| live.namespace.as_str())).unwrap_or("default");
+        let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
         let (mut input, base) =
             (Input::read(&self.paths, namespace, &settings), Input::read(&self.from, namespace, &settings));
         input.unusable.extend(base.unusable.iter().cloned());

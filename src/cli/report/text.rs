@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::{Located, Report};
+use crate::api::Kind;
 use crate::finding::{Code, printable};
 
 const LONGEST_SHOWN: usize = 200;
@@ -24,8 +25,8 @@ impl Located {
 
     /// A line of a Secret, or of a file that could not be read and so may be one, is never shown.
     fn may_show_line(&self) -> bool {
-        self.finding.code != Code::UnreadableInput
-            && self.finding.place.as_ref().is_none_or(|place| place.kind != "Secret")
+        let is_secret = |name| Kind::ALL.into_iter().any(|kind| kind.is_secret() && kind.name() == name);
+        self.finding.code != Code::UnreadableInput && !self.finding.place.as_ref().is_some_and(|at| is_secret(at.kind))
     }
 }
 
