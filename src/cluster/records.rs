@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, off_thread};
 use crate::engine::record::{Record, SECRET_PREFIX};
 use crate::engine::{Stored, Target};
 use crate::kind::{Endpoint, SECRETS};
@@ -42,8 +42,9 @@ pub async fn write(
     record: Arc<Record>,
     over: Option<&Stored>,
 ) -> Result<Stored, ApiError> {
+    let packing = record.clone();
     let packed =
-        tokio::task::block_in_place(|| record.pack()).map_err(|message| ApiError::Refused { code: 413, message })?;
+        off_thread(move || packing.pack()).await.map_err(|message| ApiError::Refused { code: 413, message })?;
     let name = Name::new(namespace, &Record::secret_name(&target.meta.uid));
     let metadata = json!({"name": name.name, "resourceVersion": over.map(|over| &over.resource_version), "labels": {LABEL: "true"}, "annotations": {OWNER: target.name.to_string()}});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": LABEL, "data": {DATA_KEY: BASE64_STANDARD.encode(packed)}});

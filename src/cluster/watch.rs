@@ -1,11 +1,11 @@
 //! Runs the watches. Selectors are applied by the API server, so unrelated objects never arrive.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use kube::api::{Api, DynamicObject};
 use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::client::WATCH_SECONDS;
 use super::query::{self, Query};
-use super::{ApiError, Cluster, Store, Tasks, records};
+use super::{ApiError, Cluster, Store, Tasks, off_thread, records};
 use crate::engine::{Feed, Resource, Stored};
 use crate::kind::Endpoint;
 use crate::name::Name;
@@ -39,57 +39,72 @@ pub async fn follow_object(
     versions: watch::Sender<Option<Option<Value>>>,
 ) -> anyhow::Result<()> {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", name.name));
-    let mut listed = None;
-    let on_event = |event| match event {
-        Ok(Event::Init) => listed = None,
-        Ok(Event::InitApply(object)) => listed = Some(object),
-        Ok(Event::InitDone) => drop(versions.send_replace(Some(listed.take()))),
-        Ok(Event::Apply(object)) => drop(versions.send_replace(Some(Some(object)))),
-        Ok(Event::Delete(_)) => drop(versions.send_replace(Some(None))),
-        Err(_) => {}
-    };
-    follow(cluster.api(endpoint, Some(&name.namespace)), endpoint, config, on_event).await;
+    let (mut watch, mut listed) = (Watch::new(cluster.api(endpoint, Some(&name.namespace)), endpoint, config), None);
+    while let Some(event) = watch.next().await {
+        match event {
+            Ok(Event::Init) => listed = None,
+            Ok(Event::InitApply(object)) => listed = Some(object),
+            Ok(Event::InitDone) => drop(versions.send_replace(Some(listed.take()))),
+            Ok(Event::Apply(object)) => drop(versions.send_replace(Some(Some(object)))),
+            Ok(Event::Delete(_)) => drop(versions.send_replace(Some(None))),
+            Err(_) => {}
+        }
+    }
     anyhow::bail!("the watch on {} {name} ended", endpoint.kind)
 }
 
-/// Only a failure to list is passed on. After any other, the watcher resumes or lists by itself.
-async fn follow(
-    api: Api<DynamicObject>,
-    endpoint: &Endpoint,
-    config: watcher::Config,
-    mut on_event: impl FnMut(Result<Event<Value>, ApiError>),
-) {
-    let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)));
-    let json = |object: DynamicObject| serde_json::to_value(object).unwrap_or_default();
-    let (mut retry, mut last_failure) = (FIRST_RETRY, String::new());
-    while let Some(event) = events.next().await {
-        let error = match event {
-            Ok(event) => {
-                if !matches!(event, Event::Init) {
-                    (retry, last_failure) = (FIRST_RETRY, String::new());
+/// A watch that backs off after failures, and logs each new one.
+struct Watch {
+    events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
+    endpoint: &'static Endpoint,
+    /// How long to wait before going on.
+    pause: Option<Duration>,
+    retry: Duration,
+    last_failure: String,
+}
+
+impl Watch {
+    fn new(api: Api<DynamicObject>, endpoint: &'static Endpoint, config: watcher::Config) -> Self {
+        let events = watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)).boxed();
+        Self { events, endpoint, pause: None, retry: FIRST_RETRY, last_failure: String::new() }
+    }
+
+    /// Only a failure to list is passed on. After any other, the watcher resumes or lists by itself.
+    async fn next(&mut self) -> Option<Result<Event<Value>, ApiError>> {
+        let json = |object: DynamicObject| serde_json::to_value(object).unwrap_or_default();
+        loop {
+            if let Some(pause) = self.pause.take() {
+                tokio::time::sleep(pause).await;
+            }
+            match self.events.next().await? {
+                Ok(event) => {
+                    if !matches!(event, Event::Init) {
+                        (self.retry, self.last_failure) = (FIRST_RETRY, String::new());
+                    }
+                    return Some(Ok(match event {
+                        Event::Init => Event::Init,
+                        Event::InitApply(object) => Event::InitApply(json(object)),
+                        Event::InitDone => Event::InitDone,
+                        Event::Apply(object) => Event::Apply(json(object)),
+                        Event::Delete(object) => Event::Delete(json(object)),
+                    }));
                 }
-                on_event(Ok(match event {
-                    Event::Init => Event::Init,
-                    Event::InitApply(object) => Event::InitApply(json(object)),
-                    Event::InitDone => Event::InitDone,
-                    Event::Apply(object) => Event::Apply(json(object)),
-                    Event::Delete(object) => Event::Delete(json(object)),
-                }));
-                continue;
+                Err(watcher::Error::InitialListFailed(error)) => {
+                    let error = ApiError::from(error);
+                    self.back_off(self.endpoint.explain(error.code(), &error.to_string()));
+                    return Some(Err(error));
+                }
+                Err(error) => self.back_off(error.to_string()),
             }
-            Err(watcher::Error::InitialListFailed(error)) => {
-                let error = ApiError::from(error);
-                on_event(Err(error.clone()));
-                endpoint.explain(error.code(), &error.to_string())
-            }
-            Err(error) => error.to_string(),
-        };
-        if error != last_failure {
-            tracing::warn!(resource = endpoint.plural, error, "watch failed; retrying");
-            last_failure = error;
         }
-        tokio::time::sleep(retry).await;
-        retry = (retry * 2).min(LAST_RETRY);
+    }
+
+    fn back_off(&mut self, error: String) {
+        if error != self.last_failure {
+            tracing::warn!(resource = self.endpoint.plural, error, "watch failed; retrying");
+            self.last_failure = error;
+        }
+        (self.pause, self.retry) = (Some(self.retry), (self.retry * 2).min(LAST_RETRY));
     }
 }
 
@@ -115,17 +130,23 @@ impl Follower {
         let mut relist = self.store.on_relist();
         loop {
             let this_round = relist.clone();
+            let mut watch = Watch::new(cluster.api(endpoint, namespace.as_deref()), endpoint, config.clone());
+            let following = async {
+                while let Some(event) = watch.next().await {
+                    self.take(event, &this_round).await;
+                }
+            };
             tokio::select! {
-                () = follow(cluster.api(endpoint, namespace.as_deref()), endpoint, config.clone(), |event| self.take(event, &this_round)) => {}
+                () = following => {}
                 _ = relist.changed() => {}
             }
         }
     }
 
-    fn take(&mut self, event: Result<Event<Value>, ApiError>, relist: &watch::Receiver<()>) {
+    async fn take(&mut self, event: Result<Event<Value>, ApiError>, relist: &watch::Receiver<()>) {
         match event {
             Ok(Event::Init) => (self.resources, self.records) = Default::default(),
-            Ok(event) if self.feed == Feed::Records => self.take_record(event, relist),
+            Ok(event) if self.feed == Feed::Records => self.take_record(event, relist).await,
             Ok(Event::InitApply(object)) => self.resources.extend(self.wanted(object)),
             Ok(Event::InitDone) => self.store.listed(&self.feed, std::mem::take(&mut self.resources), relist),
             Ok(Event::Apply(object)) => {
@@ -147,17 +168,20 @@ impl Follower {
         query::wanted(&self.feed, object, &self.store.world().snapshot.settings)
     }
 
-    fn take_record(&mut self, event: Event<Value>, relist: &watch::Receiver<()>) {
+    async fn take_record(&mut self, event: Event<Value>, relist: &watch::Receiver<()>) {
         let (Event::InitApply(secret) | Event::Apply(secret) | Event::Delete(secret)) = &event else {
             return self.store.records_listed(std::mem::take(&mut self.records), relist);
         };
         let (name, version) = identify(secret);
         let Some(uid) = records::uid(&name.name) else { return };
-        match &event {
-            Event::InitApply(_) => drop(self.records.insert(uid.to_owned(), records::read(secret))),
+        let read = |secret| off_thread(move || records::read(&secret));
+        match event {
+            Event::InitApply(secret) => drop(self.records.insert(uid.to_owned(), read(secret).await)),
             Event::Delete(_) => self.store.remove_record(uid, &version),
-            _ if self.store.has_record(uid, &version) => {}
-            _ => self.store.put_record(uid, tokio::task::block_in_place(|| records::read(secret))),
+            Event::Apply(secret) if !self.store.has_record(uid, &version) => {
+                self.store.put_record(uid, read(secret).await)
+            }
+            _ => {}
         }
     }
 }

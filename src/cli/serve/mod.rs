@@ -62,8 +62,8 @@ impl Serve {
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
         let lines = if self.logs_json() { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         tracing_subscriber::registry().with(lines).with(filter).init();
-        memory::limit_arenas();
         let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
+        memory::tune_allocator(workers);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
         let result = runtime.block_on(self.serve());
         runtime.shutdown_timeout(Duration::from_secs(1));
