@@ -5,6 +5,7 @@
 
 // No I/O in these.
 mod api;
+mod ascii;
 mod bytes;
 mod code;
 mod engine;

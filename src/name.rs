@@ -46,10 +46,6 @@ impl fmt::Display for Name {
     }
 }
 
-pub fn selects(selector: &Labels, labels: &Labels) -> bool {
-    selector.iter().all(|(key, value)| labels.get(key) == Some(value))
-}
-
 pub fn is_namespace(text: &str) -> bool {
     text.len() <= 63 && is_dns_label(text)
 }

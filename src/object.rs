@@ -1,18 +1,21 @@
 //! Kubernetes objects, cut down to what the engine reads.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
+use litemap::LiteMap;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::api::{self, Kind};
 use crate::finding::Place;
-use crate::name::{Labels, Name};
+use crate::name::Name;
 
-pub type Data = BTreeMap<String, Arc<str>>;
+/// A sorted list. Most objects have one or two keys, and a B-tree would take half a kilobyte for them.
+pub type Map<V> = LiteMap<String, V>;
+pub type Data = Map<Arc<str>>;
 
 /// The items of a JSON array. Anything else has none.
 pub fn items(value: &Value) -> &[Value] {
@@ -52,8 +55,8 @@ pub struct Meta {
     pub generation: Option<i64>,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    pub labels: Labels,
+    #[serde(deserialize_with = "labels")]
+    pub labels: Map<String>,
     #[serde(deserialize_with = "or_default")]
     pub annotations: Annotations,
     #[serde(deserialize_with = "or_default")]
@@ -123,29 +126,40 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserial
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String>, D::Error> {
+    deserializer.deserialize_any(Pairs(PhantomData)).map(|pairs| sorted(pairs.into_iter()))
+}
+
 /// The API server stores a null value as an empty string.
 fn text_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Data, D::Error> {
-    struct Texts;
-    impl<'de> Visitor<'de> for Texts {
-        type Value = Data;
+    let pairs = deserializer.deserialize_any(Pairs::<Option<Arc<str>>>(PhantomData))?;
+    Ok(sorted(pairs.into_iter().map(|(key, text)| (key, text.unwrap_or_default()))))
+}
 
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a map of texts")
-        }
+/// Of two equal keys the last wins. Inserting one by one would take quadratic time.
+fn sorted<V>(pairs: impl ExactSizeIterator<Item = (String, V)>) -> Map<V> {
+    let mut map = Map::with_capacity(pairs.len());
+    map.extend(pairs);
+    map
+}
 
-        fn visit_unit<E>(self) -> Result<Data, E> {
-            Ok(Data::new())
-        }
+/// Reads a map, or null, as it is written.
+struct Pairs<V>(PhantomData<V>);
 
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Data, A::Error> {
-            let mut data = Data::new();
-            while let Some((key, text)) = map.next_entry::<String, Option<Arc<str>>>()? {
-                data.insert(key, text.unwrap_or_default());
-            }
-            Ok(data)
-        }
+impl<'de, V: Deserialize<'de>> Visitor<'de> for Pairs<V> {
+    type Value = Vec<(String, V)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of texts")
     }
-    deserializer.deserialize_any(Texts)
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -200,5 +214,49 @@ impl Object {
 
     pub fn text(&self, key: &str) -> Option<&str> {
         self.data.get(key).map(|text| &**text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(kind: Kind, json: &str) -> Object {
+        Object::new(kind, serde_json::from_str(json).unwrap())
+    }
+
+    #[test]
+    fn keys_are_found_in_any_order_and_the_last_of_two_wins() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let pairs: Vec<_> = (0..random.usize(..9)).map(|n| (random.char('a'..='e'), n.to_string())).collect();
+            let map = pairs.iter().map(|(key, text)| format!(r#""{key}": "{text}""#)).collect::<Vec<_>>().join(",");
+            let object =
+                read(Kind::ConfigMap, &format!(r#"{{"metadata": {{"labels": {{{map}}}}}, "data": {{{map}}}}}"#));
+            for key in 'a'..='e' {
+                let last = pairs.iter().rfind(|pair| pair.0 == key).map(|pair| pair.1.as_str());
+                let key = key.to_string();
+                assert_eq!(
+                    (object.text(&key), object.meta.labels.get(&key).map(String::as_str)),
+                    (last, last),
+                    "{map}"
+                );
+            }
+            assert!(object.data.keys().is_sorted_by(|a, b| a < b), "{map}");
+        }
+    }
+
+    #[test]
+    fn null_is_an_empty_map_or_an_empty_text() {
+        let object =
+            read(Kind::ConfigMap, r#"{"metadata": {"labels": null}, "data": {"a": null}, "binaryData": null}"#);
+        assert_eq!((object.meta.labels.len(), object.text("a"), object.binary.len()), (0, Some(""), 0));
+    }
+
+    #[test]
+    fn string_data_goes_over_a_secrets_data() {
+        let secret =
+            read(Kind::Secret, r#"{"stringData": {"b": "new", "a": "x"}, "data": {"c": "eQ==", "b": "b2xk"}}"#);
+        assert_eq!(["a", "b", "c"].map(|key| secret.text(key)), ["x", "new", "y"].map(Some));
     }
 }

@@ -53,7 +53,8 @@ fn table(mappings: &Mappings) -> Vec<String> {
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { printable(&text) };
     let row = |entry: &std::sync::Arc<Entry>| {
         entry.grant.as_ref().map(|grant| {
-            [grant.arn.clone(), grant.username.clone(), grant.groups.join(","), origin(mappings, entry)].map(or_dash)
+            [grant.arn.clone(), grant.username.to_string(), grant.groups.join(","), origin(mappings, entry)]
+                .map(or_dash)
         })
     };
     let rows: Vec<_> = [["PRINCIPAL", "USERNAME", "GROUPS", "FROM"].map(str::to_owned)]
@@ -87,7 +88,7 @@ impl Caller {
             _ => Some(String::new()),
         };
         let canonical = parsed.without_path().unwrap_or_else(|| canonical.clone());
-        Ok(Self { identity: arn::identity(&canonical), canonical, session })
+        Ok(Self { identity: arn::identity(&canonical).into(), canonical, session })
     }
 
     /// Templates that only the authenticator can fill stay as they are.

@@ -88,7 +88,7 @@ pub fn changes(resolution: &Resolution, fragments: &[Fragment], policy: &Policy)
     }
     let explain = |(old, new): (Option<&Arc<Entry>>, Option<&Arc<Entry>>)| {
         let entry = new.or(old)?;
-        let blamed = blamed.get(entry.identity.as_str());
+        let blamed = blamed.get(&*entry.identity);
         let cause = match blamed {
             _ if policy.denies(entry) => Cause::Denied,
             Some((0, _)) if old.is_none() => Cause::Restored,

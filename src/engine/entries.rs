@@ -121,7 +121,7 @@ impl Round {
             .collect();
         let mut round = Self {
             contests: contests(keys, claims.iter().flatten().map(|(claim, _)| claim)),
-            live: vec![Vec::new(); fragments.len()],
+            live: claims.iter().map(|claims| Vec::with_capacity(claims.len())).collect(),
             findings: Vec::new(),
             adopted: Vec::new(),
         };

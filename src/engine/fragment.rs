@@ -71,7 +71,7 @@ pub enum Standing {
 pub struct Fragment {
     pub author: Arc<Author>,
     pub object: Option<Arc<Object>>,
-    pub sources: Vec<Name>,
+    pub sources: Arc<[Name]>,
     pub standing: Standing,
     pub(super) judged: Arc<Judged>,
     /// Tells whether `judged` was reached with the same keys as would be used now.
@@ -109,7 +109,7 @@ impl Fragment {
     }
 
     pub(super) fn live(&self, text: Arc<str>) -> Live {
-        let sources = if self.standing == Standing::Orphaned { Vec::new() } else { self.sources.clone() };
+        let sources = if self.standing == Standing::Orphaned { Arc::default() } else { self.sources.clone() };
         Live { id: self.author.id.clone(), sources, text }
     }
 }
@@ -124,18 +124,23 @@ pub struct Gathering<'a> {
 impl Gathering<'_> {
     /// The fragments that sources select for a key, in order.
     pub fn selected(&self, name: &Arc<str>, key: &Key) -> Vec<Fragment> {
-        let mut found: BTreeMap<FragmentId, (&Arc<Object>, &Source, Vec<Name>)> = BTreeMap::new();
+        /// The object, the source that opens it, and every source that selects it.
+        type Found<'a> = (&'a Arc<Object>, &'a Source, Arc<[Name]>);
+        let mut found: BTreeMap<FragmentId, Found<'_>> = BTreeMap::new();
         for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
+            let alone: Arc<[Name]> = Arc::new([source.name.clone()]);
             for object in self.snapshot.selected(source) {
                 let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                let (_, opener, sources) = found.entry(id).or_insert_with(|| (object, source, Vec::with_capacity(1)));
-                sources.push(source.name.clone());
-                if opener.spec.decryption.is_none() && source.spec.decryption.is_some() {
-                    *opener = source;
-                }
+                found
+                    .entry(id)
+                    .and_modify(|(_, opener, sources)| {
+                        *sources = sources.iter().chain(&*alone).cloned().collect();
+                        *opener = std::cmp::min_by_key(*opener, source, |source| source.precedence());
+                    })
+                    .or_insert_with(|| (object, source, alone.clone()));
             }
         }
-        let fragment = |(id, (object, opener, sources)): (FragmentId, (&Arc<Object>, &Source, Vec<Name>))| {
+        let fragment = |(id, (object, opener, sources)): (FragmentId, Found<'_>)| {
             let keyring = Keyring::new(self.snapshot, opener, object);
             let keys_version = keyring.version();
             let unchanged = |known: &&Fragment| {
@@ -176,7 +181,7 @@ impl Gathering<'_> {
         Fragment {
             author,
             object: None,
-            sources: Vec::new(),
+            sources: Arc::default(),
             standing,
             judged: Arc::new(judged),
             keys_version: None,
@@ -198,7 +203,7 @@ impl Gathering<'_> {
     ) {
         let selected = fragments.len();
         let mut orphans = None;
-        for live in &record.1.fragments {
+        for live in record.1.fragments.iter() {
             let index = fragments[..selected]
                 .binary_search_by(|fragment| fragment.author.id.cmp(&live.id))
                 .unwrap_or_else(|_| {

@@ -37,7 +37,8 @@ impl Principals {
         let mut principals = Self::default();
         for text in arns {
             // Dropping the path from role/ci/* would turn it into every role.
-            let identity = if has_wild_path(text) { text.to_lowercase() } else { arn::identity(&arn::canonical(text)) };
+            let identity =
+                if has_wild_path(text) { text.to_lowercase() } else { arn::identity(&arn::canonical(text)).into() };
             if identity.contains(['*', '{']) {
                 principals.patterns.push(identity);
             } else {

@@ -143,7 +143,7 @@ impl Planner<'_> {
     /// Remembers which of the sources that the record names would orphan their entries.
     fn note_policies(&self, record: &mut Record) {
         let named: std::collections::BTreeSet<_> =
-            record.keys.values().flat_map(|key| &key.fragments).flat_map(|live| &live.sources).collect();
+            record.keys.values().flat_map(|key| &*key.fragments).flat_map(|live| &*live.sources).collect();
         let orphans = |name: &&crate::name::Name| match self
             .snapshot
             .sources

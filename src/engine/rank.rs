@@ -10,7 +10,7 @@ use crate::format::Entry;
 use crate::format::aws_auth::Grant;
 
 /// By identity.
-pub type Contests = HashMap<String, Contest>;
+pub type Contests = HashMap<Arc<str>, Contest>;
 
 #[derive(Default)]
 pub struct Contest {
@@ -137,7 +137,6 @@ impl Contest {
             standing.iter().map(|claim| claim.username()).find(|username| !username.is_empty()).unwrap_or_default();
         let groups: BTreeSet<_> =
             standing.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
-        Grant { username: username.to_owned(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }
-            .into_entry()
+        Grant { username: username.into(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }.into_entry()
     }
 }

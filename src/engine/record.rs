@@ -58,8 +58,8 @@ pub struct KeyRecord {
     /// The content before the takeover. Absent if the key did not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first: Option<Arc<str>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fragments: Vec<Live>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub fragments: Arc<[Live]>,
     /// One copy of each of these entries is ours.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub owned: BTreeSet<Fingerprint>,
@@ -84,8 +84,8 @@ pub struct Live {
     #[serde(flatten)]
     pub id: FragmentId,
     /// Empty for `init`, and for content that a deleted source left behind.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Name>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub sources: Arc<[Name]>,
     pub text: Arc<str>,
 }
 
@@ -109,7 +109,7 @@ impl KeyRecord {
             format,
             provider: provider.to_owned(),
             first,
-            fragments: Vec::new(),
+            fragments: Arc::default(),
             owned: BTreeSet::new(),
             pending: BTreeMap::new(),
             left: BTreeSet::new(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Snapshot, Source, Target};
-use crate::name::{self, NAMESPACE_NAME_LABEL, Name};
+use crate::name::{NAMESPACE_NAME_LABEL, Name};
 use crate::object::{Object, ObjectRef};
 
 impl Snapshot {
@@ -81,7 +81,7 @@ impl Snapshot {
 
     fn matches(&self, source: &Source, object: &Object) -> bool {
         source.kind == object.id.kind
-            && name::selects(&source.spec.selector, &object.meta.labels)
+            && source.spec.selector.iter().all(|(key, value)| object.meta.labels.get(key) == Some(value))
             && self.selects_namespace(source, &object.id.name.namespace)
     }
 

@@ -119,6 +119,11 @@ impl Source {
         self.spec.decryption.as_ref().map(|decryption| decryption.secret_name.as_str()).filter(|name| !name.is_empty())
     }
 
+    /// Of the sources that select one fragment, the least opens it: one that decrypts.
+    pub fn precedence(&self) -> impl Ord + use<> {
+        self.spec.decryption.is_none()
+    }
+
     pub fn is_secret(&self) -> bool {
         self.kind.is_secret() || self.spec.decryption.is_some()
     }

@@ -1,8 +1,10 @@
 //! One item of a list that several writers share, and how two items are compared by meaning.
 
-use aws_lc_rs::digest;
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest, Sha256};
 
 use super::aws_auth::Grant;
 
@@ -11,7 +13,7 @@ pub struct Entry {
     /// The item as it is written in the target.
     pub text: String,
     /// What there may be only one of, such as a principal. Empty if the entry names none.
-    pub identity: String,
+    pub identity: Arc<str>,
     /// Equal for entries that the consumer cannot tell apart, however they are spelt.
     pub fingerprint: Fingerprint,
     /// Equal for entries of one identity that agree, and so may stand side by side.
@@ -23,7 +25,7 @@ pub struct Entry {
 impl Entry {
     /// What a message calls this entry.
     pub fn label(&self) -> &str {
-        self.grant.as_ref().map_or(&self.identity, |grant| &grant.arn)
+        self.grant.as_ref().map_or(&self.identity, |grant| grant.arn.as_str())
     }
 }
 
@@ -33,14 +35,13 @@ pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
-        // One call on one buffer costs far less than a call for each part.
-        let mut bytes = Vec::with_capacity(256);
+        let mut hash = Sha256::new();
         for part in parts {
-            bytes.extend_from_slice(&(part.len() as u64).to_be_bytes());
-            bytes.extend_from_slice(part.as_bytes());
+            hash.update((part.len() as u64).to_be_bytes());
+            hash.update(part);
         }
-        let digest = digest::digest(&digest::SHA256, &bytes);
-        Self(std::array::from_fn(|index| digest.as_ref()[index]))
+        let digest = hash.finalize();
+        Self(std::array::from_fn(|index| digest[index]))
     }
 }
 

@@ -18,7 +18,7 @@ impl Storage for ConfigMap {
     }
 
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>) {
-        (take(&mut manifest.data), take(&mut manifest.binary_data).into_keys().collect())
+        (take(&mut manifest.data), take(&mut manifest.binary_data).into_iter().map(|(key, _)| key).collect())
     }
 
     fn write(&self, patch: &mut Value, key: &str, text: Option<&str>) {

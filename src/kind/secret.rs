@@ -22,12 +22,12 @@ impl Storage for Secret {
     /// Only in a file is there `stringData`, or a value that is not base64, such as ciphertext.
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>) {
         let mut data = take(&mut manifest.data);
-        for text in data.values_mut() {
+        for (_, text) in &mut data {
             if let Ok(decoded) = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
                 *text = bytes::to_text(&decoded).into();
             }
         }
-        data.append(&mut manifest.string_data);
+        data.extend(take(&mut manifest.string_data));
         (data, Vec::new())
     }
 

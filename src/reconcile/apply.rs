@@ -95,7 +95,7 @@ impl Reconciler {
             )?;
         }
         let leaving = |name: &Name| world.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
-        if target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &fragment.sources).any(leaving) {
+        if target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &*fragment.sources).any(leaving) {
             let uninstalling = self.is_uninstalling().await?;
             if uninstalling != merge.uninstalling {
                 self.store.set_uninstalling(uninstalling);

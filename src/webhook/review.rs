@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use compact_str::CompactString;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,14 +39,14 @@ struct Wire<T> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct GroupKind {
-    group: String,
-    version: String,
-    kind: String,
+    group: CompactString,
+    version: CompactString,
+    kind: CompactString,
 }
 
 impl GroupKind {
     fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }
 }
 
@@ -77,7 +78,7 @@ impl Review {
         };
         let resource = |mut manifest: Manifest| {
             if manifest.kind.is_empty() {
-                (manifest.api_version, manifest.kind) = (request.kind.api_version(), request.kind.kind.clone());
+                (manifest.api_version, manifest.kind) = (request.kind.api_version(), request.kind.kind.to_string());
             }
             if manifest.metadata.namespace.is_empty() {
                 manifest.metadata.namespace.clone_from(&request.namespace);

@@ -130,7 +130,8 @@ impl Webhook {
             return Ok(admit::admit(&world, &request));
         }
         let namespace = review.namespace.clone();
-        if let Some(object) = request.new.and_then(Resource::as_object).cloned() {
+        let object = request.new.and_then(Resource::as_object);
+        if let Some(object) = object.filter(|new| admit::decrypting(&world.snapshot, new).next().is_some()).cloned() {
             let snapshot = world.snapshot.clone();
             let wanted =
                 self.lanes.run(&namespace, move || admit::wanted_keys(&snapshot, &object)).await.ok_or(FAILED)?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use compact_str::CompactString;
 use serde_json::Value;
 
 use super::{Error, Problem, Scalar};
@@ -27,7 +28,8 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Content {
-    Scalar(String, Style),
+    /// Most scalars are short enough to need no allocation.
+    Scalar(CompactString, Style),
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
 }
@@ -46,12 +48,12 @@ impl Node {
         Self { line: 0, end_line: 0, tag: None, content }
     }
 
-    pub fn text(text: impl Into<String>) -> Self {
+    pub fn text(text: impl Into<CompactString>) -> Self {
         Self::new(Content::Scalar(text.into(), Style::Quoted))
     }
 
     /// A number, boolean or null, spelt as given.
-    pub fn plain(text: impl Into<String>) -> Self {
+    pub fn plain(text: impl Into<CompactString>) -> Self {
         Self::new(Content::Scalar(text.into(), Style::Plain))
     }
 
@@ -113,6 +115,14 @@ impl Node {
         match &self.content {
             Content::List(items) => Some(items),
             _ => None,
+        }
+    }
+
+    /// A list's items. Anything else has none.
+    pub fn into_items(self) -> Vec<Node> {
+        match self.content {
+            Content::List(items) => items,
+            _ => Vec::new(),
         }
     }
 

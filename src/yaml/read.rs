@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::events::{Event, Mark, Parser, Properties, SyntaxError};
 use super::{Content, Node, Scalar, Style, simple};
+use crate::ascii::all_bytes;
 
 const MAX_DEPTH: usize = 64;
 const EXPANSION_FACTOR: usize = 10;
@@ -83,9 +84,8 @@ fn short_cut(text: &str) -> Option<Node> {
     is_printable_ascii(text).then(|| simple::read(text)).flatten()
 }
 
-/// Without an early exit, which lets the compiler check many bytes at once.
 fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |all, b| all & matches!(b, b' '..=b'~' | b'\n'))
+    all_bytes(text, |b| matches!(b, b' '..=b'~' | b'\n'))
 }
 
 /// A node with its written size and its depth, which an alias to it brings along.
@@ -159,7 +159,7 @@ impl<'a> Reader<'a> {
             }
             Event::Scalar(text, style, properties) => {
                 bytes += text.len();
-                (Content::Scalar(text, style), properties)
+                (Content::Scalar(text.into(), style), properties)
             }
             Event::ListStart(properties) | Event::MapStart(properties) => {
                 if above == MAX_DEPTH {
@@ -223,7 +223,7 @@ fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {
         ("null" | "bool" | "int" | "float", _) => return Err(mismatch),
         ("binary", _) => {
             let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch)?;
-            (*text, *style) = (String::from_utf8_lossy(&bytes).into_owned(), Style::Quoted);
+            (*text, *style) = (String::from_utf8_lossy(&bytes).into(), Style::Quoted);
         }
         _ if *style == Style::Plain => *style = Style::Quoted,
         _ => {}

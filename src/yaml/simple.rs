@@ -62,7 +62,7 @@ impl<'a> Lines<'a> {
         let mut pairs = Vec::new();
         while let Some(text) = self.at(indent) {
             let (name, value) = field(text)?;
-            let key = self.node(Content::Scalar(name.to_owned(), Style::Plain));
+            let key = self.node(Content::Scalar(name.into(), Style::Plain));
             let value = match value {
                 Some(text) => self.scalar(text)?,
                 None => {
@@ -90,7 +90,7 @@ impl<'a> Lines<'a> {
             }
             _ => return None,
         };
-        let node = self.node(Content::Scalar(inner.to_owned(), style));
+        let node = self.node(Content::Scalar(inner.into(), style));
         self.advance();
         Some(node)
     }

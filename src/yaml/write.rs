@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::{Content, Node, Scalar};
+use crate::ascii::is_graphic;
 
 /// libyaml looks no further than 1,024 characters for the colon after a key.
 const LONGEST_SIMPLE_KEY: usize = 1000;
@@ -15,7 +16,7 @@ pub fn write(node: &Node) -> String {
 
 /// Writes `node` as one item of a top-level list. Items written this way can be concatenated.
 pub fn write_item(node: &Node) -> String {
-    let mut out = String::with_capacity(128);
+    let mut out = String::with_capacity(192);
     out.push('-');
     value(&mut out, node, 0, After::Dash);
     out
@@ -121,8 +122,7 @@ fn tag(out: &mut String, name: &str) {
 fn fits_plain(text: &str) -> bool {
     const WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     text.starts_with(|c: char| c.is_alphabetic() || c == '/')
-        && (text.bytes().all(|b| b.is_ascii_graphic())
-            || (text.chars().all(visible) && !text.contains(": ") && !text.contains(" #")))
+        && (is_graphic(text) || (text.chars().all(visible) && !text.contains(": ") && !text.contains(" #")))
         && !text.ends_with([' ', ':'])
         && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }

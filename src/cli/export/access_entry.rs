@@ -68,7 +68,7 @@ impl AccessEntry {
         if access.kind == "STANDARD" && !grant.username.is_empty() {
             match username_problem(&grant.username) {
                 Some(why) => lose(format!("the username {} {why}, so EKS will choose one", quote(&grant.username))),
-                None => access.username = Some(grant.username.clone()),
+                None => access.username = Some(grant.username.to_string()),
             }
         }
         Some(access)

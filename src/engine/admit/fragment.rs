@@ -22,15 +22,19 @@ pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> 
     soften_existing(findings(world, new), || old.map(|old| findings(world, old)).unwrap_or_default())
 }
 
+/// The sources that would decrypt a fragment of `object`.
+pub fn decrypting<'a>(snapshot: &'a Snapshot, object: &'a Object) -> impl Iterator<Item = &'a Arc<Source>> {
+    snapshot
+        .selecting(object)
+        .filter(|source| source.spec.decryption.is_some() && destination(snapshot, source).is_ok())
+}
+
 /// The answers from KMS that judging `object` calls for.
 pub fn wanted_keys(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
-    let decrypting = snapshot
-        .selecting(object)
-        .filter(|source| source.spec.decryption.is_some() && destination(snapshot, source).is_ok());
     let wanted = |source: &Arc<Source>| {
         Some(Keyring::new(snapshot, source, object).open(object.data.get(&*source.key)?, |_| Judged::default()).wanted)
     };
-    decrypting.filter_map(wanted).flatten().collect()
+    decrypting(snapshot, object).filter_map(wanted).flatten().collect()
 }
 
 /// Warnings for an object that looks like a fragment but is merged nowhere.
@@ -87,9 +91,8 @@ fn findings(world: &World, object: &Object) -> Vec<Finding> {
     let mut all = Vec::new();
     // An object can feed several keys of one target, and what it adds to them counts together.
     let mut judged: Vec<(&Arc<Target>, Candidate<'_>)> = Vec::new();
-    // Of two sources for one fragment, the one that decrypts counts.
     let mut sources: Vec<_> = world.snapshot.selecting(object).collect();
-    sources.sort_by_key(|source| source.spec.decryption.is_none());
+    sources.sort_by_key(|source| source.precedence());
     for source in sources {
         let Ok((target, key)) = destination(&world.snapshot, source) else { continue };
         let author = Author::new(
@@ -184,7 +187,7 @@ impl Candidate<'_> {
             return Vec::new();
         }
         let before = &self.merge.after;
-        let alone = |identity: &String| {
+        let alone = |identity: &str| {
             self.merge.contests.get(identity).is_none_or(|contest| {
                 contest.foreign.is_empty()
                     && contest.claims.iter().all(|claim| !claim.live || claim.author.is(&self.author))

@@ -6,7 +6,7 @@ mod guard;
 pub mod mutate;
 mod resource;
 
-pub use fragment::{destination, wanted_keys};
+pub use fragment::{decrypting, destination, wanted_keys};
 
 use super::inspect::inspect;
 use super::{Resource, World};

@@ -221,17 +221,15 @@ impl<'a> Context<'a> {
     ) -> Option<KeyPlan> {
         let place = self.old.target.place().key(&*work.name);
         let mut settled = KeyRecord::new(work.record.format, &work.record.provider, work.record.first.clone());
-        for (fragment, live) in merge.fragments[work.range.clone()]
-            .iter()
-            .zip(&resolution.live[work.range.clone()])
-            .filter(|(_, live)| !live.is_empty())
-        {
+        let fragments = merge.fragments[work.range.clone()].iter().zip(&resolution.live[work.range.clone()]);
+        let recorded = fragments.filter(|(_, live)| !live.is_empty()).map(|(fragment, live)| {
             let whole = fragment.content.as_ref().filter(|content| content.entries.len() == live.len());
-            settled.fragments.push(fragment.live(whole.map_or_else(
+            fragment.live(whole.map_or_else(
                 || format.join(&mut live.iter().map(|entry| &**entry)).into(),
                 |content| content.text.clone(),
-            )));
-        }
+            ))
+        });
+        settled.fragments = recorded.collect();
         for entry in ownership.foreign() {
             let spared = resolution.spared.iter().any(|(_, spared, _)| spared.fingerprint == entry.fingerprint);
             let why = if self.gathering.target.rules.policy.denies(entry) {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{quote, suggest};
 
 pub const PARTITIONS: [&str; 8] =
@@ -27,7 +28,7 @@ pub struct Arn<'a> {
 impl<'a> Arn<'a> {
     /// The error is the cause and the fix.
     pub fn parse(text: &'a str) -> Result<Self, String> {
-        if !text.bytes().all(|b| b.is_ascii_graphic()) {
+        if !is_graphic(text) {
             return Err("it holds a space or a character that no ARN has; retype it".into());
         }
         if text.contains('*') {
@@ -78,7 +79,7 @@ impl<'a> Arn<'a> {
 }
 
 pub fn lower_case(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|b| b.is_ascii() && !b.is_ascii_uppercase()) { text.into() } else { text.to_lowercase().into() }
+    if all_bytes(text, |b| b.is_ascii() && !b.is_ascii_uppercase()) { text.into() } else { text.to_lowercase().into() }
 }
 
 /// Partition, service, region, account and resource.
@@ -99,12 +100,13 @@ pub fn account(text: &str) -> &str {
 }
 
 /// The principal that `text` names: its ARN in lower case, without a role's path.
-pub fn identity(text: &str) -> String {
-    let mut identity = text.to_lowercase();
-    if let Some(resource) = split(&identity).and_then(|[.., resource]| resource.strip_prefix("role/")) {
+pub fn identity(text: &str) -> Cow<'_, str> {
+    let mut identity = lower_case(text);
+    if let Some(resource) = split(&identity).and_then(|[.., resource]| resource.strip_prefix("role/"))
+        && let Some(slash) = resource.rfind('/')
+    {
         let start = identity.len() - resource.len();
-        let path = resource.rfind('/').map_or(0, |slash| slash + 1);
-        identity.replace_range(start..start + path, "");
+        identity.to_mut().replace_range(start..=start + slash, "");
     }
     identity
 }
@@ -134,4 +136,26 @@ pub fn mentions(lower_case_text: &str, name: &str) -> bool {
         !lower_case_text[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || "_+=.@-/".contains(c))
     };
     !name.is_empty() && lower_case_text.match_indices(&name).any(ends_there)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::identity;
+
+    #[test]
+    fn an_identity_is_in_lower_case_and_only_a_role_loses_its_path() {
+        for (resource, expected) in [
+            ("role/app", "role/app"),
+            ("role/App", "role/app"),
+            ("role/ci/eu/app", "role/app"),
+            ("ROLE/CI/App", "role/app"),
+            ("role//app", "role/app"),
+            ("role/İ/É", "role/é"),
+            ("user/ci/App", "user/ci/app"),
+            ("root", "root"),
+        ] {
+            let arn = |resource| format!("arn:aws:iam::111122223333:{resource}");
+            assert_eq!(identity(&arn(resource)), arn(expected));
+        }
+    }
 }

@@ -1,7 +1,10 @@
 //! Checks one aws-auth entry field by field, and rebuilds it in the form that we write.
 
+use compact_str::CompactString;
+
 use super::arn::{self, Arn, Principal};
 use super::{Grant, List, NODES, template};
+use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{Code, Finding, any_error, printable, quote, suggest};
 use crate::yaml::{Content, Node, Style};
 
@@ -57,7 +60,7 @@ impl Checker<'_> {
         let mut grant = Grant {
             list: self.list,
             arn: String::new(),
-            username: String::new(),
+            username: CompactString::default(),
             groups: Vec::new(),
             sso: sso.is_some(),
             full_arn: None,
@@ -82,7 +85,7 @@ impl Checker<'_> {
         }
         match username.filter(|node| !node.is_null() && node.as_text() != Some("")) {
             Some(node) => {
-                grant.username = self.name("username", node).unwrap_or_default().to_owned();
+                grant.username = self.name("username", node).unwrap_or_default().into();
                 tidy.push(("username", text_at(&grant.username, node)));
             }
             None if grant.arn.is_empty() => {}
@@ -94,7 +97,7 @@ impl Checker<'_> {
         }
         if let Some(node) = groups.filter(|node| !node.is_null()) {
             let names = self.groups(node);
-            grant.groups = names.iter().filter_map(Node::spelling).map(str::to_owned).collect();
+            grant.groups = names.iter().filter_map(Node::spelling).map(CompactString::from).collect();
             tidy.extend((!names.is_empty()).then(|| ("groups", Node { line: node.line, ..Node::list(names) })));
         }
         if let Some(node) = userid {
@@ -205,7 +208,7 @@ impl Checker<'_> {
     }
 
     fn filled_in(&mut self, what: &str, text: &str, node: &Node) -> bool {
-        let suspect = text.bytes().any(|b| b == b'<' || b == b'$');
+        let suspect = !all_bytes(text, |b| b != b'<' && b != b'$');
         let placeholder = suspect
             && (text.find('<').is_some_and(|open| text[open..].contains('>'))
                 || text.contains("${")
@@ -230,10 +233,7 @@ impl Checker<'_> {
                 format!("the next line is folded into the {what} {}; fix its indent", quote(text)),
             );
         }
-        if text.is_empty()
-            || text.trim() != text
-            || (!text.bytes().all(|b| b.is_ascii_graphic()) && text.chars().any(is_invisible))
-        {
+        if text.is_empty() || text.trim() != text || (!is_graphic(text) && text.chars().any(is_invisible)) {
             return self.error(
                 Code::InvalidName,
                 node,

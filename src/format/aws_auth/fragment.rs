@@ -1,6 +1,7 @@
 //! Reads an aws-auth fragment: every entry checked, role paths stripped, each principal once.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::arn::Arn;
 use super::{Grant, List, fields, items, without_backticks};
@@ -53,7 +54,7 @@ fn strip_paths(entries: &mut [(Grant, Node)], findings: &mut Vec<Finding>) {
 }
 
 fn without_repeats(entries: impl Iterator<Item = Written>, findings: &mut Vec<Finding>) -> Vec<Written> {
-    let mut terms: BTreeMap<String, Fingerprint> = BTreeMap::new();
+    let mut terms: BTreeMap<Arc<str>, Fingerprint> = BTreeMap::new();
     let mut seen = BTreeSet::new();
     let keep = |Written { entry, node }: &Written| {
         let finding = if *terms.entry(entry.identity.clone()).or_insert(entry.terms) != entry.terms {

@@ -12,8 +12,11 @@ use crate::yaml::{self, Node};
 
 pub fn read(list: List, text: &str) -> Result<Listing, Finding> {
     let (root, rest) = yaml::read_first(without_backticks(text))?;
-    let entries =
-        items(list, root.as_ref())?.iter().map(|item| entry(list, item).map(Arc::new)).collect::<Result<_, _>>()?;
+    let mut entries = Vec::with_capacity(items(list, root.as_ref())?.len());
+    // Each item is freed once it is read, so that a large key is never held in both forms.
+    for item in root.into_iter().flat_map(Node::into_items) {
+        entries.push(Arc::new(entry(list, &item)?));
+    }
     let marker = if rest.is_empty() || rest.starts_with("---") || rest.starts_with("...") { "" } else { "---\n" };
     Ok(Listing { entries, rest: format!("{marker}{rest}") })
 }
@@ -69,8 +72,8 @@ fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
     let mut grant = Grant {
         list,
         arn: text(&value, list.arn_field()).to_owned(),
-        username: text(&value, "username").to_owned(),
-        groups: groups.map(|group| group.as_str().unwrap_or_default().to_owned()).collect(),
+        username: text(&value, "username").into(),
+        groups: groups.map(|group| group.as_str().unwrap_or_default().into()).collect(),
         sso: false,
         full_arn: None,
     };

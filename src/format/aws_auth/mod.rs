@@ -9,6 +9,7 @@ pub mod template;
 
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
 pub use live::idle_entries;
 pub use table::{Table, Vital};
 
@@ -70,8 +71,8 @@ pub struct Grant {
     pub arn: String,
     /// The ARN as a fragment gave it, if its path was stripped.
     pub full_arn: Option<String>,
-    pub username: String,
-    pub groups: Vec<String>,
+    pub username: CompactString,
+    pub groups: Vec<CompactString>,
     pub sso: bool,
 }
 
@@ -81,12 +82,12 @@ impl Grant {
     }
 
     pub fn group_set(&self) -> BTreeSet<&str> {
-        self.groups.iter().map(String::as_str).collect()
+        self.groups.iter().map(CompactString::as_str).collect()
     }
 
     /// Whether only a trusted namespace could grant it.
     pub fn is_privileged(&self) -> bool {
-        let reserved = |name: &String| {
+        let reserved = |name: &CompactString| {
             RESERVED_PREFIXES.iter().any(|prefix| template::could_begin(&template::outline(name, ""), prefix))
         };
         self.list == List::Accounts
@@ -109,20 +110,22 @@ impl Grant {
             return self.written_as(&id);
         }
         let mut fields = vec![(self.list.arn_field(), Node::text(&self.arn))];
-        fields.extend((!self.username.is_empty()).then(|| ("username", Node::text(&self.username))));
-        fields.extend((!self.groups.is_empty()).then(|| ("groups", Node::list(self.groups.iter().map(Node::text)))));
+        fields.extend((!self.username.is_empty()).then(|| ("username", Node::text(self.username.clone()))));
+        fields.extend(
+            (!self.groups.is_empty()).then(|| ("groups", Node::list(self.groups.iter().cloned().map(Node::text)))),
+        );
         self.written_as(&Node::map(fields))
     }
 
     fn written_as(self, node: &Node) -> Entry {
-        let mut groups: Vec<&str> = self.groups.iter().map(String::as_str).collect();
+        let mut groups: Vec<&str> = self.groups.iter().map(CompactString::as_str).collect();
         groups.sort_unstable();
         groups.dedup();
         let terms = || std::iter::once(self.username.as_str()).chain(groups.iter().copied());
         let address = arn::lower_case(&self.arn);
         Entry {
             text: yaml::write_item(node),
-            identity: arn::identity(&self.arn),
+            identity: arn::identity(&self.arn).into(),
             fingerprint: Fingerprint::of([self.list.key(), &address].into_iter().chain(terms())),
             terms: Fingerprint::of(terms()),
             grant: Some(self),
@@ -133,7 +136,7 @@ impl Grant {
         Self {
             list: List::Accounts,
             arn: id.to_owned(),
-            username: String::new(),
+            username: CompactString::default(),
             groups: Vec::new(),
             sso: false,
             full_arn: None,
@@ -150,7 +153,7 @@ impl std::fmt::Display for Grant {
         write!(
             f,
             "username {}; groups {}",
-            or_none(self.username.clone()),
+            or_none(self.username.to_string()),
             or_none(Vec::from_iter(self.group_set()).join(", "))
         )
     }

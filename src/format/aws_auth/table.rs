@@ -9,7 +9,7 @@ use crate::object::Data;
 
 /// By identity. For a reachable entry, that is also what the authenticator looks up.
 #[derive(Clone, Default)]
-pub struct Table(BTreeMap<String, Arc<Entry>>);
+pub struct Table(BTreeMap<Arc<str>, Arc<Entry>>);
 
 type BeforeAndAfter<'a> = (Option<&'a Arc<Entry>>, Option<&'a Arc<Entry>>);
 

@@ -144,7 +144,7 @@ impl SecretObjects {
         let fingerprint = Fingerprint::of([self.provider.name(), &meaning.to_string()]);
         let entry = Entry {
             text: self.provider.write_item(&node),
-            identity: files.name.clone(),
+            identity: files.name.as_str().into(),
             fingerprint,
             terms: fingerprint,
             grant: None,
@@ -210,7 +210,7 @@ impl EntryFormat for SecretObjects {
             let spelling = Fingerprint::of([node.to_json()?.to_string().as_str()]);
             let (identity, fingerprint) = match self.check(node, false, &mut Vec::new()) {
                 Some(Checked { written, .. }) => (written.entry.identity, written.entry.fingerprint),
-                None => (String::new(), spelling),
+                None => (Arc::default(), spelling),
             };
             Ok(Arc::new(Entry {
                 text: self.provider.write_item(node),
