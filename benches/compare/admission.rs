@@ -1,17 +1,16 @@
 //! Reviews a second, latency and memory, beside OPA and the ceiling.
 
-use std::net::TcpStream;
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
-use xtask::process::{Daemon, free_port, isolated};
+use xtask::process::isolated;
 use xtask::tools::Set;
 
 use crate::cluster::{fill, numbered};
 use crate::harness::*;
 use crate::measure::{Table, median, memory, peak_memory};
+use crate::peers::Peers;
 
-const ROUNDS: usize = 3;
+/// Many short rounds, because a shared machine's speed drifts within seconds.
+const ROUNDS: usize = 9;
 const ITEMS: &str = r#"{"type": "array", "items": {"required": ["rolearn", "username"], "properties": {"rolearn": {"pattern": "^arn:aws:iam::111122223333:"}, "groups": {"maxItems": 5}}}}"#;
 
 /// As the API server sends it after `kubectl apply`. One in five is bad, in one of eight ways.
@@ -55,33 +54,19 @@ fn review(n: usize) -> (Value, bool) {
 }
 
 struct Load {
-    folder: PathBuf,
+    peers: Peers,
     reviews: Vec<(Value, bool)>,
 }
 
 impl Load {
-    /// Writes the reviews, and the one certificate that all three servers use.
-    fn new(folder: &Path) -> Self {
-        let issued =
-            rcgen::generate_simple_self_signed(["mergegate.mergegate-system.svc".to_owned(), "127.0.0.1".to_owned()])
-                .unwrap();
-        let reviews: Vec<_> = (0..500).map(review).collect();
-        let owners: Value = (0..10).map(|n| (arn(&format!("r{n}")), "other")).collect();
-        let lines = reviews.iter().map(|(review, _)| format!("{review}\n")).collect();
-        for (name, text) in [
-            ("tls.crt", issued.cert.pem()),
-            ("ca.crt", issued.cert.pem()),
-            ("tls.key", issued.signing_key.serialize_pem()),
-            ("reviews", lines),
-            ("owners.json", json!({"owners": owners}).to_string()),
-        ] {
-            std::fs::write(folder.join(name), text).unwrap();
-        }
-        Self { folder: folder.to_owned(), reviews }
+    fn new() -> Self {
+        let (peers, reviews): (_, Vec<_>) = (Peers::new(), (0..500).map(review).collect());
+        peers.write("reviews", &reviews.iter().map(|(review, _)| format!("{review}\n")).collect::<String>());
+        Self { peers, reviews }
     }
 
     fn verify(&self, port: u16, path: &str) {
-        let server = Api::at(port, &self.folder.join("ca.crt"), "");
+        let server = Api::at(port, &self.peers.folder().join("ca.crt"), "");
         for (review, good) in &self.reviews {
             let response = server.call("POST", path, review).unwrap()["response"].clone();
             assert_eq!(
@@ -94,10 +79,10 @@ impl Load {
 
     /// Reviews a second, and p99 in milliseconds.
     fn run(&self, port: u16, path: &str) -> (f64, f64) {
-        let mut wrk = isolated(Set::Bench.program("wrk").unwrap(), &self.folder);
-        wrk.args(["--threads=1", "--connections=16", "--duration=5s", "--script"])
+        let mut wrk = isolated(Set::Bench.program("wrk").unwrap(), self.peers.folder());
+        wrk.args(["--threads=1", "--connections=16", "--duration=2s", "--script"])
             .arg(xtask::root().join("benches/compare/load.lua"));
-        wrk.arg(format!("https://127.0.0.1:{port}{path}")).arg("--").arg(self.folder.join("reviews"));
+        wrk.arg(format!("https://127.0.0.1:{port}{path}")).arg("--").arg(self.peers.folder().join("reviews"));
         let figures: Vec<f64> = Ran::of(wrk, "")
             .ok()
             .out
@@ -119,17 +104,9 @@ impl Load {
         })
     }
 
-    fn start(&self, name: &str, program: PathBuf, arguments: impl Fn(u16) -> String) -> (Daemon, u16) {
-        let (port, mut command) = (free_port().unwrap(), isolated(program, &self.folder));
-        command.current_dir(&self.folder).args(arguments(port).split(' '));
-        let mut daemon = Daemon::start(command, self.folder.join(format!("{name}.log"))).unwrap();
-        daemon.wait_until(name, || Ok(TcpStream::connect(("127.0.0.1", port)).map(drop)?)).unwrap();
-        (daemon, port)
-    }
-
     fn mergegate(&self, fragments: usize) -> Cluster {
         let mut cluster = Cluster::installed("deploy");
-        cluster.start_with(|command| _ = command.arg("--cert-dir").arg(&self.folder));
+        cluster.start_with(|command| _ = command.arg("--cert-dir").arg(self.peers.folder()));
         cluster.merge_aws_auth(json!({}));
         fill(&cluster, 0..fragments, numbered);
         crate::cluster::settle(&cluster, fragments);
@@ -139,19 +116,12 @@ impl Load {
 }
 
 pub fn run(table: &mut Table) {
-    let folder = tempfile::tempdir().unwrap();
-    let load = Load::new(folder.path());
-    std::fs::copy(xtask::root().join("benches/compare/policy.rego"), folder.path().join("policy.rego")).unwrap();
-    let opa_flags = "--tls-cert-file=tls.crt --tls-private-key-file=tls.key --skip-version-check --log-level=error policy.rego owners.json";
-    let (opa, opa_port) = load.start("opa", Set::Bench.program("opa").unwrap(), |port| {
-        format!("run --server --addr=127.0.0.1:{port} {opa_flags}")
-    });
-    let (_ceiling, ceiling_port) =
-        load.start("ceiling", std::env::current_exe().unwrap(), |port| format!("ceiling {port} ."));
-    load.verify(opa_port, "/");
+    let load = Load::new();
+    let (opa, ceiling) = (load.peers.opa(), load.peers.ceiling());
+    load.verify(opa.port, "/");
     let few = load.mergegate(10);
 
-    let [ours, theirs, ceiling] = load.compare([(few.port, "/validate"), (opa_port, "/"), (ceiling_port, "/")]);
+    let [ours, theirs, ceiling] = load.compare([(few.port, "/validate"), (opa.port, "/"), (ceiling.port, "/")]);
     let result = format!(
         "{:.0} against {:.0}: {:.1} times (the ceiling is {:.0})",
         ours.0,
@@ -166,7 +136,7 @@ pub fn run(table: &mut Table) {
         "at most 0.1",
         ours.1 <= theirs.1 / 10.,
     );
-    let (ours, theirs) = (peak_memory(few.server().daemon.id()), peak_memory(opa.id()));
+    let (ours, theirs) = (peak_memory(few.server().daemon.id()), peak_memory(opa.daemon.id()));
     table.row(
         "Peak memory under that load",
         format!("{ours:.1} MiB against {theirs:.1} MiB: {:.2}", ours / theirs),
@@ -194,8 +164,8 @@ pub fn run(table: &mut Table) {
     let (now, peak) = (memory(many.server().daemon.id()), peak_memory(many.server().daemon.id()));
     table.row(
         "Memory with 5,000 fragments",
-        format!("{now:.1} MiB; {peak:.1} MiB at the peak, while they were created"),
+        format!("{peak:.1} MiB at the peak, and {now:.1} MiB at the end"),
         "at most 64 MiB",
-        now <= 64.,
+        peak <= 64.,
     );
 }

@@ -1,4 +1,4 @@
-//! What the server costs the cluster: time added to writes, writes of its own, memory and CPU.
+//! What the server costs the cluster: writes of its own, memory and CPU.
 
 use std::ops::Range;
 use std::thread::sleep;
@@ -60,7 +60,7 @@ fn writes(cluster: &Cluster) -> f64 {
 }
 
 /// As in production: etcd syncs to disk, and the server holds a Lease.
-fn with_fragments(fragments: usize) -> Cluster {
+pub fn with_fragments(fragments: usize) -> Cluster {
     let mut cluster = Cluster::on(ControlPlane::start(true).unwrap());
     cluster.plane.install("deploy", cluster.port).unwrap();
     cluster.start(&["--leader-elect"]);
@@ -72,47 +72,6 @@ fn with_fragments(fragments: usize) -> Cluster {
 
 fn edit(cluster: &Cluster, object: &Value, text: &str) {
     cluster.api.call("PATCH", &path(object), &json!({"data": {"mapRoles": text}})).unwrap();
-}
-
-pub fn latency(table: &mut Table) {
-    let (cluster, plain, watched) = (with_fragments(100), config_map("n0/plain", json!({})), numbered(0));
-    cluster.api.create(&plain).unwrap();
-    let mut watches = [&plain, &aws_auth("")].map(|object| {
-        let path = path(object);
-        let (collection, name) = path.rsplit_once('/').unwrap();
-        cluster.api.watch(collection, &format!("fieldSelector=metadata.name%3D{name}"))
-    });
-    // Each sample: how long the write took, and how long until its watch showed it.
-    let mut sample = |kind: usize, round: usize| {
-        sleep(Duration::from_millis(50));
-        let group = format!("round-{round}-");
-        let written = milliseconds(|| edit(&cluster, [&plain, &watched][kind], &role("r0", &group)));
-        (
-            written,
-            written
-                + milliseconds(|| {
-                    assert!(watches[kind].any(|event| {
-                        event["object"]["data"]["mapRoles"].as_str().is_some_and(|text| text.contains(&group))
-                    }))
-                }),
-        )
-    };
-    let samples: Vec<_> = (0..200).map(|round| [sample(0, round), sample(1, round)]).collect();
-    let [plain, watched] = [0, 1]
-        .map(|kind| (median(samples.iter().map(|pair| pair[kind].0)), median(samples.iter().map(|pair| pair[kind].1))));
-    let ratio = |ours: f64, plain: f64| format!("{ours:.2} ms against {plain:.2} ms: {:.2} times", ours / plain);
-    table.row(
-        "Updating a fragment, beside an unwatched ConfigMap",
-        ratio(watched.0, plain.0),
-        "at most 1.5 times",
-        watched.0 <= 1.5 * plain.0,
-    );
-    table.row(
-        "From a fragment's write to aws-auth's watch event, beside a plain write",
-        ratio(watched.1, plain.1),
-        "at most 6 times",
-        watched.1 <= 6. * plain.1,
-    );
 }
 
 pub fn burst(table: &mut Table) {

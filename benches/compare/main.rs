@@ -7,7 +7,9 @@ mod files;
 #[allow(dead_code)]
 #[path = "../../tests/it/harness.rs"]
 mod harness;
+mod latency;
 mod measure;
+mod peers;
 
 use std::process::ExitCode;
 
@@ -15,7 +17,7 @@ type Part = fn(&mut measure::Table);
 
 const PARTS: [(&str, Part); 6] = [
     ("admission", admission::run),
-    ("latency", cluster::latency),
+    ("latency", latency::run),
     ("burst", cluster::burst),
     ("idle", cluster::idle),
     ("unrelated", cluster::unrelated),

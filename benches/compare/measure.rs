@@ -12,6 +12,11 @@ impl Table {
         self.missed |= !met;
         println!("| {measure} | {result} | {target} | {} |", if met { "yes" } else { "no" });
     }
+
+    /// A figure that has no target.
+    pub fn remark(&self, measure: &str, result: String) {
+        println!("| {measure} | {result} | none | |");
+    }
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
