@@ -9,13 +9,13 @@ use tokio::sync::watch;
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Call before any thread starts. The main thread and the I/O threads come first, and so get an
-/// arena each: two I/O threads in one would queue for its lock in every review.
-pub fn tune_allocator(io_threads: usize) {
+/// Call before any thread starts. The main thread and those for admission come first, and so get an
+/// arena each: two of them in one would queue for its lock in every review.
+pub fn tune_allocator(admission_threads: usize) {
     // SAFETY: the calls only set numbers in the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, io_threads as libc::c_int + 1);
+        libc::mallopt(libc::M_ARENA_MAX, admission_threads as libc::c_int + 1);
         // This is the default, but unless it is set it grows, and large buffers then leave holes in the heap.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }

@@ -3,6 +3,7 @@
 mod admin;
 mod flags;
 mod memory;
+mod threads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ pub use flags::Serve;
 use futures::FutureExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -28,9 +30,6 @@ use crate::webhook::certificates::{Managed, Serving, follow_directory};
 use crate::webhook::listener::{Listener, Shutdown};
 use crate::webhook::registration::{MUTATING, Registration, VALIDATING, Watched};
 use crate::webhook::{Webhook, router};
-
-/// More threads than this only cost memory, and a container's limit is often not the node's.
-const MOST_WORKERS: usize = 4;
 
 /// The tasks that must never end.
 #[derive(Default)]
@@ -62,12 +61,7 @@ impl Serve {
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
         let lines = if self.logs_json() { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         tracing_subscriber::registry().with(lines).with(filter).init();
-        let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
-        memory::tune_allocator(workers);
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-        let result = runtime.block_on(self.serve());
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        result
+        threads::run(async |admission| self.serve(admission).await)
     }
 
     async fn connect(&self) -> anyhow::Result<Cluster> {
@@ -81,7 +75,7 @@ impl Serve {
         Cluster::new(config)
     }
 
-    async fn serve(self) -> anyhow::Result<()> {
+    async fn serve(self, admission: &Handle) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let service =
             Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
@@ -160,16 +154,9 @@ impl Serve {
                     return Ok(());
                 }
             }
-            let socket = bind(&self.webhook_bind_address).await?;
-            tracing::info!(address = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving admission");
-            ready.cancel();
             let router = router(Webhook::new(cluster.clone(), kms, store.clone(), metrics.clone()));
-            anyhow::Ok(
-                tokio::spawn(
-                    Listener { router, tls: Some(serving.acceptor()?), shutdown: shutdown.clone() }.serve(socket),
-                )
-                .await?,
-            )
+            let listener = Listener { router, tls: Some(serving.acceptor()?), shutdown: shutdown.clone() };
+            admission.spawn(serve_admission(listener, self.webhook_bind_address.clone(), ready.clone())).await?
         };
         let signals = async {
             let delay = tokio::select! {
@@ -187,6 +174,15 @@ impl Serve {
             result = async { tokio::try_join!(election, webhook, signals) } => result.map(drop),
         }
     }
+}
+
+/// A socket is polled by the runtime in which it was bound, so this binds it too.
+async fn serve_admission(listener: Listener, address: String, ready: CancellationToken) -> anyhow::Result<()> {
+    let socket = bind(&address).await?;
+    tracing::info!(address = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving admission");
+    ready.cancel();
+    listener.serve(socket).await;
+    Ok(())
 }
 
 /// `:8080` means every interface, as in Go.
