@@ -46,8 +46,8 @@ pub fn run(table: &mut Table) {
         let watch = Box::new(cluster.api.watch(collection, &format!("fieldSelector=metadata.name%3D{name}")));
         Subject { object, role, editors, watch }
     };
-    let (plain, target) = (config_map("n0/plain", json!({})), aws_auth(""));
-    cluster.api.create(&plain).unwrap();
+    let (plain, target) = (with_a_role("n0/plain"), aws_auth(""));
+    assert!(cluster.api.create(&plain).unwrap()["metadata"]["managedFields"].is_array());
     let idle = sent_to_idle_webhook(&cluster, &peers, &ceiling);
     let unwatched = || subject(plain.clone(), "plain", vec![admin()], &plain);
 
@@ -59,7 +59,7 @@ pub fn run(table: &mut Table) {
     let ratio = |ours: f64, plain: f64| format!("{ours:.2} ms against {plain:.2} ms: {:.2} times", ours / plain);
     table.row(
         "Updating a fragment, beside an unwatched ConfigMap",
-        format!("{} (a webhook that does nothing: {:.2})", ratio(fragment.0, base.0), floor.0 / base.0),
+        ratio(fragment.0, base.0),
         "at most 1.5 times",
         fragment.0 <= 1.5 * base.0,
     );
@@ -69,10 +69,17 @@ pub fn run(table: &mut Table) {
         "at most 6 times",
         fragment.1 <= 6. * base.1,
     );
+    table.remark("Updating through a webhook that does nothing", ratio(floor.0, base.0));
 
     let [base, handed_over] =
         compare([unwatched(), subject(numbered(1), "r1", vec![admin(), second_admin(&cluster)], &target)]);
     table.remark("Updating a fragment that another user edited last", ratio(handed_over.0, base.0));
+}
+
+/// Not empty, because the API server never tracks the fields of an object that was created with none,
+/// which makes its updates cheaper than those of any ConfigMap in use.
+fn with_a_role(name: &str) -> Value {
+    config_map(name, json!({"mapRoles": role("first", "g")}))
 }
 
 /// The medians of each subject, which take turns so that a slow minute hits all alike.
@@ -92,7 +99,7 @@ fn sent_to_idle_webhook(cluster: &Cluster, peers: &Peers, ceiling: &Peer) -> Val
     });
     let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
     cluster.api.create(&object(version, kind, "idle", json!({"webhooks": [webhook]}))).unwrap();
-    let idle = labelled(config_map("n0/idle", json!({})), json!({"idle": "true"}));
+    let idle = labelled(with_a_role("n0/idle"), json!({"idle": "true"}));
     cluster.api.create(&idle).unwrap();
     let is_called = || {
         cluster.api.put(&idle).unwrap();
