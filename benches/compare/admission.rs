@@ -10,7 +10,7 @@ use crate::measure::{Table, median, memory, peak_memory};
 use crate::peers::Peers;
 
 /// Many short rounds, because a shared machine's speed drifts within seconds.
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 45;
 const ITEMS: &str = r#"{"type": "array", "items": {"required": ["rolearn", "username"], "properties": {"rolearn": {"pattern": "^arn:aws:iam::111122223333:"}, "groups": {"maxItems": 5}}}}"#;
 
 /// As the API server sends it after `kubectl apply`. One in five is bad, in one of eight ways.
@@ -80,7 +80,7 @@ impl Load {
     /// Reviews a second, and p99 in milliseconds.
     fn run(&self, port: u16, path: &str) -> (f64, f64) {
         let mut wrk = isolated(Set::Bench.program("wrk").unwrap(), self.peers.folder());
-        wrk.args(["--threads=1", "--connections=16", "--duration=2s", "--script"])
+        wrk.args(["--threads=1", "--connections=16", "--duration=1s", "--script"])
             .arg(xtask::root().join("benches/compare/load.lua"));
         wrk.arg(format!("https://127.0.0.1:{port}{path}")).arg("--").arg(self.peers.folder().join("reviews"));
         let figures: Vec<f64> = Ran::of(wrk, "")
@@ -96,11 +96,13 @@ impl Load {
         (figures[0], figures[1])
     }
 
-    /// The medians for each server, which take turns so that a slow minute hits all alike.
+    /// The mean rate and median p99 of each server, which take turns so that a slow minute hits all alike.
+    /// A median of rates would jump, since a shared core runs at one of two speeds.
     fn compare<const N: usize>(&self, servers: [(u16, &str); N]) -> [(f64, f64); N] {
         let rounds: Vec<_> = (0..ROUNDS).map(|_| servers.map(|(port, path)| self.run(port, path))).collect();
         std::array::from_fn(|index| {
-            (median(rounds.iter().map(|round| round[index].0)), median(rounds.iter().map(|round| round[index].1)))
+            let rate = rounds.iter().map(|round| round[index].0).sum::<f64>() / ROUNDS as f64;
+            (rate, median(rounds.iter().map(|round| round[index].1)))
         })
     }
 
