@@ -125,22 +125,23 @@ impl Gathering<'_> {
     /// The fragments that sources select for a key, in order.
     pub fn selected(&self, name: &Arc<str>, key: &Key) -> Vec<Fragment> {
         /// The object, the source that opens it, and every source that selects it.
-        type Found<'a> = (&'a Arc<Object>, &'a Source, Arc<[Name]>);
+        type Found<'a> = (&'a Arc<Object>, &'a Source, Vec<&'a Name>);
         let mut found: BTreeMap<FragmentId, Found<'_>> = BTreeMap::new();
         for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
-            let alone: Arc<[Name]> = Arc::new([source.name.clone()]);
             for object in self.snapshot.selected(source) {
                 let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                found
-                    .entry(id)
-                    .and_modify(|(_, opener, sources)| {
-                        *sources = sources.iter().chain(&*alone).cloned().collect();
-                        *opener = std::cmp::min_by_key(*opener, source, |source| source.precedence());
-                    })
-                    .or_insert_with(|| (object, source, alone.clone()));
+                let (_, opener, names) = found.entry(id).or_insert_with(|| (object, source, Vec::new()));
+                names.push(&source.name);
+                *opener = std::cmp::min_by_key(*opener, source, |source| source.precedence());
             }
         }
-        let fragment = |(id, (object, opener, sources)): (FragmentId, Found<'_>)| {
+        let mut shared: Arc<[Name]> = Arc::default();
+        let fragment = |(id, (object, opener, names)): (FragmentId, Found<'_>)| {
+            // Neighbours nearly always have the same sources, and then share one list.
+            if !shared.iter().eq(names.iter().copied()) {
+                shared = names.into_iter().cloned().collect();
+            }
+            let sources = shared.clone();
             let keyring = Keyring::new(self.snapshot, opener, object);
             let keys_version = keyring.version();
             let unchanged = |known: &&Fragment| {
