@@ -109,6 +109,11 @@ spec:
                   - type
                   type: object
                 type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
               output:
                 description: The selected fragments, concatenated. Left out if they are large or secret.
                 type: string

@@ -109,12 +109,25 @@ codes! {
             "Remove one, or make them the same.";
         Repeated = "repeated", "An entry that another fragment or a foreign entry already has",
             "Remove one, or list a foreign one in `adoptArns`.";
+        Waiting = "waiting", "A renamed fragment that changes a mapping, while the old one is still there",
+            "Delete the old fragment; this one then takes over with no gap.";
+        SharedUnowned = "shared-unowned", "A role in `sharedArns` whose trusted entry was removed",
+            "Map it from a trusted namespace again, or list it in `deniedArns`.";
         Outranks = "outranks", "A trusted fragment mapping a principal that a tenant maps",
             "Tell that team: its entry is left out.";
     }
     "Targets" {
-        VitalEntry = "vital-entry", "Removing the last node or `system:masters` mapping, or a protected one",
+        VitalEntry = "vital-entry", "Removing the last node, EC2 node or `system:masters` mapping, or a protected one",
             "Add its replacement first, or break the glass.";
+        NodeMapping = "node-mapping", "Removing Karpenter's node role while another node role stays",
+            "Make sure that no node uses it, and list such roles in `protectedArns`.";
+        ImmutableTarget = "immutable-target", "`immutable: true` on a target",
+            "Leave it out. Once it is set, the object has to be deleted and created again.";
+        TargetOwner = "target-owner", "An `ownerReferences` entry on aws-auth", "Leave it out, or break the glass.";
+        Orphan = "orphan", "An entry whose fragment was deleted while its MergeSource was away",
+            "Bring the fragment back, list the principal in `deniedArns`, or remove the entry from the target.";
+        OwnershipLost = "ownership-lost", "A target that has lost both its record and its mark",
+            "Restore the record, or list the principals in `adoptArns`.";
         TargetDeletion = "target-deletion", "`kubectl delete configmap aws-auth`",
             "Edit it in place, or break the glass.";
         MisnamedKey = "misnamed-key", "`maproles` in aws-auth itself", "Spell the key exactly, under `data`.";
@@ -124,7 +137,7 @@ codes! {
         UnreadableTarget = "unreadable-target", "A key of the target that is no longer YAML",
             "Mend the key; writing then resumes.";
         UnreadableRecord = "unreadable-record", "A record Secret that is damaged or from a later release",
-            "Restore it, or delete it to treat every entry as foreign.";
+            "Restore it, or run the release that wrote it. If you delete it, the target's mark says what is ours.";
     }
     "MergeTargets and MergeSources" {
         InvalidSpec = "invalid-spec", "`target: a/b/c`, or a selector that is no valid label",

@@ -10,10 +10,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::cluster::ApiError;
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, TARGET_BYTES, World};
+use crate::cluster::{ApiError, Store, WatchErrors};
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, State, TARGET_BYTES};
 use crate::finding::{Finding, Severity};
 use crate::name::Name;
+use crate::reconcile::synced::{Synced, assess};
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
 type Labels = Vec<(&'static str, String)>;
@@ -23,13 +24,15 @@ pub struct Metrics {
     findings: Family<Fixed<2>, Counter>,
     latency: Family<Fixed<1>, Histogram, fn() -> Histogram>,
     writes: Family<Labels, Counter>,
+    watch_errors: WatchErrors,
     /// When the serving certificate expires, in Unix seconds.
     pub certificate_expiry: Gauge<f64, AtomicU64>,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub fn new(watch_errors: WatchErrors) -> Self {
         Self {
+            watch_errors,
             requests: Family::default(),
             findings: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 2.5, 13))),
@@ -37,9 +40,7 @@ impl Default for Metrics {
             certificate_expiry: Gauge::default(),
         }
     }
-}
 
-impl Metrics {
     pub fn count_review(&self, route: &'static str, result: &'static str, took: Duration) {
         self.requests.get_or_create(&[("route", route), ("result", result)]).inc();
         self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
@@ -57,8 +58,10 @@ impl Metrics {
         self.writes.get_or_create(&named(target, [("result", result)])).inc();
     }
 
-    pub fn encode(&self, world: &World, leader: bool) -> Result<String, std::fmt::Error> {
+    pub fn encode(&self, store: &Store, leader: bool) -> Result<String, std::fmt::Error> {
+        let world = store.world();
         let mut registry = Registry::default();
+        registry.register("mergegate_watch_errors", "Failures to list or watch", self.watch_errors.clone());
         registry.register(
             "mergegate_admission_requests",
             "Admission requests by route and result",
@@ -100,7 +103,29 @@ impl Metrics {
         let rejected = gauge("mergegate_rejected_fragments", "Fragments that are not merged in full");
         let size = gauge("mergegate_target_size_bytes", "The size of a target's data");
         let limit = gauge("mergegate_target_size_limit_bytes", "The most that a target can hold");
+        let synced =
+            gauge("mergegate_target_synced", "Whether a target is known to hold what its accepted fragments say");
+        let orphans =
+            gauge("mergegate_orphaned_entries", "Entries of ours that stay although no selected fragment gives them");
         let snapshot = &world.snapshot;
+        gauge("mergegate_watches_failing", "Watches that are not known to be alive")(
+            Vec::new(),
+            snapshot.failures.len(),
+        );
+        gauge("mergegate_unmanaged_entries", "Entries of ours in aws-auth while no MergeTarget has it")(
+            Vec::new(),
+            snapshot.unmanaged_entries(),
+        );
+        for target in snapshot.targets.values() {
+            let merge = world.merge(target);
+            let is_synced = match assess(target, &merge, &store.health(&target.name)) {
+                Synced::Yes => true,
+                Synced::Soon => !matches!(merge.state, State::Waiting(_)),
+                Synced::No(..) => false,
+            };
+            synced(named(&target.name, []), is_synced.into());
+            orphans(named(&target.name, []), merge.orphans.count);
+        }
         let targets = snapshot.targets.values().map(|target| {
             (MERGE_TARGETS.kind, &target.name, &target.status.conditions, snapshot.sources_of(&target.name).count())
         });
@@ -115,9 +140,9 @@ impl Metrics {
         for (kind, name, known, count) in targets.chain(selecting) {
             sources(named(name, [("kind", kind)]), count);
             // Only our own types: anyone who can write a status could invent more.
-            for condition in
-                known.iter().filter(|condition| ["Ready", "cmmc/Validation"].contains(&condition.type_.as_str()))
-            {
+            for condition in known.iter().filter(|condition| {
+                ["Ready", "cmmc/Validation", "Synced", "Stalled"].contains(&condition.type_.as_str())
+            }) {
                 for status in ["True", "False", "Unknown"] {
                     conditions(
                         named(name, [("kind", kind), ("type", &condition.type_), ("status", status)]),
@@ -128,10 +153,7 @@ impl Metrics {
         }
         for (name, merge) in &world.merges {
             rejected(named(name, []), merge.fragments.iter().filter(|fragment| fragment.is_rejected()).count());
-            size(
-                named(name, []),
-                merge.object.iter().flat_map(|object| object.data.values()).map(|text| text.len()).sum(),
-            );
+            size(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
             limit(named(name, []), TARGET_BYTES);
         }
         let mut text = String::new();

@@ -32,6 +32,17 @@ impl Name {
         Self::new("kube-system", "aws-auth")
     }
 
+    /// Whether the two are versions of one generated object. kustomize ends each name with a dash and
+    /// a hash of the content, in ten characters that spell no word.
+    pub fn is_version_of(&self, other: &Self) -> bool {
+        fn stem(name: &str) -> Option<&str> {
+            let (stem, hash) = name.rsplit_once('-')?;
+            let is_hash = hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c));
+            is_hash.then_some(stem)
+        }
+        self.namespace == other.namespace && stem(&self.name).is_some_and(|own| stem(&other.name) == Some(own))
+    }
+
     pub fn is_aws_auth(&self) -> bool {
         &*self.name == "aws-auth" && &*self.namespace == "kube-system"
     }

@@ -35,6 +35,8 @@ pub struct Manifest {
     pub binary_data: Data,
     #[serde(deserialize_with = "text_map")]
     pub string_data: Data,
+    #[serde(deserialize_with = "or_default")]
+    pub immutable: bool,
     pub spec: Value,
     pub status: Value,
 }
@@ -61,9 +63,25 @@ pub struct Meta {
     pub annotations: Annotations,
     #[serde(deserialize_with = "or_default")]
     pub finalizers: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Box<[Owner]>,
     /// The field manager that wrote last, for the audit trail.
     #[serde(skip)]
     pub last_writer: Option<Box<str>>,
+    /// The size of every annotation but the mark, which has to fit beside them.
+    #[serde(skip)]
+    pub other_annotation_bytes: usize,
+    /// Whether it was read from the user's files and not from a cluster.
+    #[serde(skip)]
+    pub from_file: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
 }
 
 impl Meta {
@@ -90,7 +108,7 @@ pub struct Annotations {
 }
 
 impl Annotations {
-    const OURS: [&'static str; 4] = [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS];
+    const OURS: [&'static str; 5] = [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS, api::MARK];
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.ours.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
@@ -197,15 +215,33 @@ pub struct Object {
     pub data: Data,
     /// Keys that hold something other than text.
     pub binary: Vec<String>,
+    /// What those keys take of the object's 1 MiB.
+    pub binary_bytes: usize,
+    pub immutable: bool,
     /// What is left of its spec, if it has one, once the keys are taken out.
     pub spec: Value,
 }
 
 impl Object {
     pub fn new(kind: Kind, mut manifest: Manifest) -> Self {
+        let decoded_length = |base64: &Arc<str>| base64.trim_end_matches('=').len() * 3 / 4;
+        let binary_bytes = manifest.binary_data.values().map(decoded_length).sum();
         let (data, binary) = kind.storage().read(&mut manifest);
         let id = ObjectRef { kind, name: manifest.metadata.name() };
-        Self { id, meta: manifest.metadata, data, binary, spec: manifest.spec }
+        Self {
+            id,
+            meta: manifest.metadata,
+            data,
+            binary,
+            binary_bytes,
+            immutable: manifest.immutable,
+            spec: manifest.spec,
+        }
+    }
+
+    /// What counts towards its 1 MiB.
+    pub fn size(&self) -> usize {
+        self.binary_bytes + self.data.values().map(|text| crate::bytes::len(text)).sum::<usize>()
     }
 
     pub fn holds(&self, key: &str) -> bool {

@@ -32,6 +32,31 @@ spec:
       labels: {severity: critical}
       annotations:
         summary: The MergeTarget {{ $labels.namespace }}/{{ $labels.name }} cannot write its target.
+    # Every replica judges this for itself, so it fires even when no status can be written.
+    - alert: MergegateTargetNotSynced
+      expr: max by (namespace, name) (mergegate_target_synced) == 0
+      for: 2m
+      labels: {severity: critical}
+      annotations:
+        summary: The target of {{ $labels.namespace }}/{{ $labels.name }} may still grant access that was taken away.
+    - alert: MergegateWatchFailing
+      expr: max(mergegate_watches_failing) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A replica cannot watch part of the cluster, so it judges by an old view.
+    - alert: MergegateOrphanedEntries
+      expr: max by (namespace, name) (mergegate_orphaned_entries) > 0
+      for: 30m
+      labels: {severity: warning}
+      annotations:
+        summary: The target of {{ $labels.namespace }}/{{ $labels.name }} keeps entries that no fragment gives; its status names them.
+    - alert: MergegateUnmanagedEntries
+      expr: max(mergegate_unmanaged_entries) > 0
+      for: 15m
+      labels: {severity: critical}
+      annotations:
+        summary: aws-auth has merged entries but no MergeTarget, so nothing revokes them.
     - alert: MergegatePartlyMerged
       expr: max by (namespace, name) (cmmc_resource_condition{kind="MergeTarget", type="cmmc/Validation", status="False"}) == 1
       for: 15m

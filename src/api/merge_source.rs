@@ -83,7 +83,11 @@ pub struct TargetKey {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct MergeSourceStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// The selected fragments, concatenated. Left out if they are large or secret.

@@ -22,6 +22,12 @@ use super::{DeletionPolicy, Kind, is_default};
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
 #[kube(printcolumn(
+    name = "Synced",
+    type_ = "string",
+    priority = 1,
+    json_path = r#".status.conditions[?(@.type=="Synced")].status"#
+))]
+#[kube(printcolumn(
     name = "Status",
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Ready")].message"#
@@ -142,6 +148,9 @@ pub struct PolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MergeTargetStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: Option<i64>,
     /// YES if the target was created for this object, NO if it was already there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub newly_created: String,
@@ -153,7 +162,7 @@ pub struct MergeTargetStatus {
     /// The fragments that are not merged in full, and why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rejected: Vec<Rejected>,
-    /// What else a person should know, such as a vital entry that was not revoked.
+    /// What else a person should know, such as an orphan, or a vital entry that was not revoked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
     /// The Secret, in the server's namespace, that records what this object owns.

@@ -20,6 +20,7 @@ pub const MERGE_LABEL: &str = "cmmc.k8s.cash.app/merge";
 pub const MANAGED_BY: &str = "config.cmmc.k8s.cash.app/managed-by-merge-target";
 pub const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 pub const CHANGED_BY: &str = "mergegate.io/changed-by";
+pub const MARK: &str = "mergegate.io/owned";
 pub const BREAK_GLASS: &str = "mergegate.io/break-glass";
 pub const TARGET_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-target-finalizer";
 pub const SOURCE_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-source-finalizer";
@@ -40,6 +41,6 @@ pub enum Kind {
 }
 
 // No default is written into the CRDs: it would stick to stored objects and show as drift.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -13,7 +13,7 @@ use super::input::Input;
 use super::note;
 use super::report::Report;
 use crate::cluster::{self, Cluster, records};
-use crate::engine::{Feed, Resource, Settings, Snapshot, World};
+use crate::engine::{Feed, Merge, RecordChange, Resource, Settings, Snapshot, Stored, World};
 use crate::format::aws_auth::List;
 
 #[derive(Args)]
@@ -99,13 +99,11 @@ impl Live {
                 let endpoint = feed.endpoint();
                 match self.runtime.block_on(self.cluster.list(&feed, &self.server_namespace)) {
                     Ok(secrets) if feed == Feed::Records => {
-                        let stored = secrets.iter().filter_map(|secret| {
-                            Some((
-                                records::uid(secret["metadata"]["name"].as_str()?)?.to_owned(),
-                                records::read(secret),
-                            ))
-                        });
-                        snapshot.records = stored.collect();
+                        for secret in secrets {
+                            let Some(uid) = records::uid(&secret).map(str::to_owned) else { continue };
+                            let stored = self.runtime.block_on(records::read(&self.cluster, secret));
+                            snapshot.records.insert(uid, stored.context("reading a record")?);
+                        }
                     }
                     Ok(objects) => {
                         let settings = snapshot.settings.clone();
@@ -126,7 +124,7 @@ impl Live {
         }
         if guess_ownership && !snapshot.targets.is_empty() {
             note(&format!(
-                "the records in {} cannot be read, so an entry that a fragment lists is taken to be that fragment's",
+                "the records in {} cannot be read, so what is ours is worked out from the targets and their fragments",
                 self.server_namespace
             ));
             guess(&mut snapshot);
@@ -135,12 +133,19 @@ impl Live {
     }
 }
 
-/// Has ownership worked out from the fragments, as in a takeover from cmmc.
+/// Gives each MergeTarget the record that the server would make from its target's mark. Without a
+/// mark, ownership is worked out from the fragments, as in a takeover from cmmc.
 fn guess(snapshot: &mut Snapshot) {
     for mut target in snapshot.targets.values().cloned().collect::<Vec<_>>() {
         let status = &mut Arc::make_mut(&mut target).status;
         status.record.clear();
         status.data.iter_mut().filter(|(key, _)| List::of_key(key).is_some()).for_each(|(_, key)| key.init.clear());
-        snapshot.put(Resource::Target(target));
+        snapshot.put(Resource::Target(target.clone()));
+        let plan = Merge::new(snapshot, &target, None).plan;
+        if let RecordChange::Set(settled) = plan.record {
+            let record = Ok(plan.intent.unwrap_or(settled));
+            let stored = Stored { record, resource_version: String::new(), saved: true, has_parts: false };
+            snapshot.records.insert(target.meta.uid.clone(), stored);
+        }
     }
 }

@@ -77,6 +77,10 @@ fn merged(input: &Input, merge: &Merge) -> Option<Value> {
     }
     let metadata = object.get_mut("metadata")?.as_object_mut()?;
     metadata.retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));
+    // The mark is the server's bookkeeping, and would claim entries wherever this output is applied.
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(crate::api::MARK);
+    }
     metadata.insert("namespace".into(), json!(id.name.namespace));
     (object["apiVersion"], object["kind"]) = (id.kind.endpoint().api_version().into(), id.kind.name().into());
     Some(object)

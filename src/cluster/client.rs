@@ -3,10 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::stream::BoxStream;
+use futures::{AsyncBufReadExt, StreamExt};
 use http::Method;
-use kube::api::{Api, ApiResource, DynamicObject};
+use kube::api::{ListParams, WatchParams};
 use serde_json::{Value, json};
 
+use super::query::Query;
+use super::watch::WatchErrors;
+use crate::api;
 use crate::finding::{cut, printable};
 use crate::kind::Endpoint;
 use crate::name::Name;
@@ -15,7 +20,9 @@ use crate::object::Manifest;
 /// Longer than a webhook may take, so that we usually learn how our write ended.
 const DEADLINE: Duration = Duration::from_secs(35);
 /// Watches are renewed this often, so a longer silence means that the connection is dead.
-pub const WATCH_SECONDS: u32 = 60;
+pub const WATCH_SECONDS: u32 = 25;
+/// Small pages keep the peak of memory low while a large list is read.
+const PAGE: u32 = 200;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -65,9 +72,27 @@ impl From<kube::Error> for ApiError {
     }
 }
 
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Refused { code: 400, message: error.to_string() }
+    }
+}
+
+pub type Lines = BoxStream<'static, std::io::Result<String>>;
+
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    pub watch_errors: WatchErrors,
+}
+
+/// One page of a list.
+pub struct Page {
+    pub objects: Vec<Value>,
+    /// The resourceVersion of the whole list.
+    pub version: String,
+    /// The token for the next page, if there is one.
+    pub next: Option<String>,
 }
 
 impl Cluster {
@@ -76,21 +101,39 @@ impl Cluster {
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
         // A repeated write that had landed would come back as a conflict, and look as if it had not.
         config.default_retry = false;
-        Ok(Self { client: config.try_into().context("setting up the Kubernetes client")? })
+        let client = config.try_into().context("setting up the Kubernetes client")?;
+        Ok(Self { client, watch_errors: WatchErrors::default() })
     }
 
-    pub(super) fn api(&self, endpoint: &Endpoint, namespace: Option<&str>) -> Api<DynamicObject> {
-        let resource = ApiResource {
-            group: endpoint.group.into(),
-            version: endpoint.version.into(),
-            api_version: endpoint.api_version(),
-            kind: endpoint.kind.into(),
-            plural: endpoint.plural.into(),
+    pub(super) async fn page(&self, query: &Query, token: Option<String>) -> Result<Page, ApiError> {
+        let parameters = ListParams { limit: Some(PAGE), continue_token: token, ..query.list_parameters() };
+        let mut list = self.send(query.collection().list(&parameters)?).await?;
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        Ok(Page {
+            version: text(&list["metadata"]["resourceVersion"]).unwrap_or_default(),
+            next: text(&list["metadata"]["continue"]),
+            objects: match list.get_mut("items") {
+                Some(Value::Array(objects)) => std::mem::take(objects),
+                _ => Vec::new(),
+            },
+        })
+    }
+
+    /// A list in which each object has only its metadata.
+    pub(super) async fn list_metadata(&self, query: &Query) -> Result<Value, ApiError> {
+        self.send(query.collection().list_metadata(&query.list_parameters())?).await
+    }
+
+    /// The lines of a watch that the API server has accepted, one for each event after `version`.
+    pub(super) async fn watch(&self, query: &Query, version: &str) -> Result<Lines, ApiError> {
+        let parameters = WatchParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.fields.clone(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
         };
-        match namespace.filter(|namespace| !namespace.is_empty()) {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
-        }
+        let body = self.client.request_stream(query.collection().watch(&parameters, version)?).await?;
+        Ok(body.lines().boxed())
     }
 
     pub async fn get(&self, endpoint: &Endpoint, name: &Name) -> Result<Option<Value>, ApiError> {
@@ -141,15 +184,18 @@ impl Cluster {
             .header(http::header::CONTENT_TYPE, content_type)
             .body(body);
         let request = request.map_err(|error| ApiError::Refused { code: 400, message: error.to_string() })?;
+        self.send(request).await.map_err(|error| if secret { error.without_values() } else { error })
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
         let text =
-            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))?;
-        let text = text.map_err(ApiError::from).map_err(|error| if secret { error.without_values() } else { error })?;
+            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))??;
         serde_json::from_str(&text).map_err(|_| ApiError::Unknown("the API server's answer is not JSON".into()))
     }
 }
 
-fn path(endpoint: &Endpoint, name: &Name) -> String {
+pub(super) fn path(endpoint: &Endpoint, name: &Name) -> String {
     let root = if endpoint.group.is_empty() { "api" } else { "apis" };
     let namespace = if name.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", name.namespace) };
     let slash = if name.name.is_empty() { "" } else { "/" };
@@ -163,8 +209,14 @@ pub fn manifest(endpoint: &Endpoint, object: Value) -> Option<Manifest> {
         .max_by_key(|entry| (entry["time"].as_str(), entry["manager"] != "mergegate"))
         .and_then(|entry| entry["manager"].as_str())
         .map(Box::from);
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let other_annotation_bytes = annotations
+        .filter(|(name, _)| *name != api::MARK)
+        .map(|(name, value)| name.len() + value.as_str().map_or(0, str::len))
+        .sum();
     let mut manifest: Manifest = serde_json::from_value(object).ok()?;
     (manifest.api_version, manifest.kind) = (endpoint.api_version(), endpoint.kind.into());
     manifest.metadata.last_writer = last_writer;
+    manifest.metadata.other_annotation_bytes = other_annotation_bytes;
     Some(manifest)
 }

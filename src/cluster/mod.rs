@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod follow;
 mod kms;
 mod leader;
 mod off_thread;
@@ -10,15 +11,17 @@ mod query;
 pub mod records;
 mod store;
 mod supervisor;
+mod version;
 mod watch;
 
 pub use access::{UserInfo, review_access};
 pub use client::{ApiError, Cluster, manifest};
+pub use follow::{follow_feeds, follow_object};
 pub use kms::Kms;
 pub use leader::Leadership;
-use off_thread::off_thread;
+pub use off_thread::off_thread;
 pub use planner::plan_continuously;
 pub use query::wanted;
-pub use store::Store;
+pub use store::{Health, Store};
 pub use supervisor::Tasks;
-pub use watch::{follow_feeds, follow_object};
+pub use watch::WatchErrors;

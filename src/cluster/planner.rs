@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinError;
 
 use super::{Kms, Store, Tasks};
-use crate::engine::{Merge, Snapshot, Target};
+use crate::engine::{Merge, Snapshot, State, Target};
 use crate::name::Name;
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
@@ -25,15 +25,16 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
     let (mut done, mut retry) = (0, None);
     loop {
         let changed =
-            async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.inputs) };
-        done = match tokio::time::timeout(retry.unwrap_or(Duration::MAX), changed).await {
-            Ok(Ok(inputs)) => inputs,
+            async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.seen()) };
+        let seen = match tokio::time::timeout(retry.unwrap_or(Duration::MAX), changed).await {
+            Ok(Ok(seen)) => seen,
             Ok(Err(_)) => return,
             Err(_) => {
                 store.retry(&name);
                 continue;
             }
         };
+        done = seen.inputs;
         let world = store.world();
         let Some(target) = world.snapshot.targets.get(&name) else { return };
         let started = Instant::now();
@@ -48,6 +49,9 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
             Ok(merge) => {
                 retry = (!merge.wanted_keys().is_empty())
                     .then(|| retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LAST_RETRY)));
+                if merge.plan.is_empty() && !matches!(merge.state, State::Waiting(_)) {
+                    store.caught_up(&name, seen);
+                }
                 store.publish(done, merge);
             }
             // Ending the process would let one team's object take the webhook from everybody.

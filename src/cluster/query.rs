@@ -5,11 +5,16 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use serde_json::Value;
 
+use super::client::path;
 use super::{ApiError, Cluster, manifest, records};
 use crate::api;
-use crate::engine::{Feed, Resource, Settings};
+use crate::engine::{Feed, NAMESPACES, Resource, Settings};
+use crate::kind::Endpoint;
+use crate::name::Name;
 
+#[derive(Clone)]
 pub struct Query {
+    pub endpoint: &'static Endpoint,
     pub namespace: Option<Arc<str>>,
     pub labels: Option<String>,
     pub fields: Option<String>,
@@ -17,7 +22,6 @@ pub struct Query {
 
 impl Query {
     pub fn of(feed: &Feed, server_namespace: &Arc<str>) -> Self {
-        let named = |name: &str| Some(format!("metadata.name={name}"));
         let (namespace, labels, fields) = match feed {
             Feed::Namespaces | Feed::MergeTargets | Feed::MergeSources => (None, None, None),
             Feed::Records => (Some(server_namespace.clone()), Some(records::LABEL.to_owned()), None),
@@ -29,8 +33,36 @@ impl Query {
             Feed::Keys { namespace, name } => (namespace.clone(), None, named(name)),
             Feed::Named(id) => (Some(id.name.namespace.clone()), None, named(&id.name.name)),
         };
-        Self { namespace, labels, fields }
+        Self { endpoint: feed.endpoint(), namespace, labels, fields }
     }
+
+    pub fn for_object(endpoint: &'static Endpoint, name: &Name) -> Self {
+        Self { endpoint, namespace: Some(name.namespace.clone()), labels: None, fields: named(&name.name) }
+    }
+
+    /// A query for at most one object, which is cheap to answer from etcd and needs no more rights than this.
+    pub fn narrowest(&self) -> Self {
+        let is_namespaced = *self.endpoint != NAMESPACES;
+        Self {
+            endpoint: self.endpoint,
+            namespace: self.namespace.clone().or(is_namespaced.then(|| "default".into())),
+            labels: None,
+            fields: self.fields.clone().or(named("mergegate-probe")),
+        }
+    }
+
+    pub(super) fn collection(&self) -> kube::core::Request {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        kube::core::Request::new(path(self.endpoint, &Name::new(namespace, "")))
+    }
+
+    pub(super) fn list_parameters(&self) -> ListParams {
+        ListParams { label_selector: self.labels.clone(), field_selector: self.fields.clone(), ..ListParams::default() }
+    }
+}
+
+fn named(name: &str) -> Option<String> {
+    Some(format!("metadata.name={name}"))
 }
 
 /// What the engine makes of an object that a feed brought. A broad selector also brings objects
@@ -45,20 +77,17 @@ pub fn wanted(feed: &Feed, object: Value, settings: &Settings) -> Option<Resourc
 
 impl Cluster {
     pub async fn list(&self, feed: &Feed, server_namespace: &Arc<str>) -> Result<Vec<Value>, ApiError> {
-        let query = Query::of(feed, server_namespace);
-        let api = self.api(feed.endpoint(), query.namespace.as_deref());
-        let mut parameters = ListParams {
-            label_selector: query.labels,
-            field_selector: query.fields,
-            limit: Some(500),
-            ..ListParams::default()
-        };
+        self.list_all(&Query::of(feed, server_namespace)).await
+    }
+
+    pub(super) async fn list_all(&self, query: &Query) -> Result<Vec<Value>, ApiError> {
         let mut objects = Vec::new();
+        let mut token = None;
         loop {
-            let page = api.list(&parameters).await?;
-            objects.extend(page.items.into_iter().filter_map(|object| serde_json::to_value(object).ok()));
-            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if parameters.continue_token.is_none() {
+            let mut page = self.page(query, token).await?;
+            objects.append(&mut page.objects);
+            token = page.next;
+            if token.is_none() {
                 return Ok(objects);
             }
         }

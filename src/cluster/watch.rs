@@ -1,192 +1,209 @@
-//! Runs the watches. Selectors are applied by the API server, so unrelated objects never arrive.
+//! One list and watch, which knows whether it is alive.
+//!
+//! kube's own watcher resumes after a failure without saying when it has recovered, and cannot notice
+//! that etcd was restored. Either leaves a cache that looks synced and is not. So this one
+//!
+//! - reports every failure, and lists afresh after it;
+//! - has the API server end each watch after a few seconds, and takes a longer silence for a failure;
+//! - checks before it resumes that etcd has not gone back behind the version that it resumes from.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::api::{Api, DynamicObject};
-use kube::runtime::watcher::{self, Event};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::WATCH_SECONDS;
-use super::query::{self, Query};
-use super::{ApiError, Cluster, Store, Tasks, off_thread, records};
-use crate::engine::{Feed, Resource, Stored};
-use crate::kind::Endpoint;
-use crate::name::Name;
+use super::client::{Lines, WATCH_SECONDS};
+use super::query::Query;
+use super::version::is_older;
+use super::{ApiError, Cluster};
+use crate::finding::{cut, printable};
 
-/// Small pages keep the peak of memory low while a large list is read.
-const PAGE: u32 = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
+/// How late the API server may be in opening or ending a watch.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A watch counts as alive once it has stayed open for this long, since errors also come as its first event.
+const TRIAL: Duration = Duration::from_millis(500);
+const GONE: u64 = 410;
 
-pub async fn follow_feeds(cluster: Cluster, store: Arc<Store>, namespace: Arc<str>) -> anyhow::Result<()> {
-    let start = |feed| {
-        Follower { store: store.clone(), feed, resources: Vec::new(), records: HashMap::new() }
-            .run(cluster.clone(), namespace.clone())
-    };
-    Tasks::supervise(store.on_structure(), || store.world().snapshot.feeds(), start).await
+/// Failures, by the kind of watch and its resource.
+pub type WatchErrors = Family<[(&'static str, &'static str); 2], Counter>;
+
+pub enum Event {
+    /// One page of a list of everything.
+    Page {
+        objects: Vec<Value>,
+        is_first: bool,
+        is_last: bool,
+    },
+    Applied(Value),
+    Deleted(Value),
+    Failed(String),
+    /// It has failed before, and works again.
+    Recovered,
+    /// etcd was restored from an older copy, so every cache is suspect.
+    WentBack,
 }
 
-/// Publishes each version of one object. The outer `None` stands until the first answer.
-pub async fn follow_object(
+enum State {
+    /// Holds the token for the next page.
+    Listing(Option<String>),
+    Opening,
+    Reading {
+        lines: Lines,
+        opened: Instant,
+    },
+}
+
+pub struct Watch {
     cluster: Cluster,
-    endpoint: &'static Endpoint,
-    name: Name,
-    versions: watch::Sender<Option<Option<Value>>>,
-) -> anyhow::Result<()> {
-    let config = watcher::Config::default().fields(&format!("metadata.name={}", name.name));
-    let (mut watch, mut listed) = (Watch::new(cluster.api(endpoint, Some(&name.namespace)), endpoint, config), None);
-    while let Some(event) = watch.next().await {
-        match event {
-            Ok(Event::Init) => listed = None,
-            Ok(Event::InitApply(object)) => listed = Some(object),
-            Ok(Event::InitDone) => drop(versions.send_replace(Some(listed.take()))),
-            Ok(Event::Apply(object)) => drop(versions.send_replace(Some(Some(object)))),
-            Ok(Event::Delete(_)) => drop(versions.send_replace(Some(None))),
-            Err(_) => {}
-        }
-    }
-    anyhow::bail!("the watch on {} {name} ended", endpoint.kind)
-}
-
-/// A watch that backs off after failures, and logs each new one.
-struct Watch {
-    events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
-    endpoint: &'static Endpoint,
-    /// How long to wait before going on.
-    pause: Option<Duration>,
+    query: Query,
+    errors: Counter,
+    state: State,
+    /// The last resourceVersion seen, and whether a list gave it.
+    version: String,
+    just_listed: bool,
+    /// The present failure, as it was logged.
+    failure: Option<String>,
+    /// How long to wait before going on, and after the next failure.
+    pause: Duration,
     retry: Duration,
-    last_failure: String,
 }
 
 impl Watch {
-    fn new(api: Api<DynamicObject>, endpoint: &'static Endpoint, config: watcher::Config) -> Self {
-        let events = watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)).boxed();
-        Self { events, endpoint, pause: None, retry: FIRST_RETRY, last_failure: String::new() }
-    }
-
-    /// Only a failure to list is passed on. After any other, the watcher resumes or lists by itself.
-    async fn next(&mut self) -> Option<Result<Event<Value>, ApiError>> {
-        let json = |object: DynamicObject| serde_json::to_value(object).unwrap_or_default();
-        loop {
-            if let Some(pause) = self.pause.take() {
-                tokio::time::sleep(pause).await;
-            }
-            match self.events.next().await? {
-                Ok(event) => {
-                    if !matches!(event, Event::Init) {
-                        (self.retry, self.last_failure) = (FIRST_RETRY, String::new());
-                    }
-                    return Some(Ok(match event {
-                        Event::Init => Event::Init,
-                        Event::InitApply(object) => Event::InitApply(json(object)),
-                        Event::InitDone => Event::InitDone,
-                        Event::Apply(object) => Event::Apply(json(object)),
-                        Event::Delete(object) => Event::Delete(json(object)),
-                    }));
-                }
-                Err(watcher::Error::InitialListFailed(error)) => {
-                    let error = ApiError::from(error);
-                    self.back_off(self.endpoint.explain(error.code(), &error.to_string()));
-                    return Some(Err(error));
-                }
-                Err(error) => self.back_off(error.to_string()),
-            }
+    /// `kind` labels its error counter. `failure` is one that an earlier watch left standing.
+    pub fn new(cluster: Cluster, query: Query, kind: &'static str, failure: Option<String>) -> Self {
+        let errors = cluster.watch_errors.get_or_create_owned(&[("watch", kind), ("resource", query.endpoint.plural)]);
+        Self {
+            cluster,
+            query,
+            errors,
+            state: State::Listing(None),
+            version: String::new(),
+            just_listed: false,
+            failure,
+            pause: Duration::ZERO,
+            retry: FIRST_RETRY,
         }
     }
 
-    fn back_off(&mut self, error: String) {
-        if error != self.last_failure {
-            tracing::warn!(resource = self.endpoint.plural, error, "watch failed; retrying");
-            self.last_failure = error;
+    pub async fn next(&mut self) -> Event {
+        if !self.pause.is_zero() {
+            tokio::time::sleep(std::mem::take(&mut self.pause)).await;
         }
-        (self.pause, self.retry) = (Some(self.retry), (self.retry * 2).min(LAST_RETRY));
-    }
-}
-
-struct Follower {
-    store: Arc<Store>,
-    feed: Feed,
-    /// The list being read.
-    resources: Vec<Resource>,
-    records: HashMap<String, Stored>,
-}
-
-impl Drop for Follower {
-    fn drop(&mut self) {
-        self.store.close(&self.feed);
-    }
-}
-
-impl Follower {
-    async fn run(mut self, cluster: Cluster, own_namespace: Arc<str>) {
-        let endpoint = self.feed.endpoint();
-        let Query { namespace, labels, fields } = Query::of(&self.feed, &own_namespace);
-        let config = watcher::Config { label_selector: labels, field_selector: fields, ..watcher::Config::default() };
-        let mut relist = self.store.on_relist();
         loop {
-            let this_round = relist.clone();
-            let mut watch = Watch::new(cluster.api(endpoint, namespace.as_deref()), endpoint, config.clone());
-            let following = async {
-                while let Some(event) = watch.next().await {
-                    self.take(event, &this_round).await;
-                }
+            // Whatever goes wrong leaves the state at the start of a list.
+            let step = match std::mem::replace(&mut self.state, State::Listing(None)) {
+                State::Listing(token) => self.list(token).await,
+                State::Opening => self.open().await,
+                State::Reading { lines, opened } => self.read(lines, opened).await,
             };
-            tokio::select! {
-                () = following => {}
-                _ = relist.changed() => {}
+            match step {
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
+                Err(error) => return self.fail(&error),
             }
         }
     }
 
-    async fn take(&mut self, event: Result<Event<Value>, ApiError>, relist: &watch::Receiver<()>) {
-        match event {
-            Ok(Event::Init) => (self.resources, self.records) = Default::default(),
-            Ok(event) if self.feed == Feed::Records => self.take_record(event, relist).await,
-            Ok(Event::InitApply(object)) => self.resources.extend(self.wanted(object)),
-            Ok(Event::InitDone) => self.store.listed(&self.feed, std::mem::take(&mut self.resources), relist),
-            Ok(Event::Apply(object)) => {
-                let (name, version) = identify(&object);
-                match self.wanted(object) {
-                    Some(resource) => self.store.put(&self.feed, resource),
-                    None => self.store.remove(&self.feed, &name, &version),
-                }
-            }
-            Ok(Event::Delete(object)) => {
-                let (name, version) = identify(&object);
-                self.store.remove(&self.feed, &name, &version);
-            }
-            Err(error) => self.store.failed(&self.feed, self.feed.endpoint().explain(error.code(), &error.to_string())),
+    /// Gives the watch up, to list afresh after a pause.
+    pub fn fail(&mut self, error: &ApiError) -> Event {
+        let endpoint = self.query.endpoint;
+        let why = endpoint.explain(error.code(), &error.to_string());
+        if self.failure.as_ref() != Some(&why) {
+            tracing::warn!(resource = endpoint.plural, error = why, "watch failed; retrying");
+            self.failure = Some(why.clone());
         }
+        self.errors.inc();
+        self.state = State::Listing(None);
+        self.pause = self.retry;
+        self.retry = (self.retry * 2).min(LAST_RETRY);
+        Event::Failed(why)
     }
 
-    fn wanted(&self, object: Value) -> Option<Resource> {
-        query::wanted(&self.feed, object, &self.store.world().snapshot.settings)
+    async fn list(&mut self, token: Option<String>) -> Result<Option<Event>, ApiError> {
+        let is_first = token.is_none();
+        let page = self.cluster.page(&self.query, token).await?;
+        if let Some(event) = self.went_back(&page.version) {
+            return Ok(Some(event));
+        }
+        self.version = page.version;
+        self.just_listed = true;
+        let is_last = page.next.is_none();
+        self.state = if is_last { State::Opening } else { State::Listing(page.next) };
+        Ok(Some(Event::Page { objects: page.objects, is_first, is_last }))
     }
 
-    async fn take_record(&mut self, event: Event<Value>, relist: &watch::Receiver<()>) {
-        let (Event::InitApply(secret) | Event::Apply(secret) | Event::Delete(secret)) = &event else {
-            return self.store.records_listed(std::mem::take(&mut self.records), relist);
+    fn went_back(&mut self, present: &str) -> Option<Event> {
+        if !is_older(present, &self.version) {
+            return None;
+        }
+        let seen = std::mem::take(&mut self.version);
+        tracing::warn!(resource = self.query.endpoint.plural, seen, present, "etcd has gone back; listing afresh");
+        Some(Event::WentBack)
+    }
+
+    async fn open(&mut self) -> Result<Option<Event>, ApiError> {
+        let late = |_| ApiError::Unknown(format!("the API server did not open the watch within {PATIENCE:?}"));
+        // A watch from a version that lies in the future is accepted, and stays silent.
+        if !self.just_listed {
+            let probe =
+                timeout(PATIENCE, self.cluster.list_metadata(&self.query.narrowest())).await.map_err(late)??;
+            if let Some(event) = self.went_back(probe["metadata"]["resourceVersion"].as_str().unwrap_or_default()) {
+                return Ok(Some(event));
+            }
+        }
+        let lines = timeout(PATIENCE, self.cluster.watch(&self.query, &self.version)).await.map_err(late)??;
+        self.state = State::Reading { lines, opened: Instant::now() };
+        Ok(None)
+    }
+
+    async fn read(&mut self, mut lines: Lines, opened: Instant) -> Result<Option<Event>, ApiError> {
+        let lifetime = Duration::from_secs(WATCH_SECONDS.into()) + PATIENCE;
+        let is_on_trial = self.failure.is_some();
+        if is_on_trial && opened.elapsed() >= TRIAL {
+            self.failure = None;
+            self.retry = FIRST_RETRY;
+            self.state = State::Reading { lines, opened };
+            return Ok(Some(Event::Recovered));
+        }
+        let line = match timeout_at(opened + if is_on_trial { TRIAL } else { lifetime }, lines.next()).await {
+            Ok(Some(line)) => line.map_err(|error| ApiError::Unknown(format!("the watch broke off: {error}")))?,
+            Ok(None) if opened.elapsed() < TRIAL => {
+                return Err(ApiError::Unknown("the API server ends the watch at once".into()));
+            }
+            Ok(None) => {
+                self.just_listed = false;
+                self.state = State::Opening;
+                return Ok(None);
+            }
+            Err(_) if is_on_trial => {
+                self.state = State::Reading { lines, opened };
+                return Ok(None);
+            }
+            Err(_) => return Err(ApiError::Unknown("the watch has gone silent".into())),
         };
-        let (name, version) = identify(secret);
-        let Some(uid) = records::uid(&name.name) else { return };
-        let read = |secret| off_thread(move || records::read(&secret));
-        match event {
-            Event::InitApply(secret) => drop(self.records.insert(uid.to_owned(), read(secret).await)),
-            Event::Delete(_) => self.store.remove_record(uid, &version),
-            Event::Apply(secret) if !self.store.has_record(uid, &version) => {
-                self.store.put_record(uid, read(secret).await)
+        let mut event: Value = serde_json::from_str(&line)
+            .map_err(|_| ApiError::Unknown("the watch sent something that is not JSON".into()))?;
+        let object = event.get_mut("object").map(Value::take).unwrap_or_default();
+        if event["type"] == "ERROR" {
+            // It is usual for an old version to have been forgotten, but not for one that was just listed.
+            if object["code"] == GONE && !(self.just_listed && opened.elapsed() < TRIAL) {
+                return Ok(None);
             }
-            _ => {}
+            return Err(ApiError::Unknown(cut(&printable(object["message"].as_str().unwrap_or("an error")), 2000)));
         }
+        if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
+            version.clone_into(&mut self.version);
+        }
+        self.state = State::Reading { lines, opened };
+        Ok(match event["type"].as_str() {
+            Some("ADDED" | "MODIFIED") => Some(Event::Applied(object)),
+            Some("DELETED") => Some(Event::Deleted(object)),
+            _ => None,
+        })
     }
-}
-
-fn identify(object: &Value) -> (Name, String) {
-    let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
-    (Name::new(field("namespace"), field("name")), field("resourceVersion").to_owned())
 }

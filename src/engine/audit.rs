@@ -9,7 +9,7 @@ use super::policy::Policy;
 use super::record::FragmentId;
 use crate::api;
 use crate::format::Entry;
-use crate::format::aws_auth::{Grant, Table};
+use crate::format::aws_auth::{Grant, Table, arn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -51,6 +51,14 @@ impl Change {
     /// The differences between two tables, laid at another writer's door.
     pub fn between(before: &Table, after: &Table) -> Vec<Self> {
         before.changes(after).into_iter().map(|(old, new)| Self::foreign(old, new)).collect()
+    }
+
+    /// Whether `table` maps the principal as this change leaves it.
+    pub fn shows_in(&self, table: &Table) -> bool {
+        match (&self.after, table.grant(&arn::identity(&self.principal))) {
+            (Some(after), Some(found)) => after.username == found.username && after.group_set() == found.group_set(),
+            (after, found) => after.is_none() && found.is_none(),
+        }
     }
 
     fn foreign(old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) -> Self {
@@ -97,7 +105,7 @@ pub fn changes(resolution: &Resolution, fragments: &[Fragment], policy: &Policy)
         };
         let object = blamed.and_then(|(_, fragment)| fragment.object.as_ref()).filter(|_| cause == Cause::Fragment);
         let user = object.and_then(|object| object.meta.annotations.get(api::CHANGED_BY)).map(str::to_owned);
-        let fragment = blamed.map(|(_, fragment)| fragment.author.id.clone()).filter(|id| !id.is_init());
+        let fragment = blamed.map(|(_, fragment)| fragment.author.id.clone()).filter(FragmentId::is_object);
         Some(Change { cause, fragment, user, ..Change::foreign(old, new) })
     };
     changes.into_iter().filter_map(explain).collect()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::fragment::{Author, Fragment, Standing};
 use super::ownership::Ownership;
 use super::policy::Policy;
-use super::rank::{Claim, Contest, Contests};
+use super::rank::{Claim, Contest, Contests, leaves_out};
 use crate::finding::Finding;
 use crate::format::aws_auth::{Table, Vital};
 use crate::format::{Entry, Fingerprint};
@@ -33,14 +33,13 @@ pub struct Resolution {
 }
 
 pub fn resolve(keys: &mut Keys, fragments: &mut [Fragment], policy: &Policy) -> Resolution {
-    release_orphans(keys, fragments, policy);
+    release_starting_content(keys, fragments, policy);
     let before = Table::new(keys.values().flat_map(|keyed| &keyed.ownership.listing.entries));
     let mut spared = Vec::new();
     // A spared entry turns foreign and so outranks fragments, which calls for another round.
     loop {
         let mut round = Round::play(keys, fragments, policy);
-        let after =
-            Table::new(&keys.values().flat_map(|keyed| keyed.ownership.layout(&keyed.wanted)).collect::<Vec<_>>());
+        let after = table_after(keys);
         let mut released = false;
         for (entry, vital) in vital_losses(keys, &round.contests, policy, &before, &after) {
             for (name, keyed) in keys.iter_mut().filter(|(_, keyed)| keyed.ownership.owns(&entry)) {
@@ -56,12 +55,17 @@ pub fn resolve(keys: &mut Keys, fragments: &mut [Fragment], policy: &Policy) -> 
     }
 }
 
-/// Turns the entries of orphaned fragments into foreign ones.
-fn release_orphans(keys: &mut Keys, fragments: &[Fragment], policy: &Policy) {
+/// Who is mapped to what once each key holds its wanted entries.
+pub fn table_after(keys: &Keys) -> Table {
+    Table::new(&keys.values().flat_map(|keyed| keyed.ownership.layout(&keyed.wanted)).collect::<Vec<_>>())
+}
+
+/// Turns the starting entries of a key that left the spec into foreign ones.
+fn release_starting_content(keys: &mut Keys, fragments: &[Fragment], policy: &Policy) {
     for (name, keyed) in keys {
-        let orphaned =
-            fragments.iter().filter(|fragment| fragment.standing == Standing::Orphaned && fragment.author.key == *name);
-        let identities: HashSet<_> = orphaned
+        let released =
+            fragments.iter().filter(|fragment| fragment.standing == Standing::Released && fragment.author.key == *name);
+        let identities: HashSet<_> = released
             .flat_map(|fragment| &fragment.previous)
             .flat_map(|content| &content.entries)
             .map(|(entry, _)| &entry.identity)
@@ -87,9 +91,10 @@ fn vital_losses(
     let lost = |entry: &Entry| match after.get(&entry.identity) {
         None => true,
         Some(new) if new.terms == entry.terms => false,
-        // Its own fragment or a trusted one may change it, but a waiting tenant may not inherit it.
+        // Its own namespace or a trusted one may change it, but another tenant may not inherit it.
         Some(_) => contests.get(&entry.identity).is_some_and(|contest| {
-            contest.foreign.is_empty() && contest.claims.first().is_some_and(|best| !best.author.trusted && !best.held)
+            let is_stranger = |best: &Claim| !best.author.trusted && !best.held && !best.successor;
+            contest.foreign.is_empty() && contest.claims.first().is_some_and(is_stranger)
         }),
     };
     let protected: Vec<_> = before
@@ -101,7 +106,9 @@ fn vital_losses(
         return protected;
     }
     let last = before.last_holders_lost(after).into_iter();
+    // Sparing one may already keep another kind alive, so the next is looked for in the next round.
     last.filter_map(|(vital, holders)| Some((holders.into_iter().rfind(|entry| sparable(entry))?.clone(), vital)))
+        .take(1)
         .collect()
 }
 
@@ -115,10 +122,11 @@ struct Round {
 
 impl Round {
     fn play(keys: &mut Keys, fragments: &[Fragment], policy: &Policy) -> Self {
-        let claims: Vec<_> = fragments
-            .iter()
-            .map(|fragment| if keys.contains_key(&fragment.author.key) { claims_of(fragment) } else { Vec::new() })
-            .collect();
+        let vacated = vacated(fragments);
+        let claims_of = |fragment: &Fragment| {
+            if keys.contains_key(&fragment.author.key) { claims_of(fragment, &vacated, policy) } else { Vec::new() }
+        };
+        let claims: Vec<_> = fragments.iter().map(claims_of).collect();
         let mut round = Self {
             contests: contests(keys, claims.iter().flatten().map(|(claim, _)| claim)),
             live: claims.iter().map(|claims| Vec::with_capacity(claims.len())).collect(),
@@ -136,7 +144,7 @@ impl Round {
                 continue;
             };
             let verdict = contest.verdict(claim, policy);
-            let left_out = verdict.as_ref().is_some_and(Finding::is_error);
+            let left_out = verdict.as_ref().is_some_and(leaves_out);
             round.findings.extend(verdict.map(|finding| (index, finding.line(*line))));
             if left_out {
                 continue;
@@ -180,25 +188,43 @@ impl Round {
             for claim in &mut contest.claims {
                 claim.live = live.contains(&(Arc::as_ptr(&claim.author), claim.entry.fingerprint));
                 claim.held = claim.live;
+                claim.successor = false;
             }
             contest.sort();
         }
     }
 }
 
+/// The namespace and identity of each live entry whose fragment has changed or gone.
+fn vacated(fragments: &[Fragment]) -> HashSet<(&str, &str)> {
+    let mut vacated = HashSet::new();
+    for fragment in fragments {
+        let Some(previous) = &fragment.previous else { continue };
+        if !fragment.content.as_ref().is_some_and(|content| Arc::ptr_eq(content, previous)) {
+            let namespace = &**fragment.author.namespace();
+            vacated.extend(previous.entries.iter().map(|(entry, _)| (namespace, &*entry.identity)));
+        }
+    }
+    vacated
+}
+
 /// Each entry that a fragment asks for, with its line.
-fn claims_of(fragment: &Fragment) -> Vec<(Claim, u32)> {
+fn claims_of(fragment: &Fragment, vacated: &HashSet<(&str, &str)>, policy: &Policy) -> Vec<(Claim, u32)> {
     let Some(content) = &fragment.content else { return Vec::new() };
     let unchanged = fragment.previous.as_ref().is_some_and(|previous| Arc::ptr_eq(previous, content));
     let previous = || {
         fragment.previous.iter().filter(|_| !unchanged).flat_map(|previous| &previous.entries).map(|(entry, _)| entry)
     };
     let (live, held): (HashSet<_>, HashSet<_>) = previous().map(|entry| (entry.fingerprint, &entry.identity)).unzip();
+    let namespace = &**fragment.author.namespace();
+    let passes_policy = fragment.author.trusted || fragment.is_merged_as_written();
     let claim = |entry: &Arc<Entry>| Claim {
         author: fragment.author.clone(),
         entry: entry.clone(),
         live: unchanged || live.contains(&entry.fingerprint),
         held: unchanged || held.contains(&entry.identity),
+        successor: vacated.contains(&(namespace, &*entry.identity)),
+        permitted: passes_policy || policy.may_map(namespace, entry),
     };
     content.entries.iter().map(|(entry, line)| (claim(entry), *line)).collect()
 }

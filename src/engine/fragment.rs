@@ -1,16 +1,16 @@
 //! Gathers the fragments of one key: those selected now, and those that the record remembers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::judge::{Content, Judged, judge};
-use super::record::{FragmentId, KeyRecord, Live, Record};
+use super::record::{FragmentId, KeyRecord, Live, Record, Tag};
 use super::target::Key;
 use super::unlock::Keyring;
 use super::{Merge, Snapshot, Source, Target};
 use crate::api::DeletionPolicy;
-use crate::finding::{Finding, Place};
-use crate::format::Merger;
+use crate::finding::{Code, Finding, Place};
+use crate::format::{Entry, Merger};
 use crate::name::Name;
 use crate::object::Object;
 
@@ -22,12 +22,17 @@ pub struct Author {
     pub trusted: bool,
     /// When the object was created, in a form that sorts.
     pub age: Box<str>,
+    /// No source selects it, but its content stays.
+    pub orphan: bool,
+    from_file: bool,
 }
 
 impl Author {
     pub fn new(target: &Target, key: &Arc<str>, id: FragmentId, object: Option<&Object>) -> Self {
         let trusted = id.is_init() || target.rules.policy.trusts(&id.object.name.namespace);
-        Self { key: key.clone(), id, trusted, age: object.map_or("", |object| object.meta.age()).into() }
+        let age = object.map_or("", |object| object.meta.age()).into();
+        let from_file = object.is_some_and(|object| object.meta.from_file);
+        Self { key: key.clone(), id, trusted, age, orphan: false, from_file }
     }
 
     pub fn namespace(&self) -> &Arc<str> {
@@ -42,13 +47,33 @@ impl Author {
         self.id == other.id && self.key == other.key
     }
 
+    /// Whether it may stand beside `other` until that one is deleted, as a renamed fragment does. Files
+    /// that hold both say that neither will be.
+    pub fn may_succeed(&self, other: &Self) -> bool {
+        self.namespace() == other.namespace() && !(self.from_file && other.from_file)
+    }
+
+    /// Whether a generator made this fragment to replace `other`.
+    pub fn is_regenerated_from(&self, other: &Self) -> bool {
+        self.may_succeed(other) && self.id.object.name.is_version_of(&other.id.object.name)
+    }
+
+    /// Whether its mapping replaces that of `other` outright. An orphan has nobody to edit it, so its
+    /// own namespace and the trusted ones may, but no other tenant.
+    pub fn takes_over_from(&self, other: &Self) -> bool {
+        other.orphan && !self.orphan && (self.trusted || self.namespace() == other.namespace())
+    }
+
     /// What a message calls it.
     pub fn label(&self) -> String {
         if self.id.is_init() {
-            "the key's starting content".to_owned()
-        } else {
-            format!("{} {}", self.id.object.name, self.id.key)
+            return "the key's starting content".to_owned();
         }
+        let note = if self.orphan { " (orphan)" } else { "" };
+        if self.id.is_nameless() {
+            return format!("{}/? {}{note}", self.namespace(), self.id.key);
+        }
+        format!("{} {}{note}", self.id.object.name, self.id.key)
     }
 
     /// Judges the fragment in `object`.
@@ -63,8 +88,10 @@ pub enum Standing {
     Selected,
     /// Its source is unusable, so its live content stays as it is.
     Held,
-    /// Its source was deleted with `Orphan`.
+    /// Its source was deleted with `Orphan`, or it was recovered and has not been selected since.
     Orphaned,
+    /// The starting content of a key that left the spec. It stays, and is no longer ours.
+    Released,
     Revoked,
 }
 
@@ -78,6 +105,10 @@ pub struct Fragment {
     keys_version: Option<String>,
     /// What the record says is live.
     pub(super) previous: Option<Arc<Content>>,
+    /// Whether the record has `previous` as an orphan.
+    pub(super) was_orphan: bool,
+    /// When `previous` ends.
+    expires: Option<Box<str>>,
     /// What is merged now.
     pub(super) content: Option<Arc<Content>>,
     /// The findings that arise only beside other fragments.
@@ -87,6 +118,11 @@ pub struct Fragment {
 impl Fragment {
     pub fn is_rejected(&self) -> bool {
         self.judged.findings.iter().chain(&self.clashes).any(Finding::is_error)
+    }
+
+    /// Whether one of its entries waits for another fragment of its namespace to go.
+    pub fn is_waiting(&self) -> bool {
+        self.clashes.iter().any(|finding| finding.code == Code::Waiting)
     }
 
     pub fn text(&self) -> Option<&Arc<str>> {
@@ -108,9 +144,26 @@ impl Fragment {
         findings
     }
 
-    pub(super) fn live(&self, text: Arc<str>) -> Live {
-        let sources = if self.standing == Standing::Orphaned { Arc::default() } else { self.sources.clone() };
-        Live { id: self.author.id.clone(), sources, text }
+    /// What stays of its live content while its present text is not merged.
+    pub(super) fn last_good(&self, merger: &Merger) -> Option<Arc<Content>> {
+        Some(self.judged.last_good(merger, self.previous.as_ref()?))
+    }
+
+    /// Whether what is merged is its present text, with no objection from the policy.
+    pub(super) fn is_merged_as_written(&self) -> bool {
+        let same = self.judged.content.as_ref().zip(self.content.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+        same && self.judged.forbidden.is_empty()
+    }
+
+    /// What the record keeps of it. `text` is that of `entries`, in a format that has any.
+    pub(super) fn live(&self, text: Arc<str>, entries: &[Arc<Entry>]) -> Live {
+        Live {
+            id: self.author.id.clone(),
+            sources: if self.standing == Standing::Orphaned { Arc::default() } else { self.sources.clone() },
+            text,
+            full_arns: entries.iter().filter_map(|entry| entry.grant.as_ref()?.full_arn.clone()).collect(),
+            expires: if self.is_merged_as_written() { None } else { self.expires.clone() },
+        }
     }
 }
 
@@ -165,6 +218,8 @@ impl Gathering<'_> {
                 judged,
                 keys_version,
                 previous: None,
+                was_orphan: false,
+                expires: None,
                 content: None,
                 clashes: Vec::new(),
             }
@@ -178,7 +233,8 @@ impl Gathering<'_> {
     }
 
     fn without_object(&self, name: &Arc<str>, id: FragmentId, standing: Standing, judged: Judged) -> Fragment {
-        let author = Arc::new(Author::new(self.target, name, id, None));
+        let orphan = standing == Standing::Orphaned;
+        let author = Arc::new(Author { orphan, ..Author::new(self.target, name, id, None) });
         Fragment {
             author,
             object: None,
@@ -187,37 +243,48 @@ impl Gathering<'_> {
             judged: Arc::new(judged),
             keys_version: None,
             previous: None,
+            was_orphan: false,
+            expires: None,
             content: None,
             clashes: Vec::new(),
         }
     }
 
     /// Gives each fragment its live content, and adds those that are live but no longer selected.
-    /// `gone` is the standing of them all where the key itself is given up.
+    /// `gone` gives their standing where the key itself is not in the spec.
     pub fn recall(
         &self,
         fragments: &mut Vec<Fragment>,
         name: &Arc<str>,
         merger: &Merger,
-        record: (&Record, &KeyRecord),
-        gone: Option<Standing>,
+        (record, key): (&Record, &KeyRecord),
+        gone: Option<&dyn Fn(&Live) -> Standing>,
     ) {
         let selected = fragments.len();
+        let (nameless, named): (Vec<_>, Vec<_>) = key.fragments.iter().partition(|live| live.id.is_nameless());
+        let by_tag = if nameless.is_empty() { HashMap::new() } else { by_tag(fragments) };
         let mut orphans = None;
-        for live in record.1.fragments.iter() {
-            let index = fragments[..selected]
-                .binary_search_by(|fragment| fragment.author.id.cmp(&live.id))
-                .unwrap_or_else(|_| {
-                    let standing = gone.unwrap_or_else(|| self.standing(record.0, live, &mut orphans));
-                    fragments.push(Fragment {
-                        sources: live.sources.clone(),
-                        ..self.without_object(name, live.id.clone(), standing, Judged::default())
-                    });
-                    fragments.len() - 1
-                });
+        for live in named.into_iter().chain(nameless) {
+            let found = if live.id.is_nameless() {
+                let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
+                tagged.copied().filter(|index| fragments[*index].previous.is_none())
+            } else {
+                fragments[..selected].binary_search_by(|fragment| fragment.author.id.cmp(&live.id)).ok()
+            };
+            let index = found.unwrap_or_else(|| {
+                let standing = match gone {
+                    Some(gone) => gone(live),
+                    None => self.standing(record, live, &mut orphans),
+                };
+                let fragment = self.without_object(name, live.id.clone(), standing, Judged::default());
+                fragments.push(Fragment { sources: live.sources.clone(), ..fragment });
+                fragments.len() - 1
+            });
             let fragment = &mut fragments[index];
             let same = fragment.judged.content.clone().filter(|content| content.text == live.text);
-            fragment.previous = same.or_else(|| Content::restore(merger, &live.text).map(Arc::new));
+            fragment.previous = same.or_else(|| Content::restore(merger, live).map(Arc::new));
+            fragment.was_orphan = live.is_orphan();
+            fragment.expires = live.expires.clone();
         }
         fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
     }
@@ -252,8 +319,13 @@ impl Gathering<'_> {
             _ => Standing::Revoked,
         };
         let standings: Vec<_> = live.sources.iter().map(by_source).collect();
-        let left_earlier = live.sources.is_empty() && !live.id.is_init();
         let kept = [Standing::Held, Standing::Orphaned].into_iter().find(|standing| standings.contains(standing));
-        kept.unwrap_or(if left_earlier { Standing::Orphaned } else { Standing::Revoked })
+        kept.unwrap_or(if live.is_orphan() { Standing::Orphaned } else { Standing::Revoked })
     }
+}
+
+/// The position of each fragment, by what a mark calls it.
+pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
+    let name = |fragment: &Fragment| (fragment.author.namespace().clone(), fragment.author.id.tag());
+    fragments.iter().map(name).zip(0..).collect()
 }

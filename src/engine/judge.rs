@@ -1,11 +1,14 @@
 //! Judges one fragment by itself: its format, the schema and the tenant policy. The cost depends
 //! on the fragment alone.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::policy::Policy;
+use super::record::Live;
 use super::target::Key;
 use crate::finding::{Code, Finding, Place, any_error};
+use crate::format::aws_auth::arn;
 use crate::format::schema::Schema;
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
 use crate::sops::KmsKey;
@@ -25,15 +28,35 @@ impl Content {
         Self { text: format.join(&mut entries.iter().map(|(entry, _)| &**entry)).into(), entries, part: None }
     }
 
+    pub fn of_part(part: Part) -> Self {
+        Self { text: part.text.clone(), entries: Vec::new(), part: Some(part) }
+    }
+
     /// Reads content that was accepted earlier, whatever the rules say now.
-    pub fn restore(merger: &Merger, text: &Arc<str>) -> Option<Self> {
-        let (entries, part) = match merger {
-            Merger::Entries(format) => {
-                (format.read_target(text).ok()?.entries.into_iter().map(|entry| (entry, 0)).collect(), None)
-            }
-            Merger::Whole(format) => (Vec::new(), Some(format.read(text).ok()?)),
+    pub fn restore(merger: &Merger, live: &Live) -> Option<Self> {
+        let format = match merger {
+            Merger::Entries(format) => format,
+            Merger::Whole(format) => return format.read(&live.text).ok().map(Self::of_part),
         };
-        Some(Self { text: text.clone(), entries, part })
+        let full_arns: HashMap<_, _> = live.full_arns.iter().map(|full| (arn::identity(full), full)).collect();
+        let mut entries = Vec::new();
+        for mut entry in format.read_target(&live.text).ok()?.entries {
+            if let Some(Entry { identity, grant: Some(grant), .. }) = Arc::get_mut(&mut entry) {
+                grant.full_arn = full_arns.get(&**identity).map(ToString::to_string);
+            }
+            entries.push((entry, 0));
+        }
+        Some(Self { text: live.text.clone(), entries, part: None })
+    }
+
+    /// Only the entries that pass `keep`. If all do, it is the very same content.
+    pub fn filtered(self: &Arc<Self>, merger: &Merger, keep: impl Fn(&Entry) -> bool) -> Arc<Self> {
+        let Merger::Entries(format) = merger else { return self.clone() };
+        if self.entries.iter().all(|(entry, _)| keep(entry)) {
+            return self.clone();
+        }
+        let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
+        Arc::new(Self::of_entries(&**format, kept))
     }
 
     pub fn bytes(&self) -> usize {
@@ -50,6 +73,8 @@ pub struct Judged {
     pub findings: Vec<Finding>,
     /// The entries that are well formed, but that the policy or the schema forbids.
     pub forbidden: Vec<Fingerprint>,
+    /// The identities that a text without content still speaks of, if that can be told.
+    pub mentioned: Option<HashSet<Arc<str>>>,
     /// The answers from KMS that could unlock it.
     pub wanted: Vec<KmsKey>,
     /// Whether lines mean nothing, because they are those of a plaintext.
@@ -69,21 +94,39 @@ impl Judged {
     /// not block the rest: after a policy is tightened, a team can still add and remove entries.
     pub fn accepted(&self, previous: Option<&Arc<Content>>) -> Option<Arc<Content>> {
         if !self.forbidden.is_empty() {
-            let live: std::collections::HashSet<_> =
-                previous?.entries.iter().map(|(entry, _)| entry.fingerprint).collect();
-            self.forbidden.iter().all(|fingerprint| live.contains(fingerprint)).then_some(())?;
+            let live: HashSet<_> = previous?.entries.iter().map(|(entry, _)| entry.fingerprint).collect();
+            if !self.forbidden.iter().all(|fingerprint| live.contains(fingerprint)) {
+                return None;
+            }
         }
         self.content.clone()
+    }
+
+    /// What stays of `previous` while this text is not merged. No fault may keep a leaver's access
+    /// alive, so whoever the text no longer mentions goes.
+    pub fn last_good(&self, merger: &Merger, previous: &Arc<Content>) -> Arc<Content> {
+        let listed: HashSet<Arc<str>>;
+        let mentioned = match (&self.content, &self.mentioned) {
+            (Some(content), _) => {
+                listed = content.entries.iter().map(|(entry, _)| entry.identity.clone()).collect();
+                &listed
+            }
+            (None, Some(mentioned)) => mentioned,
+            (None, None) => return previous.clone(),
+        };
+        previous.filtered(merger, |entry| mentioned.contains(&entry.identity))
     }
 }
 
 /// `tenant` is the fragment's namespace, unless that is trusted.
 pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Judged {
     let Ok(schema) = key.schema() else {
-        return Judged::refused(Finding::warning(
-            Code::NotMerged,
-            "not merged until the MergeTarget's jsonSchema compiles",
-        ));
+        let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's jsonSchema compiles");
+        let mentioned = match &key.merger {
+            Merger::Entries(format) => format.mentioned(text),
+            Merger::Whole(_) => None,
+        };
+        return Judged { mentioned, ..Judged::refused(finding) };
     };
     let mut judged = match &key.merger {
         Merger::Entries(format) => judge_entries(&**format, schema, policy, tenant, text),
@@ -91,9 +134,7 @@ pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) 
             Ok(part) => {
                 let findings =
                     schema.zip(part.node.as_ref()).map(|(schema, node)| schema.check_part(node)).unwrap_or_default();
-                let content = findings
-                    .is_empty()
-                    .then(|| Arc::new(Content { text: text.clone(), entries: Vec::new(), part: Some(part) }));
+                let content = findings.is_empty().then(|| Arc::new(Content::of_part(part)));
                 Judged { content, findings, ..Judged::default() }
             }
             Err(findings) => Judged { findings, ..Judged::default() },
@@ -127,6 +168,10 @@ fn judge_entries(
         }
         entries.push((Arc::new(item.entry), line));
     }
-    judged.content = well_formed.then(|| Arc::new(Content::of_entries(format, entries)));
+    if well_formed {
+        judged.content = Some(Arc::new(Content::of_entries(format, entries)));
+    } else {
+        judged.mentioned = format.mentioned(text);
+    }
     judged
 }

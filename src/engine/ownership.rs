@@ -34,6 +34,15 @@ impl Ownership {
         self.ours.contains_key(&entry.fingerprint)
     }
 
+    /// Our entries as they stand in the key, by identity.
+    pub fn by_identity(&self) -> HashMap<&str, Vec<&Arc<Entry>>> {
+        let mut owned: HashMap<_, Vec<_>> = HashMap::new();
+        for entry in self.listing.entries.iter().filter(|entry| self.owns(entry)) {
+            owned.entry(&*entry.identity).or_default().push(entry);
+        }
+        owned
+    }
+
     /// Leaves an entry where it is, as a foreign one.
     pub fn release(&mut self, entry: &Entry) {
         self.ours.remove(&entry.fingerprint);
@@ -84,6 +93,21 @@ impl Ownership {
         }
         layout.extend(wanted.iter().filter(|entry| unplaced.contains_key(&entry.fingerprint)).cloned());
         layout
+    }
+
+    /// The least change that gives `wanted`: which of the key's entries stay, and which are added.
+    pub fn difference<'a>(&self, wanted: &'a [Arc<Entry>]) -> (Vec<bool>, Vec<&'a Arc<Entry>>) {
+        let mut unplaced: HashSet<_> = wanted.iter().map(|entry| entry.fingerprint).collect();
+        let mut ours = self.ours.clone();
+        let mut stays = |entry: &Arc<Entry>| match ours.get_mut(&entry.fingerprint) {
+            Some(left @ 1..) => {
+                *left -= 1;
+                unplaced.remove(&entry.fingerprint)
+            }
+            _ => true,
+        };
+        let keep = self.listing.entries.iter().map(&mut stays).collect();
+        (keep, wanted.iter().filter(|entry| unplaced.contains(&entry.fingerprint)).collect())
     }
 
     /// Fills in a record that is true whether or not the write of `wanted` happens. What `old`

@@ -1,11 +1,12 @@
 //! What the reconciler is to do, as values: record the intent, write the target, settle the record.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::record::{FragmentId, Intent, KeyRecord, Record};
-use super::{Change, Snapshot, Target};
+use super::record::{FragmentId, Intent, KeyMark, KeyRecord, Mark, Record};
+use super::{Change, Scope, Snapshot, Target};
 use crate::api::{self, DeletionPolicy};
 use crate::object::Object;
 
@@ -20,10 +21,22 @@ pub struct Plan {
     pub texts: Vec<(Arc<str>, Option<Arc<str>>)>,
     /// To be done once the write has succeeded, or at once if there is none.
     pub record: RecordChange,
+    /// The UIDs of abandoned records that are to be deleted then, since the new one says all that they do.
+    pub superseded: Vec<String>,
+    /// Why there is no write although the target's data should change.
+    pub withheld: Option<Withheld>,
+    /// The target has no room for all of its mark.
+    pub mark_is_incomplete: bool,
     /// The MergeTarget is being deleted, and after this plan nothing is left to do.
     pub finalizes: bool,
     pub changes: Vec<Change>,
     pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Withheld {
+    Suspended,
+    Immutable,
 }
 
 #[derive(Debug)]
@@ -51,7 +64,10 @@ pub struct Notice {
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.write.is_none() && matches!(self.record, RecordChange::Keep) && !self.finalizes
+        self.write.is_none()
+            && matches!(self.record, RecordChange::Keep)
+            && self.superseded.is_empty()
+            && !self.finalizes
     }
 }
 
@@ -63,11 +79,14 @@ pub struct KeyPlan {
     pub intent: Option<KeyRecord>,
     /// Absent once the key is no longer ours.
     pub settled: Option<KeyRecord>,
+    pub mark: Option<KeyMark>,
 }
 
 impl KeyPlan {
-    pub fn untouched(name: &Arc<str>, record: Option<&KeyRecord>) -> Self {
-        Self { name: name.clone(), text: None, intent: record.cloned(), settled: record.cloned() }
+    /// The key's text does not change, so what the record and the mark say of it stays true.
+    pub fn untouched(name: &Arc<str>, record: Option<&KeyRecord>, mark: Option<&Mark>) -> Self {
+        let mark = record.and_then(|record| record.mark.as_ref().or(mark.and_then(|mark| mark.keys.get(name))));
+        Self { name: name.clone(), text: None, intent: record.cloned(), settled: record.cloned(), mark: mark.cloned() }
     }
 }
 
@@ -76,7 +95,7 @@ pub enum Aim {
     Merge,
     /// Take our content out, because the MergeTarget is deleted or names another object.
     Revoke,
-    /// Let go of the target and change no data.
+    /// Let go of the target and change no data. What is ours in it waits for the next MergeTarget.
     Orphan,
 }
 
@@ -85,26 +104,32 @@ pub struct Planner<'a> {
     pub target: &'a Target,
     pub object: Option<&'a Object>,
     pub old: &'a Record,
+    /// The mark that the target has now.
+    pub mark: Option<&'a Mark>,
     pub aim: Aim,
+    pub scope: Scope,
 }
 
 impl Planner<'_> {
+    /// The intent is a record that is true whether or not the write lands, so it is stored first.
+    /// The settled record assumes that the write has landed, so it is stored last.
     pub fn plan(&self, keys: Vec<KeyPlan>) -> Plan {
-        let stored = self.snapshot.record(self.target);
         let base = self.object.map(|object| object.meta.resource_version.clone());
-        let mut settled = Record::new(self.old.target.clone());
-        settled.created = match self.object {
-            None => Some(String::new()),
-            Some(object) => self
-                .old
-                .created
-                .as_ref()
-                .filter(|uid| uid.is_empty() || **uid == object.meta.uid)
-                .map(|_| object.meta.uid.clone()),
-        };
+        let texts: Vec<_> = keys.iter().filter_map(|key| Some((key.name.clone(), key.text.clone()?))).collect();
+        let mut settled = self.old.successor();
+        settled.created = self.created();
         settled.labels = self.target.rules.spec.labels.keys().cloned().collect();
-        let write = self.write(&keys, settled.created.is_some());
-        let texts = keys.iter().filter_map(|key| Some((key.name.clone(), key.text.clone()?))).collect();
+        let mark = self.next_mark(&keys);
+        let write = self.write(&keys, mark.as_ref(), settled.created.is_some());
+        if self.aim == Aim::Merge && self.target.rules.spec.suspend {
+            return self.without_write(base, (!texts.is_empty()).then_some(Withheld::Suspended));
+        }
+        let is_immutable = self.object.is_some_and(|object| object.immutable);
+        if is_immutable && !texts.is_empty() && !matches!(write, Some(Write::Delete)) {
+            return self.without_write(base, Some(Withheld::Immutable));
+        }
+
+        settled.serial += u64::from(write.is_some());
         let mut intent = Record { labels: &settled.labels | &self.old.labels, ..settled.clone() };
         for key in keys {
             intent.keys.extend(key.intent.map(|record| (key.name.clone(), record)));
@@ -112,15 +137,8 @@ impl Planner<'_> {
         }
         self.note_policies(&mut intent);
         self.note_policies(&mut settled);
-        if self.aim == Aim::Merge && self.target.rules.spec.suspend {
-            let mut same = self.old.clone();
-            self.note_policies(&mut same);
-            let changed = stored.is_some_and(|stored| **stored != same);
-            return Plan {
-                base,
-                record: if changed { RecordChange::Set(Arc::new(same)) } else { RecordChange::Keep },
-                ..Plan::default()
-            };
+        if self.scope == Scope::Revocations {
+            settled.labels = intent.labels.clone();
         }
         let in_flight = self.old.intent.clone().filter(|earlier| earlier.base == base.as_deref().unwrap_or_default());
         if write.is_none() && in_flight.is_some() {
@@ -131,13 +149,67 @@ impl Planner<'_> {
             attempt: self.old.intent.as_ref().map_or(0, |earlier| earlier.attempt + 1),
         });
         let intent = (write.is_some() && self.aim != Aim::Orphan).then(|| Arc::new(intent));
+        let has_secret = intent.is_some() || self.snapshot.records.contains_key(&self.target.meta.uid);
         let record = match self.aim {
-            Aim::Merge if intent.is_none() && stored.is_some_and(|stored| **stored == settled) => RecordChange::Keep,
+            Aim::Merge if intent.is_none() && self.is_saved(&settled) => RecordChange::Keep,
             Aim::Merge => RecordChange::Set(Arc::new(settled)),
-            _ if intent.is_some() || self.snapshot.records.contains_key(&self.target.meta.uid) => RecordChange::Delete,
+            // The record waits for the next MergeTarget. One that moves on to another object needs the
+            // Secret for that, and leaves only the mark.
+            Aim::Orphan if self.target.meta.deleting() => RecordChange::Keep,
+            _ if has_secret => RecordChange::Delete,
             _ => RecordChange::Keep,
         };
-        Plan { base, intent, write, texts, record, finalizes: self.target.meta.deleting(), ..Plan::default() }
+        Plan {
+            base,
+            intent,
+            write,
+            texts,
+            record,
+            superseded: self.superseded(),
+            mark_is_incomplete: self.aim == Aim::Merge && !mark.is_some_and(|mark| mark.is_complete()),
+            finalizes: self.target.meta.deleting(),
+            ..Plan::default()
+        }
+    }
+
+    /// The plan for a target that may not be written: the record only keeps up with the sources' policies.
+    fn without_write(&self, base: Option<String>, withheld: Option<Withheld>) -> Plan {
+        let mut same = self.old.clone();
+        self.note_policies(&mut same);
+        let is_outdated = self.snapshot.record(self.target).is_some() && !self.is_saved(&same);
+        let record = if is_outdated { RecordChange::Set(Arc::new(same)) } else { RecordChange::Keep };
+        Plan { base, record, withheld, ..Plan::default() }
+    }
+
+    fn is_saved(&self, record: &Record) -> bool {
+        let stored = self.snapshot.records.get(&self.target.meta.uid);
+        stored.is_some_and(|stored| stored.saved && stored.record.as_deref() == Ok(record))
+    }
+
+    fn created(&self) -> Option<String> {
+        let Some(object) = self.object else {
+            return (self.scope == Scope::Everything).then(String::new);
+        };
+        let uid = self.old.created.as_ref()?;
+        (uid.is_empty() || *uid == object.meta.uid).then(|| object.meta.uid.clone())
+    }
+
+    fn superseded(&self) -> Vec<String> {
+        if self.aim == Aim::Orphan || self.scope == Scope::Revocations {
+            return Vec::new();
+        }
+        self.snapshot.abandoned_records(&self.old.target).into_iter().map(|(uid, _)| uid.clone()).collect()
+    }
+
+    /// The mark for the target as the write leaves it.
+    fn next_mark(&self, keys: &[KeyPlan]) -> Option<Mark> {
+        if self.aim != Aim::Merge {
+            return None;
+        }
+        let keys: BTreeMap<_, _> = keys.iter().filter_map(|key| Some((key.name.clone(), key.mark.clone()?))).collect();
+        let mut mark = Mark::new(self.old, keys);
+        mark.serial += 1;
+        mark.fitted(self.object, |namespace| namespace.is_empty() || self.target.rules.policy.trusts(namespace))
     }
 
     /// Remembers which of the sources that the record names would orphan their entries.
@@ -159,11 +231,15 @@ impl Planner<'_> {
         record.orphaning = named.into_iter().filter(orphans).cloned().collect();
     }
 
-    fn write(&self, keys: &[KeyPlan], created: bool) -> Option<Write> {
+    fn write(&self, keys: &[KeyPlan], mark: Option<&Mark>, created: bool) -> Option<Write> {
         let id = &self.old.target;
         let mut patch = Value::Null;
         for (key, text) in keys.iter().filter_map(|key| Some((key, key.text.as_ref()?))) {
             id.kind.storage().write(&mut patch, &key.name, text.as_deref());
+        }
+        let takes_nothing_away = patch.is_null() || self.object.is_none();
+        if self.scope == Scope::Revocations && takes_nothing_away {
+            return None;
         }
         for (field, value) in self.target.rules.target_spec.iter().filter(|_| self.aim == Aim::Merge) {
             if self.object.is_none_or(|object| object.spec[field] != *value) {
@@ -171,6 +247,7 @@ impl Planner<'_> {
             }
         }
         self.patch_metadata(&mut patch);
+        self.patch_mark(&mut patch, mark);
         let Some(object) = self.object else {
             let endpoint = id.kind.endpoint();
             (patch["apiVersion"], patch["kind"]) = (endpoint.api_version().into(), endpoint.kind.into());
@@ -191,6 +268,25 @@ impl Planner<'_> {
             patch["metadata"]["resourceVersion"] = json!(object.meta.resource_version);
             Write::Patch(patch)
         })
+    }
+
+    fn patch_mark(&self, patch: &mut Value, mark: Option<&Mark>) {
+        if self.aim == Aim::Orphan {
+            return;
+        }
+        let has_annotation = |name| self.object.is_some_and(|object| object.meta.annotations.get(name).is_some());
+        match mark {
+            Some(mark) if !patch.is_null() || !self.mark.is_some_and(|present| present.says_the_same(mark)) => {
+                patch["metadata"]["annotations"][api::MARK] = mark.text().into();
+            }
+            None if has_annotation(api::MARK) => patch["metadata"]["annotations"][api::MARK] = Value::Null,
+            _ => {}
+        }
+        // A target can be a fragment too. Our writes skip the webhook, so whoever this annotation
+        // names would be blamed for them.
+        if !patch.is_null() && has_annotation(api::CHANGED_BY) {
+            patch["metadata"]["annotations"][api::CHANGED_BY] = Value::Null;
+        }
     }
 
     fn patch_metadata(&self, patch: &mut Value) {

@@ -59,6 +59,21 @@ impl Policy {
         self.denied.has(&entry.identity, "") || (grant.list == List::Accounts && arn::PARTITIONS.into_iter().any(root))
     }
 
+    /// Whether the lists let a tenant in `namespace` map this principal at all.
+    pub fn may_map(&self, namespace: &str, entry: &Entry) -> bool {
+        let Some(grant) = &entry.grant else { return true };
+        self.shares(entry) || (self.allows_account(namespace, grant) && self.allows_arn(namespace, entry))
+    }
+
+    fn allows_account(&self, namespace: &str, grant: &Grant) -> bool {
+        let allowed = self.spec.allowed_accounts.as_ref();
+        allowed.is_none_or(|allowed| pattern::any_matches(allowed, namespace, arn::account(&grant.arn)))
+    }
+
+    fn allows_arn(&self, namespace: &str, entry: &Entry) -> bool {
+        self.allowed_arns.as_ref().is_none_or(|allowed| allowed.has(&entry.identity, namespace))
+    }
+
     /// What forbids a tenant in `namespace` this entry.
     pub fn check_tenant(&self, namespace: &str, Written { entry, node }: &Written) -> Vec<Finding> {
         let Some(grant) = &entry.grant else { return Vec::new() };
@@ -78,19 +93,15 @@ impl Policy {
         };
         let (account, shared) = (arn::account(&grant.arn), self.shares(entry));
         let arn_node = node.get(grant.list.arn_field());
-        if let Some(allowed) = self
-            .spec
-            .allowed_accounts
-            .as_ref()
-            .filter(|allowed| !shared && !pattern::any_matches(allowed, namespace, account))
-        {
+        if !shared && !self.allows_account(namespace, grant) {
+            let allowed = self.spec.allowed_accounts.as_deref().unwrap_or_default();
             refuse(
                 Code::AccountNotAllowed,
                 arn_node,
                 format!("the account of {who} is not in allowedAccounts; {}", choices(allowed, namespace)),
             );
         }
-        if !shared && self.allowed_arns.as_ref().is_some_and(|allowed| !allowed.has(&entry.identity, namespace)) {
+        if !shared && !self.allows_arn(namespace, entry) {
             refuse(
                 Code::ArnNotAllowed,
                 arn_node,
@@ -208,6 +219,13 @@ pub fn check_spec(spec: &PolicySpec, place: &Place) -> Vec<Finding> {
                     format!(
                         "{} matches nothing, because a role's path is no part of its identity; match on the name",
                         quote(item)
+                    ),
+                ))
+            } else if field == "deniedArns" && arn::is_account(item) {
+                Some(Finding::warning(
+                    Code::NoEffect,
+                    format!(
+                        "a bare account ID covers only mapAccounts; to deny its roles and users too, write \"arn:aws:iam::{item}:*\""
                     ),
                 ))
             } else if item.contains(['*', '{']) || arn::is_account(item) {

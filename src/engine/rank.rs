@@ -1,11 +1,12 @@
 //! One principal, one mapping: who wins when several writers map the same identity.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::fragment::Author;
 use super::policy::Policy;
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
 use crate::format::aws_auth::Grant;
 
@@ -28,11 +29,25 @@ pub struct Claim {
     pub live: bool,
     /// Some entry of this author for this identity is in the target.
     pub held: bool,
+    /// Another fragment of its namespace had the identity until now, as before a rename.
+    pub successor: bool,
+    /// The policy lets its namespace map the principal.
+    pub permitted: bool,
 }
 
 impl Claim {
     pub fn rank(&self) -> impl Ord {
-        (!self.author.trusted, !self.live, !self.held, &self.author.age, &self.author.id, &self.author.key)
+        let author = &self.author;
+        let standing = [author.trusted, self.permitted, self.live, self.held, self.successor];
+        (Reverse(standing), &author.age, &author.id, &author.key)
+    }
+
+    /// Whether it may wait for `other` to go, where otherwise the two would conflict.
+    fn may_wait_for(&self, other: &Self) -> bool {
+        if self.entry.grant.is_some() {
+            return self.author.may_succeed(&other.author);
+        }
+        self.author.is_regenerated_from(&other.author)
     }
 
     fn username(&self) -> &str {
@@ -40,12 +55,34 @@ impl Claim {
     }
 }
 
+/// Whether a claim with this verdict stays out of the target.
+pub fn leaves_out(verdict: &Finding) -> bool {
+    verdict.is_error() || verdict.code == Code::Waiting
+}
+
+/// The warning for a shared principal that these claims map, if none of them is trusted.
+pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a Author>) -> Option<Finding> {
+    let mut tenants = BTreeSet::new();
+    for author in authors {
+        tenants.insert(&**author.tenant()?);
+    }
+    if tenants.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "{} is in sharedArns and no trusted fragment maps it, so it has no username and keeps the groups from {}; to end its access, list it in deniedArns",
+        quote(entry.label()),
+        cut(&Vec::from_iter(tenants).join(", "), 300)
+    );
+    Some(Finding::warning(Code::SharedUnowned, message))
+}
+
 impl Contest {
     pub fn sort(&mut self) {
         self.claims.sort_by(|a, b| a.rank().cmp(&b.rank()));
     }
 
-    /// An error if `claim` is left out, or a warning if it repeats another writer's entry.
+    /// Why `claim` is left out, or a warning if it repeats another writer's entry.
     pub fn verdict(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
         let who = || quote(claim.entry.label());
         if policy.denies(&claim.entry) {
@@ -65,30 +102,25 @@ impl Contest {
             ));
         }
         let above = self.claims.iter().take_while(|other| other.rank() < claim.rank());
-        let mut rivals = above.filter(|other| !other.author.is(&claim.author) && !self.loses_to_foreign(other, shared));
-        let winner = match (shared, claim.username()) {
-            (false, _) => rivals.next(),
-            (true, "") => None,
-            (true, username) => {
-                rivals.find(|other| !other.username().is_empty()).filter(|other| other.username() != username)
-            }
+        let mut rivals = above.filter(|other| {
+            let yields = other.author.is(&claim.author) || claim.author.takes_over_from(&other.author);
+            let gives_no_username = shared && (claim.username().is_empty() || other.username().is_empty());
+            !yields && !gives_no_username && !self.loses_to_foreign(other, shared)
+        });
+        let differs = |other: &Claim| {
+            if shared { other.username() != claim.username() } else { other.entry.terms != claim.entry.terms }
         };
-        if let Some(winner) = winner {
-            let owner = winner.author.label();
-            return Some(if winner.entry.terms == claim.entry.terms {
-                Finding::warning(
-                    Code::Repeated,
-                    format!("{} has the same entry in {owner}, and is written once", who()),
-                )
-            } else {
-                Finding::error(
-                    Code::Conflict,
-                    format!(
-                        "{} already has a different entry in {owner}; remove one of the two, or make them the same",
-                        who()
-                    ),
-                )
-            });
+        if let Some(winner) = rivals.next() {
+            if differs(winner) {
+                // Waiting is in vain if another namespace keeps the present mapping too.
+                let keeper = rivals.find(|other| other.live && differs(other) && !claim.may_wait_for(other));
+                let blocker = if claim.may_wait_for(winner) { keeper } else { Some(winner) };
+                return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
+            }
+            if !shared {
+                let message = format!("{} has the same entry in {}, and is written once", who(), winner.author.label());
+                return Some(Finding::warning(Code::Repeated, message));
+            }
         }
         let repeats = !claim.live
             && self.has_foreign_copy(&claim.author.key, &claim.entry)
@@ -131,7 +163,7 @@ impl Contest {
         let standing: Vec<_> = self
             .claims
             .iter()
-            .filter(|claim| !self.verdict(claim, policy).is_some_and(|finding| finding.is_error()))
+            .filter(|claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict)))
             .collect();
         let username =
             standing.iter().map(|claim| claim.username()).find(|username| !username.is_empty()).unwrap_or_default();
@@ -139,4 +171,22 @@ impl Contest {
             standing.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
         Grant { username: username.into(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }.into_entry()
     }
+}
+
+fn conflict(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; remove one of the two, or make them the same",
+        quote(claim.entry.label()),
+        winner.author.label()
+    );
+    Finding::error(Code::Conflict, message)
+}
+
+fn waiting(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; this one waits, and takes over when that one is removed",
+        quote(claim.entry.label()),
+        winner.author.label()
+    );
+    Finding::warning(Code::Waiting, message)
 }

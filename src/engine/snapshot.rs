@@ -8,7 +8,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::by_namespace::Resources;
 use super::inspect::Mode;
-use super::record::Record;
+use super::record::{Record, Unreadable};
 use super::{KmsAccess, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
 use crate::api::Kind;
 use crate::finding::{Code, Finding, Place};
@@ -87,10 +87,13 @@ impl Feed {
 /// A record as found in its Secret.
 #[derive(Clone)]
 pub struct Stored {
-    pub record: Result<Arc<Record>, String>,
+    pub record: Result<Arc<Record>, Unreadable>,
+    /// Empty if there is no Secret.
     pub resource_version: String,
-    /// The MergeTarget, as the Secret's annotation names it.
-    pub owner: Option<Name>,
+    /// False for a record that is only in memory, because its Secret was deleted or cannot be written.
+    pub saved: bool,
+    /// Whether further Secrets hold what the first has no room for.
+    pub has_parts: bool,
 }
 
 #[derive(Clone, Default)]
@@ -104,7 +107,7 @@ pub struct Snapshot {
     pub records: OrdMap<String, Stored>,
     /// The feeds that have been listed in full. `None` where there are no watches.
     pub synced: Option<OrdSet<Feed>>,
-    /// Why a feed cannot be listed.
+    /// Why a feed cannot be listed, or why its watch is not known to be alive.
     pub failures: OrdMap<Feed, String>,
     /// One of our CRDs is being deleted, which must change no data.
     pub uninstalling: bool,
@@ -252,6 +255,17 @@ impl Snapshot {
 
     pub fn record(&self, target: &Target) -> Option<&Arc<Record>> {
         self.records.get(&target.meta.uid)?.record.as_ref().ok()
+    }
+
+    /// Whether the MergeTarget with this UID exists.
+    pub fn has_uid(&self, uid: &str) -> bool {
+        self.targets.values().any(|target| target.meta.uid == uid)
+    }
+
+    /// The records for `object` whose MergeTargets are gone, each with the UID that it is stored under.
+    pub fn abandoned_records(&self, object: &ObjectRef) -> Vec<(&String, &Arc<Record>)> {
+        let readable = self.records.iter().filter_map(|(uid, stored)| Some((uid, stored.record.as_ref().ok()?)));
+        readable.filter(|(uid, record)| record.target == *object && !self.has_uid(uid)).collect()
     }
 
     /// The object that a MergeTarget writes now: the one in its record, until that is released.

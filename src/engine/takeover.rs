@@ -23,7 +23,7 @@ pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Rec
     if !target.has_cmmc_status() || object.meta.annotations.get(api::MANAGED_BY) != Some(&target.name.to_string()) {
         return None;
     }
-    let mut record = Record::new(object.id.clone());
+    let mut record = Record::new(&target.meta.uid, object.id.clone());
     record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
@@ -38,19 +38,12 @@ pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Rec
                 seed_entries(&**format, &mut seeded, &Cmmc { present, init: &status.init, outputs }, &fragments)?;
             }
             Merger::Whole(_) => {
-                seeded.fragments = fragments
-                    .iter()
-                    .filter_map(|fragment| {
-                        Some(
-                            fragment.live(
-                                fragment
-                                    .text()
-                                    .filter(|text| key.format == Format::Text || present.contains(&***text))?
-                                    .clone(),
-                            ),
-                        )
-                    })
-                    .collect()
+                let live = |fragment: &Fragment| {
+                    let text = fragment.text()?;
+                    let is_merged = key.format == Format::Text || present.contains(&**text);
+                    is_merged.then(|| fragment.live(text.clone(), &[]))
+                };
+                seeded.fragments = fragments.iter().filter_map(live).collect();
             }
         }
         record.keys.insert(name.clone(), seeded);
@@ -115,7 +108,7 @@ fn seed_entries(
     }
     record.fragments = live
         .into_iter()
-        .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into()))
+        .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into(), &[]))
         .collect();
     Some(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::policy::Policy;
+use super::policy::{self, Policy};
 use super::record::KeyRecord;
 use super::resource::Faults;
 use super::{MERGE_TARGETS, Settings};
@@ -30,6 +30,8 @@ pub struct Rules {
     pub object: Option<ObjectRef>,
     pub keys: BTreeMap<Arc<str>, Key>,
     pub policy: Policy,
+    /// Items of the policy that can never match. They stop no merge, or a slip would stop revocations.
+    pub policy_findings: Vec<Finding>,
     /// Why nothing can be merged.
     pub faults: Vec<Finding>,
     /// Fields to set in the target's spec.
@@ -78,6 +80,7 @@ impl Target {
         faults.found.extend(errors);
         let rules = Rules {
             policy: Policy::new(&spec.policy, &target.name.namespace),
+            policy_findings: policy::check_spec(&spec.policy, &faults.place),
             spec,
             object,
             keys,

@@ -80,7 +80,7 @@ impl<'a> Keyring<'a> {
         };
         let plaintext = match self.data_keys(&file) {
             Ok(keys) => file.decrypt(&keys),
-            Err(locked) => return locked,
+            Err(locked) => return *locked,
         };
         let sops::Plaintext { text, secrets } = match plaintext {
             Ok(plaintext) if plaintext.text.contains(MARKER) => {
@@ -100,7 +100,7 @@ impl<'a> Keyring<'a> {
     }
 
     /// What enough groups gave, or the verdict on a fragment that stays locked.
-    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Judged> {
+    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Box<Judged>> {
         let files = self
             .secret()
             .into_iter()
@@ -140,7 +140,8 @@ impl<'a> Keyring<'a> {
             "it cannot be decrypted here"
         };
         wanted.truncate(MOST_KMS_CALLS);
-        Err(Judged { wanted, ..Judged::refused(Finding::error(code, format!("{fate}: {}", reasons.join("; ")))) })
+        let finding = Finding::error(code, format!("{fate}: {}", reasons.join("; ")));
+        Err(Box::new(Judged { wanted, ..Judged::refused(finding) }))
     }
 
     fn unwrap(&self, key: &Wrapped, identities: &Identities, wanted: &mut Vec<KmsKey>) -> Result<Key, Shut> {

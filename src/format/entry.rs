@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -42,6 +43,11 @@ impl Fingerprint {
         }
         let digest = hash.finalize();
         Self(std::array::from_fn(|index| digest[index]))
+    }
+
+    /// The first characters of its stored form.
+    pub fn abbreviated(&self, length: usize) -> CompactString {
+        BASE64_STANDARD_NO_PAD.encode(self.0).chars().take(length).collect()
     }
 }
 

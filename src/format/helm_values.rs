@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::yaml::{read_data, same_data};
+use super::yaml::{Lists, read_data, same_data, unmerge};
 use super::{Merging, Part, WholeFormat};
 use crate::finding::{Code, Finding};
 use crate::yaml::{self, Content, Node};
@@ -32,6 +32,10 @@ impl WholeFormat for HelmValues {
 
     fn start(&self) -> Box<dyn Merging> {
         Box::new(Values(None))
+    }
+
+    fn unmerge(&self, merged: &str, part: &Part) -> String {
+        unmerge(merged, part, Lists::Replaced)
     }
 }
 

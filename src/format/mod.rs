@@ -11,6 +11,7 @@ pub mod secret_objects;
 mod text;
 mod yaml;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use entry::{Entry, Fingerprint};
@@ -54,6 +55,18 @@ pub trait EntryFormat: Send + Sync {
     /// The text of a key that holds these entries.
     fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String;
 
+    /// The identities that a faulty fragment still speaks of. `None` if that cannot be told, in which
+    /// case all its live entries stay.
+    fn mentioned(&self, _text: &str) -> Option<HashSet<Arc<str>>> {
+        None
+    }
+
+    /// `text` with only the entries that `keep` says and then `added`, in the layout that it has. For a
+    /// target so full that our own layout would not fit.
+    fn splice(&self, _text: &str, _keep: &[bool], _added: &[&Entry]) -> Option<String> {
+        None
+    }
+
     /// Whether entries of different identities can clash, which only `check_target` would see.
     fn entries_interact(&self) -> bool {
         false
@@ -91,10 +104,19 @@ pub trait WholeFormat: Sync {
     fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding>;
 
     fn start(&self) -> Box<dyn Merging>;
+
+    /// Whether the merged text is the parts' texts end to end, so that their lengths tell them apart.
+    fn concatenates(&self) -> bool {
+        false
+    }
+
+    /// A merged text without what `part`, the last to be merged into it, gave.
+    fn unmerge(&self, merged: &str, part: &Part) -> String;
 }
 
 /// What one fragment adds to a whole value.
 pub struct Part {
+    /// Its meaning and no more. The record keeps this, so comments cannot swell the record.
     pub text: Arc<str>,
     /// Absent in a format without structure, and for an empty fragment.
     pub node: Option<Node>,

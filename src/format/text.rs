@@ -19,6 +19,14 @@ impl WholeFormat for Text {
     fn start(&self) -> Box<dyn Merging> {
         Box::new(String::new())
     }
+
+    fn concatenates(&self) -> bool {
+        true
+    }
+
+    fn unmerge(&self, merged: &str, part: &Part) -> String {
+        merged.strip_suffix(&*part.text).unwrap_or(merged).to_owned()
+    }
 }
 
 impl Merging for String {

@@ -29,6 +29,56 @@ impl WholeFormat for Yaml {
     fn start(&self) -> Box<dyn Merging> {
         Box::new(Tree::default())
     }
+
+    fn unmerge(&self, merged: &str, part: &Part) -> String {
+        unmerge(merged, part, Lists::Appended)
+    }
+}
+
+/// What a format does with two lists at one path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lists {
+    Appended,
+    Replaced,
+}
+
+pub fn unmerge(merged: &str, part: &Part, lists: Lists) -> String {
+    let (Ok((Some(root), _)), Some(given)) = (yaml::read_first(merged), &part.node) else { return merged.to_owned() };
+    without(root, given, lists).map(|rest| yaml::write(&rest)).unwrap_or_default()
+}
+
+/// What is left of `node` once `given` is taken out. A path that `given` sets goes whatever its
+/// value, since the fragment may have been edited.
+fn without(mut node: Node, given: &Node, lists: Lists) -> Option<Node> {
+    let is_empty = match (&mut node.content, &given.content) {
+        (Content::Map(pairs), Content::Map(given)) => {
+            let given: HashMap<_, _> = given.iter().map(|(key, value)| (key.key_name(), value)).collect();
+            for (key, value) in std::mem::take(pairs) {
+                let rest = match given.get(&*key.key_name()) {
+                    Some(given) => without(value, given, lists),
+                    None => Some(value),
+                };
+                pairs.extend(rest.map(|rest| (key, rest)));
+            }
+            pairs.is_empty()
+        }
+        (Content::List(items), Content::List(given)) if lists == Lists::Appended => {
+            let mut copies: HashMap<String, usize> = HashMap::new();
+            for item in given {
+                *copies.entry(yaml::write(item)).or_default() += 1;
+            }
+            for item in std::mem::take(items).into_iter().rev() {
+                match copies.get_mut(&yaml::write(&item)) {
+                    Some(left @ 1..) => *left -= 1,
+                    _ => items.push(item),
+                }
+            }
+            items.reverse();
+            items.is_empty()
+        }
+        _ => true,
+    };
+    (!is_empty).then_some(node)
 }
 
 pub fn same_data(present: &str, merged: &str) -> Result<bool, Finding> {
@@ -41,7 +91,7 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
         return Err(vec![Finding::not_text()]);
     }
     let Some(root) = yaml::read_one(text).map_err(|error| vec![error.into()])? else {
-        return Ok(Part { text: text.clone(), node: None, bytes: 0 });
+        return Ok(Part { text: Arc::default(), node: None, bytes: 0 });
     };
     root.to_json().map_err(|error| vec![error.into()])?;
     let (node, repeated) = root.flattened();
@@ -53,7 +103,8 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
         };
         return Err(repeated.into_iter().map(finding).collect());
     }
-    Ok(Part { text: text.clone(), bytes: yaml::write(&node).len(), node: Some(node) })
+    let written = yaml::write(&node);
+    Ok(Part { bytes: written.len(), text: written.into(), node: Some(node) })
 }
 
 #[derive(Default)]

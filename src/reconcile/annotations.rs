@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Reconciler;
-use super::housekeeping::done;
+use super::housekeeping::{done, has_basics};
 use crate::api::WATCHED_BY;
 use crate::cluster::ApiError;
 use crate::engine::Resource;
@@ -11,6 +11,9 @@ use crate::object::ObjectRef;
 
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let round = || async {
+        if !has_basics(&reconciler.store.world().snapshot) {
+            return true;
+        }
         let mut unchecked = reconciler.store.take_unchecked();
         if unchecked.all {
             let snapshot = &reconciler.store.world().snapshot;

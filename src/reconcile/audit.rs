@@ -1,13 +1,13 @@
 //! The audit trail: a log line and an Event for every change to who is mapped, and an Event for
 //! every rejection.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::Reconciler;
 use crate::engine::record::FragmentId;
 use crate::engine::{Cause, Change, MERGE_TARGETS, Merge};
-use crate::finding::{listed, printable, quote};
-use crate::format::aws_auth::{Grant, Table};
+use crate::finding::{LISTED, listed, printable, quote};
+use crate::format::aws_auth::{Grant, Table, arn};
 use crate::kind::Endpoint;
 use crate::object::Meta;
 
@@ -16,15 +16,22 @@ pub struct Auditor {
     /// Who was mapped when we last looked or wrote, and by which version of the spec.
     known: Option<(Option<i64>, Table)>,
     reported: HashSet<String>,
+    /// The changes of writes that got no answer, by principal, and the version that they were made over.
+    in_doubt: BTreeMap<String, Vec<Change>>,
+    doubted_base: Option<String>,
 }
 
 impl Auditor {
     /// Reports what other writers changed, and what is newly rejected.
     pub fn observe(&mut self, reconciler: &Reconciler, merge: &Merge) {
         let generation = merge.target.meta.generation;
+        let landed = self.landed(merge);
+        landed.values().for_each(|change| report(reconciler, merge, change));
         // Another spec may cover other keys, so its table is not comparable.
         if let Some((_, known)) = self.known.as_ref().filter(|(known, _)| *known == generation) {
-            Change::between(known, &merge.before).iter().for_each(|change| report(reconciler, merge, change));
+            let changes = Change::between(known, &merge.before);
+            let foreign = changes.iter().filter(|change| !landed.contains_key(&*arn::identity(&change.principal)));
+            foreign.for_each(|change| report(reconciler, merge, change));
         }
         self.known = Some((generation, merge.before.clone()));
         let rejections = merge.fragments.iter().filter(|fragment| fragment.is_rejected()).map(|fragment| {
@@ -40,10 +47,12 @@ impl Auditor {
             .iter()
             .filter(|problem| problem.is_error())
             .map(|problem| (None, "TargetProblem", problem.to_string()));
+        let warnings = merge.problems.iter().filter(|problem| !problem.is_error()).chain(&merge.orphans.named);
+        let notes = warnings.take(LISTED).map(|warning| (None, "AccessRemains", warning.to_string()));
         let mut reported = HashSet::new();
-        for (fragment, reason, message) in rejections.chain(problems) {
+        for (fragment, reason, message) in rejections.chain(problems).chain(notes) {
             if !self.reported.contains(&message) {
-                tracing::warn!(merge_target = %merge.target.name, reason, findings = message, "not merged");
+                tracing::warn!(merge_target = %merge.target.name, reason, findings = message, "not merged as asked");
                 reconciler.events.send(subject(merge, fragment), true, reason, &message);
             }
             reported.insert(message);
@@ -51,8 +60,33 @@ impl Auditor {
         self.reported = reported;
     }
 
+    /// Remembers the changes of a write that got no answer, so that they are not laid at another writer's door.
+    pub fn may_have_landed(&mut self, merge: &Merge) {
+        self.doubted_base = merge.plan.base.clone();
+        for change in &merge.plan.changes {
+            let attempts = self.in_doubt.entry(arn::identity(&change.principal).into()).or_default();
+            // The same write is tried again and again while the API server is away.
+            attempts.retain(|earlier| !earlier.shows_in(&merge.after));
+            attempts.push(change.clone());
+        }
+    }
+
+    /// The doubtful changes that the target shows, by principal, once no such write can land any more.
+    fn landed(&mut self, merge: &Merge) -> BTreeMap<String, Change> {
+        if merge.plan.base == self.doubted_base {
+            return BTreeMap::new();
+        }
+        let shown = |(identity, attempts): (String, Vec<Change>)| {
+            Some((identity, attempts.into_iter().find(|change| change.shows_in(&merge.before))?))
+        };
+        std::mem::take(&mut self.in_doubt).into_iter().filter_map(shown).collect()
+    }
+
     pub fn carried_out(&mut self, reconciler: &Reconciler, merge: &Merge) {
+        // A plan that follows an unanswered write may be the first to see it.
+        self.landed(merge).values().for_each(|change| report(reconciler, merge, change));
         if merge.plan.write.is_some() {
+            self.in_doubt.clear();
             self.known = Some((merge.target.meta.generation, merge.after.clone()));
             merge.plan.changes.iter().for_each(|change| report(reconciler, merge, change));
         }

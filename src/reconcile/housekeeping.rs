@@ -1,17 +1,23 @@
-//! Keeps statuses and finalizers right, and removes records that have lost their MergeTarget.
+//! Keeps statuses and finalizers right.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Reconciler, status};
 use crate::api;
-use crate::cluster::{ApiError, records};
-use crate::engine::{Feed, MERGE_SOURCES, MERGE_TARGETS, Source, State, Stored, Target, World};
+use crate::cluster::ApiError;
+use crate::engine::{Feed, Snapshot, Source, State, Target, World};
+use crate::format::Fingerprint;
+use crate::object::Meta;
 
 /// Lets a write settle before it is described, and a burst share one description.
 const PAUSE: Duration = Duration::from_millis(150);
 const RETRY: Duration = Duration::from_secs(2);
+/// Bad news must not wait on a dead connection.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 impl Reconciler {
     /// Runs `round` a moment after each change, as leader, and again later if it returns false.
@@ -21,14 +27,18 @@ impl Reconciler {
             tokio::time::sleep(PAUSE).await;
             self.leadership.held().await;
             changes.mark_unchanged();
-            let synced = Feed::BASIC.iter().all(|feed| self.store.world().snapshot.is_synced(feed));
-            if synced && !round().await {
+            if !round().await {
                 let _ = tokio::time::timeout(RETRY, changes.changed()).await;
             } else {
                 changes.changed().await?;
             }
         }
     }
+}
+
+/// Whether the watches that everything rests on have been listed.
+pub fn has_basics(snapshot: &Snapshot) -> bool {
+    Feed::BASIC.iter().all(|feed| snapshot.is_synced(feed))
 }
 
 /// Whether a chore is done. An object that has changed or gone needs no word in the log.
@@ -47,36 +57,32 @@ pub fn done(result: Result<(), ApiError>, chore: &str) -> bool {
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let round = || async {
         let world = reconciler.store.world();
+        let snapshot = &world.snapshot;
         let mut all_done = true;
-        for target in world.snapshot.targets.values() {
+        // A MergeTarget's status is kept even while a watch is not listed, since that is what it has to say.
+        for target in snapshot.targets.values() {
             all_done &= done(tend_target(reconciler, &world, target).await, "update a MergeTarget");
+            // Nothing changes while a MergeTarget is stuck, so only looking again can notice.
+            all_done &= reconciler.store.health(&target.name).lag.is_none();
         }
-        for source in world.snapshot.sources.values() {
-            all_done &= done(tend_source(reconciler, &world, source).await, "update a MergeSource");
+        if has_basics(snapshot) {
+            for source in snapshot.sources.values() {
+                all_done &= done(tend_source(reconciler, &world, source).await, "update a MergeSource");
+            }
         }
-        let used: std::collections::HashSet<_> =
-            world.snapshot.targets.values().map(|target| &target.meta.uid).collect();
-        for (uid, stored) in world.snapshot.records.iter().filter(|(uid, _)| !used.contains(uid)) {
-            all_done &= done(discard_record(reconciler, uid, stored).await, "remove a record");
-        }
+        let targets = snapshot.targets.values().map(|target| &target.meta.uid);
+        let uids: HashSet<_> = targets.chain(snapshot.sources.values().map(|source| &source.meta.uid)).collect();
+        reconciler.statuses.lock().retain(|uid, _| uids.contains(uid));
         all_done
     };
     reconciler.on_changes(round).await
 }
 
-async fn tend_target(reconciler: &Reconciler, world: &World, target: &std::sync::Arc<Target>) -> Result<(), ApiError> {
-    let merge = world.merge(target);
-    let failure = reconciler.failures.lock().get(&target.name).cloned();
-    let status = status::of_target(&world.snapshot, target, &merge, failure.as_deref())
-        .filter(|_| merge.target.meta.generation == target.meta.generation);
+async fn tend_target(reconciler: &Reconciler, world: &World, target: &Arc<Target>) -> Result<(), ApiError> {
+    let health = reconciler.store.health(&target.name);
+    let status = status::of_target(&world.snapshot, target, &world.merge(target), &health);
     if let Some(status) = status.filter(|status| *status != target.status) {
-        reconciler.remember(
-            &Feed::MergeTargets,
-            reconciler
-                .cluster
-                .set_status(&MERGE_TARGETS, &target.name, &target.meta.resource_version, json!(status))
-                .await?,
-        );
+        reconciler.set_status(&Feed::MergeTargets, &target.meta, json!(status)).await?;
     }
     reconciler.set_finalizer(&Feed::MergeTargets, &target.name, &target.meta.uid, api::TARGET_FINALIZER, true).await
 }
@@ -89,17 +95,34 @@ async fn tend_source(reconciler: &Reconciler, world: &World, source: &Source) ->
     if let Some(status) =
         status::of_source(&world.snapshot, source).filter(|status| !deleting && *status != source.status)
     {
-        reconciler.remember(
-            &Feed::MergeSources,
-            reconciler
-                .cluster
-                .set_status(&MERGE_SOURCES, &source.name, &source.meta.resource_version, json!(status))
-                .await?,
-        );
+        reconciler.set_status(&Feed::MergeSources, &source.meta, json!(status)).await?;
     }
     reconciler
         .set_finalizer(&Feed::MergeSources, &source.name, &source.meta.uid, api::SOURCE_FINALIZER, !deleting)
         .await
+}
+
+impl Reconciler {
+    async fn set_status(&self, feed: &Feed, meta: &Meta, status: Value) -> Result<(), ApiError> {
+        let digest = Fingerprint::of([status.to_string().as_str()]);
+        if self.statuses.lock().get(&meta.uid) == Some(&(meta.resource_version.clone(), digest)) {
+            return Ok(());
+        }
+        let name = meta.name();
+        let writing = self.cluster.set_status(feed.endpoint(), &name, &meta.resource_version, status);
+        let late = |_| ApiError::Unknown(format!("the API server did not answer within {LONGEST_WAIT:?}"));
+        let written = tokio::time::timeout(LONGEST_WAIT, writing).await.map_err(late)?;
+        // A dead watch will never bring the version that our write has missed.
+        if written.as_ref().is_err_and(ApiError::is_stale) && self.store.world().snapshot.failures.contains_key(feed) {
+            let live = self.cluster.get(feed.endpoint(), &name).await?;
+            live.into_iter().for_each(|live| self.remember(feed, live));
+        }
+        let written = written?;
+        let version = written["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        self.statuses.lock().insert(meta.uid.clone(), (version, digest));
+        self.remember(feed, written);
+        Ok(())
+    }
 }
 
 /// Whether a deleted source's MergeTarget has acted on the deletion, or has noted all it needs to
@@ -113,15 +136,4 @@ fn is_released(world: &World, source: &Source) -> bool {
         State::Waiting(Some(_)) | State::Invalid(_) => true,
         State::Active => merge.leaving.contains(&source.name) && merge.plan.is_empty(),
     }
-}
-
-/// A MergeTarget whose finalizer was removed by hand leaves its entries, as foreign ones.
-async fn discard_record(reconciler: &Reconciler, uid: &str, stored: &Stored) -> Result<(), ApiError> {
-    let Some(owner) = &stored.owner else { return Ok(()) };
-    if reconciler.cluster.get(&MERGE_TARGETS, owner).await?.is_none_or(|live| live["metadata"]["uid"] != uid) {
-        tracing::warn!(merge_target = %owner, "the MergeTarget is gone without its finalizer; its entries stay, as foreign ones");
-        records::delete(&reconciler.cluster, &reconciler.namespace, uid, stored).await?;
-        reconciler.store.remove_record(uid, &stored.resource_version);
-    }
-    Ok(())
 }

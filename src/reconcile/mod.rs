@@ -1,12 +1,15 @@
 //! The leader's work: carrying out plans, and telling people what happened.
 
+mod abandoned;
 mod annotations;
 mod apply;
 mod audit;
+mod confirm;
 mod events;
 mod housekeeping;
 mod pace;
 pub mod status;
+pub mod synced;
 mod writer;
 
 use std::collections::HashMap;
@@ -17,6 +20,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Cluster, Leadership, Store, Tasks, manifest};
 use crate::engine::{Feed, Resource};
+use crate::format::Fingerprint;
 use crate::kind::Endpoint;
 use crate::metrics::Metrics;
 use crate::name::Name;
@@ -29,8 +33,9 @@ pub struct Reconciler {
     /// Where records are kept.
     namespace: Arc<str>,
     events: events::Queue,
-    /// Why the last attempt to write each MergeTarget failed.
-    failures: Mutex<HashMap<Name, String>>,
+    /// The status last sent for each resource, by UID, with the resourceVersion that it led to. A CRD
+    /// that has not been upgraded drops new fields, and we would otherwise send them for ever.
+    statuses: Mutex<HashMap<String, (String, Fingerprint)>>,
 }
 
 pub async fn run(
@@ -48,13 +53,14 @@ pub async fn run(
         metrics,
         namespace,
         events,
-        failures: Mutex::default(),
+        statuses: Mutex::default(),
     });
     let wanted = || store.world().snapshot.targets.keys().cloned().collect();
     tokio::select! {
         result = Tasks::supervise(store.on_structure(), wanted, |name| writer::run(reconciler.clone(), name)) => result,
         result = housekeeping::run(&reconciler) => result,
         result = annotations::run(&reconciler) => result,
+        result = abandoned::run(&reconciler) => result,
         () = sending => Ok(()),
     }
 }

@@ -4,11 +4,13 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
+use super::synced::{Cause, Synced, assess};
 use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
+use crate::cluster::Health;
 use crate::engine::admit::destination;
 use crate::engine::record::Record;
 use crate::engine::{Merge, Snapshot, Source, State, Target};
-use crate::finding::{Finding, LISTED, cut, listed};
+use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::object::Meta;
 
 const LONGEST_CONDITION: usize = 8 << 10;
@@ -16,75 +18,106 @@ const LONGEST_REJECTION: usize = 1000;
 const MOST_REJECTIONS: usize = 500;
 const LONGEST_TEXT: usize = 16 << 10;
 
-/// `None` while there is nothing new to say. `failure` is why the last write failed.
-pub fn of_target(
-    snapshot: &Snapshot,
-    target: &Target,
-    merge: &Merge,
-    failure: Option<&str>,
-) -> Option<MergeTargetStatus> {
-    let mut status = target.status.clone();
-    let faults: Vec<_> = merge.problems.iter().filter(|problem| problem.is_error()).cloned().collect();
+/// `None` while there is nothing new to say.
+pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &Health) -> Option<MergeTargetStatus> {
+    let synced = assess(target, merge, health);
+    if synced == Synced::Soon {
+        return None;
+    }
     let rejections: Vec<Vec<Finding>> = merge
         .fragments
         .iter()
         .filter(|fragment| fragment.is_rejected())
         .map(|fragment| fragment.findings(target).into_iter().filter(Finding::is_error).collect())
         .collect();
-    let errors: Vec<_> = faults.iter().chain(rejections.iter().flatten()).collect();
-    let (ready, reason, message) = match (&merge.state, failure) {
-        (State::Waiting(None), _) => return None,
-        (State::Waiting(Some(why)), _) => {
-            ("False", "errorUpdating", format!("Cannot read what is to be merged: {why}"))
-        }
-        (State::Invalid(findings), _) => {
-            ("False", "invalidTarget", format!("Invalid spec.target {}", listed(findings).join("; ")))
-        }
-        (_, Some(why)) => {
-            ("False", "errorUpdating", format!("Failed to update target {}: {why}", target.rules.spec.kind.name()))
-        }
-        _ if !merge.plan.is_empty() => return None,
-        _ if target.rules.spec.suspend => ("Unknown", "suspended", "Suspended; nothing is written.".to_owned()),
-        _ if !errors.is_empty() => (
-            "Unknown",
-            "partialUpdate",
-            "Target possibly partially updated. See validation condition for errors.".to_owned(),
-        ),
-        _ => ("True", "targetUpdated", format!("Target {} up to date.", target.rules.spec.kind.name())),
-    };
-    let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
-    status.conditions = vec![condition(&target.status.conditions, &target.meta, ("Ready", ready, reason), &message)];
+    let faults = target.rules.policy_findings.iter().chain(&merge.problems).filter(|problem| problem.is_error());
+    let errors: Vec<_> = faults.chain(rejections.iter().flatten()).collect();
+
+    let mut says = vec![("Ready", ready(target, merge, &synced, errors.is_empty()))];
     if matches!(merge.state, State::Active) {
-        let (valid, reason, message) = match errors.as_slice() {
-            [] => ("True", "noValidationErrors", format!("{sources} MergeSources reporting valid data.")),
-            _ => (
-                "False",
-                "validationErrors",
-                format!(
-                    "{sources} MergeSources reporting validation errors: {}",
-                    listed(errors.iter().copied()).join("; ")
-                ),
-            ),
-        };
-        status.conditions.push(condition(
-            &target.status.conditions,
-            &target.meta,
-            ("cmmc/Validation", valid, reason),
-            &message,
-        ));
+        says.push(("cmmc/Validation", validation(snapshot, target, &errors)));
     }
+    match &synced {
+        Synced::No(cause, why) => says.push(("Synced", Says::new("False", cause.name(), why))),
+        _ => says.push(("Synced", Says::new("True", "synced", "The target holds what the accepted fragments say."))),
+    }
+    if let Synced::No(Cause::InvalidSpec, why) = &synced {
+        says.push(("Stalled", Says::new("True", Cause::InvalidSpec.name(), why)));
+    }
+
+    let mut status = target.status.clone();
+    status.observed_generation = target.meta.generation;
+    status.conditions = conditions(&target.status.conditions, &target.meta, says);
     status.rejected = rejections.iter().filter_map(|findings| rejected(findings)).take(MOST_REJECTIONS).collect();
-    status.notes =
-        merge.problems.iter().filter(|problem| !problem.is_error()).take(LISTED).map(Finding::to_string).collect();
-    status.notes.extend(
-        (rejections.len() > MOST_REJECTIONS)
-            .then(|| format!("{} more fragments are rejected; see their Events", rejections.len() - MOST_REJECTIONS)),
-    );
+    status.notes = notes(target, merge);
+    if rejections.len() > MOST_REJECTIONS {
+        let more = rejections.len() - MOST_REJECTIONS;
+        status.notes.push(format!("{more} more fragments are rejected; see their Events"));
+    }
     // Without a record these fields stay as they are: a takeover from cmmc has yet to read them.
     if let Some(record) = snapshot.record(target) {
         describe_record(&mut status, target, record);
     }
     Some(status)
+}
+
+/// What one condition says.
+struct Says {
+    status: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+impl Says {
+    fn new(status: &'static str, reason: &'static str, message: impl AsRef<str>) -> Self {
+        Self { status, reason, message: cut(message.as_ref(), LONGEST_CONDITION) }
+    }
+}
+
+fn ready(target: &Target, merge: &Merge, synced: &Synced, is_valid: bool) -> Says {
+    let is_immutable = merge.blockers.iter().any(|blocker| blocker.code == Code::ImmutableTarget);
+    match synced {
+        Synced::No(Cause::InvalidSpec, why) if matches!(merge.state, State::Invalid(_)) => {
+            Says::new("False", "invalidTarget", format!("Invalid spec.target {why}"))
+        }
+        Synced::No(Cause::WatchFailing | Cause::WriteFailed | Cause::Behind, why) => {
+            Says::new("False", "errorUpdating", why)
+        }
+        Synced::No(_, why) if is_immutable => Says::new("False", "errorUpdating", why),
+        _ if target.rules.spec.suspend => Says::new("Unknown", "suspended", "Suspended; nothing is written."),
+        Synced::Yes if is_valid => {
+            Says::new("True", "targetUpdated", format!("Target {} up to date.", target.rules.spec.kind.name()))
+        }
+        _ => Says::new(
+            "Unknown",
+            "partialUpdate",
+            "Target possibly partially updated. See validation condition for errors.",
+        ),
+    }
+}
+
+fn validation(snapshot: &Snapshot, target: &Target, errors: &[&Finding]) -> Says {
+    let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
+    if errors.is_empty() {
+        return Says::new("True", "noValidationErrors", format!("{sources} MergeSources reporting valid data."));
+    }
+    let errors = listed(errors.iter().copied()).join("; ");
+    Says::new("False", "validationErrors", format!("{sources} MergeSources reporting validation errors: {errors}"))
+}
+
+/// Each kind of note is cut by itself, so that a tenant's many cannot hide the others.
+fn notes(target: &Target, merge: &Merge) -> Vec<String> {
+    let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
+    notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
+    notes.extend(merge.orphans.named.iter().map(Finding::to_string));
+    if merge.orphans.count > merge.orphans.named.len() {
+        notes.push(format!("and {} more orphans", merge.orphans.count - merge.orphans.named.len()));
+    }
+    let waiting = merge.fragments.iter().filter(|fragment| fragment.is_waiting()).take(LISTED);
+    let first_waits = waiting
+        .filter_map(|fragment| fragment.findings(target).into_iter().find(|finding| finding.code == Code::Waiting));
+    notes.extend(first_waits.map(|finding| finding.to_string()));
+    notes
 }
 
 fn rejected(findings: &[Finding]) -> Option<Rejected> {
@@ -133,40 +166,46 @@ pub fn of_source(snapshot: &Snapshot, source: &Source) -> Option<MergeSourceStat
         return None;
     }
     let mut output = String::new();
-    let (ready, reason, message) = if !faults.is_empty() {
-        ("False", "invalidSource", listed(&faults).join("; "))
+    let ready = if !faults.is_empty() {
+        Says::new("False", "invalidSource", listed(&faults).join("; "))
+    } else if let Some(why) = snapshot.failures.get(&feed) {
+        Says::new("False", "errorReading", format!("Cannot read what it selects: {why}"))
     } else if !snapshot.is_synced(&feed) {
-        ("False", "errorReading", format!("Cannot read what it selects: {}", snapshot.failures.get(&feed)?))
+        return None;
     } else {
         let texts: Vec<_> =
             snapshot.selected(source).map(|object| object.text(&source.key).unwrap_or_default()).collect();
         if !source.is_secret() && texts.iter().map(|text| text.len()).sum::<usize>() <= LONGEST_TEXT {
             output = texts.concat();
         }
+        let accumulated = format!("Data from {} {}(s) accumulated.", texts.len(), source.kind.name());
         match destination(snapshot, source) {
-            Ok(_) => (
-                "True",
-                "outputAccumulated",
-                format!("Data from {} {}(s) accumulated.", texts.len(), source.kind.name()),
-            ),
-            Err(why) => ("False", "missingTarget", format!("Not merged: {why}")),
+            Ok(_) => Says::new("True", "outputAccumulated", accumulated),
+            Err(why) => Says::new("False", "missingTarget", format!("Not merged: {why}")),
         }
     };
+    let stalled =
+        (!faults.is_empty()).then(|| ("Stalled", Says::new("True", Cause::InvalidSpec.name(), &ready.message)));
+    let says = [("Ready", ready)].into_iter().chain(stalled).collect();
     Some(MergeSourceStatus {
-        conditions: vec![condition(&source.status.conditions, &source.meta, ("Ready", ready, reason), &message)],
+        observed_generation: source.meta.generation,
+        conditions: conditions(&source.status.conditions, &source.meta, says),
         output,
     })
 }
 
-fn condition(old: &[Condition], meta: &Meta, (kind, status, reason): (&str, &str, &str), message: &str) -> Condition {
-    let unchanged = old.iter().find(|condition| condition.type_ == kind && condition.status == status);
-    Condition {
-        type_: kind.into(),
-        status: status.into(),
-        reason: reason.into(),
-        message: cut(message, LONGEST_CONDITION),
-        observed_generation: meta.generation,
-        last_transition_time: unchanged
-            .map_or_else(|| Time(Timestamp::now()), |condition| condition.last_transition_time.clone()),
-    }
+fn conditions(old: &[Condition], meta: &Meta, says: Vec<(&str, Says)>) -> Vec<Condition> {
+    let condition = |(kind, Says { status, reason, message }): (&str, Says)| {
+        let unchanged = old.iter().find(|condition| condition.type_ == kind && condition.status == status);
+        Condition {
+            type_: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: meta.generation,
+            last_transition_time: unchanged
+                .map_or_else(|| Time(Timestamp::now()), |condition| condition.last_transition_time.clone()),
+        }
+    };
+    says.into_iter().map(condition).collect()
 }

@@ -7,23 +7,29 @@ use super::Reconciler;
 use super::apply::Failure;
 use super::audit::Auditor;
 use super::pace::Pace;
-use crate::engine::State;
+use crate::cluster::off_thread;
+use crate::engine::{Merge, Scope, State};
 use crate::name::Name;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_secs(5);
+/// A tenant can keep fragments moving for ever, so revocations wait for them only this often in a row.
+const MOST_WAITS_FOR_MOVES: u32 = 5;
 
 pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
     let store = &reconciler.store;
     let mut progress = store.progress(&name);
-    let (mut pace, mut auditor, mut retry) = (Pace::default(), Auditor::default(), FIRST_RETRY);
-    reconciler.failures.lock().remove(&name);
+    let mut pace = Pace::default();
+    let mut auditor = Auditor::default();
+    let mut retry = FIRST_RETRY;
+    let mut waits_for_moves = 0;
     loop {
         if !reconciler.leadership.is_held() {
             auditor = Auditor::default();
+            store.set_write_failure(&name, None);
             reconciler.leadership.held().await;
         }
-        let seen = progress.borrow().inputs;
+        let seen = progress.borrow().seen();
         let Some(mut merge) = store.fresh_merge(&name).await else { return };
         if !merge.plan.is_empty() {
             pace.wait(|| progress.borrow().inputs).await;
@@ -33,32 +39,56 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         if !reconciler.leadership.is_held() {
             continue;
         }
-        if !matches!(merge.state, State::Waiting(_)) {
+        let is_waiting = matches!(merge.state, State::Waiting(_));
+        if !is_waiting {
             auditor.observe(&reconciler, &merge);
         }
-        let result = reconciler.carry_out(&merge, &mut auditor).await;
-        drop(merge);
+        let result = if !merge.plan.is_empty()
+            && waits_for_moves < MOST_WAITS_FOR_MOVES
+            && reconciler.has_moving_fragment(&merge).await
+        {
+            waits_for_moves += 1;
+            Err(Failure::Stale)
+        } else {
+            reconciler.carry_out(&merge, &mut auditor).await
+        };
         match result {
             Ok(()) => {
+                drop(merge);
                 retry = FIRST_RETRY;
-                if reconciler.failures.lock().remove(&name).is_some() {
-                    store.wake();
+                waits_for_moves = 0;
+                store.set_write_failure(&name, None);
+                if !is_waiting {
+                    store.caught_up(&name, seen);
                 }
-                if progress.wait_for(|progress| progress.inputs > seen).await.is_err() {
+                if progress.wait_for(|progress| progress.inputs > seen.inputs).await.is_err() {
                     return;
                 }
                 continue;
             }
             Err(Failure::Stale) => tracing::debug!(merge_target = %name, "planned from an old view; planning again"),
             Err(Failure::Failed(error)) => {
-                if reconciler.failures.lock().insert(name.clone(), error.clone()).as_ref() != Some(&error) {
+                if store.set_write_failure(&name, Some(&error)) {
                     tracing::warn!(merge_target = %name, error, "cannot update the target; retrying");
-                    store.wake();
                 }
+                revoke_anyway(&reconciler, merge, &mut auditor).await;
                 retry = retry.max(LAST_RETRY / 16);
             }
         }
         tokio::time::sleep(retry).await;
         retry = (retry * 2).min(LAST_RETRY);
+    }
+}
+
+/// After `failed` could not be carried out in full, carries out what it takes away.
+async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<Merge>, auditor: &mut Auditor) {
+    let snapshot = reconciler.store.world().snapshot.clone();
+    let Some(target) = snapshot.targets.get(&failed.target.name).cloned() else { return };
+    if failed.scope == Scope::Revocations || !reconciler.leadership.is_held() {
+        return;
+    }
+    let merge = off_thread(move || Merge::within(Scope::Revocations, &snapshot, &target, Some(&failed))).await;
+    if let Err(Failure::Failed(error)) = reconciler.carry_out(&merge, auditor).await {
+        tracing::debug!(merge_target = %merge.target.name, error, "revoking alone did not go through in full");
     }
 }

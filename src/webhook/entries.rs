@@ -17,6 +17,7 @@ use crate::name::{Labels, NAMESPACE_NAME_LABEL, Name};
 
 /// The API server refuses an expression of 100,000 characters.
 const LONGEST_EXPRESSION: usize = 32 << 10;
+pub const NOT_A_TARGET: &str = "mergegate.io/not-a-target";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -123,7 +124,7 @@ impl<'a> Entries<'a> {
             shards(self.targets.iter().filter(|name| in_reach(&name.namespace)).map(|name| ((), format!("'{name}'"))))
                 .into_iter()
                 .next()?;
-        Some(("mergegate.io/not-a-target", format!("!({})", is_named(&names.1))))
+        Some((NOT_A_TARGET, format!("!({})", is_named(&names.1))))
     }
 
     fn for_merging(&self) -> Vec<Entry> {

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::entries::{self, Entries, Entry, Role};
+use super::entries::{self, Entries, Entry, NOT_A_TARGET, Role};
 use crate::api::Kind;
 use crate::cluster::{Cluster, Leadership, Store};
 use crate::engine::Snapshot;
@@ -116,7 +116,8 @@ pub(super) fn updated(
     if let Some(snapshot) = snapshot {
         webhooks.retain(|webhook| !name(webhook).ends_with(ADDED_ENTRY));
         let template = webhooks.iter().find(|webhook| name(webhook) == FRAGMENTS).or(webhooks.first())?.clone();
-        let exclusion = Entries::new(snapshot, Kind::ConfigMap).not_a_target(|_| true);
+        // Mutation fails open, so it need not spare targets, and a fragment must not escape it by becoming one.
+        let exclusion = if mutating { None } else { Entries::new(snapshot, Kind::ConfigMap).not_a_target(|_| true) };
         for webhook in webhooks.iter_mut().filter(|webhook| name(webhook) == FRAGMENTS) {
             let installed = items(&webhook["matchConditions"])
                 .iter()
@@ -161,6 +162,7 @@ fn added(template: &Value, index: usize, entry: &Entry, mutating: bool) -> Value
     webhook["rules"] = json!([{"apiGroups": [endpoint.group], "apiVersions": [endpoint.version], "resources": [endpoint.plural], "operations": ["CREATE", "UPDATE"], "scope": "Namespaced"}]);
     webhook["namespaceSelector"] = entry.namespace_selector.clone();
     webhook["objectSelector"] = entry.object_selector.clone();
-    webhook["matchConditions"] = inherited.chain(entry.conditions.iter().map(condition)).collect();
+    let own = entry.conditions.iter().filter(|(name, _)| !(mutating && *name == NOT_A_TARGET));
+    webhook["matchConditions"] = inherited.chain(own.map(condition)).collect();
     webhook
 }

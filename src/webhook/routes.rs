@@ -1,7 +1,7 @@
 //! `POST /validate` and `POST /mutate`: thin callers of the engine.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
@@ -22,6 +22,8 @@ use crate::metrics::Metrics;
 
 const NOT_A_REVIEW: Refusal = (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview with a request.uid\n");
 const FAILED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "the review could not be judged\n");
+/// A preview only warns, so it must never be the reason that an incident's patch times out.
+const LONGEST_PREVIEW: Duration = Duration::from_secs(2);
 
 pub struct Webhook {
     cluster: Cluster,
@@ -139,6 +141,56 @@ impl Webhook {
                 Arc::make_mut(&mut world).snapshot = self.kms.answered(&world.snapshot, wanted).await;
             }
         }
-        self.lanes.run(&namespace, move || admit::admit(&world, &review.request())).await.ok_or(FAILED)
+        let is_spec = matches!(request.new, Some(Resource::Target(_) | Resource::Source(_)));
+        let review = Arc::new(review);
+        let decide = {
+            let (world, review) = (world.clone(), review.clone());
+            move || admit::decide(&world, &review.request())
+        };
+        let mut verdict = self.lanes.run(&namespace, decide).await.ok_or(FAILED)?;
+        if is_spec && verdict.allowed() {
+            verdict.findings.extend(self.preview(world, review).await);
+        }
+        Ok(verdict)
+    }
+
+    async fn preview(&self, world: Arc<World>, review: Arc<Review>) -> Vec<Finding> {
+        // Previews have a lane of their own, so that one which is still running holds up no verdict.
+        let lane = format!("{}/previews", review.namespace);
+        let preview = self.lanes.run(&lane, move || admit::preview(&world, &review.request()));
+        if let Ok(Some(findings)) = tokio::time::timeout(LONGEST_PREVIEW, preview).await {
+            return findings;
+        }
+        let message = "there was no time to work out which fragments this affects; the MergeTarget's status will say";
+        vec![Finding::warning(Code::NoLongerPasses, message)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::tests::target;
+
+    #[tokio::test]
+    async fn a_preview_that_does_not_finish_becomes_a_warning() {
+        let webhook = crate::webhook::tests::webhook();
+        let gate = Arc::new(std::sync::RwLock::new(()));
+        let closed = gate.write().unwrap();
+        let earlier_previews = (0..2).map(|_| {
+            let gate = gate.clone();
+            webhook.lanes.run("default/previews", move || drop(gate.read()))
+        });
+        let world = webhook.store.world();
+        let body = json!({"request": {"uid": "u", "namespace": "default", "object": target(json!({}))}}).to_string();
+        let review = Review::read(body.as_bytes(), &world.snapshot.settings).unwrap();
+        let preview = async {
+            let findings = webhook.preview(world, Arc::new(review)).await;
+            drop(closed);
+            findings
+        };
+        let (_, findings) = tokio::join!(join_all(earlier_previews), preview);
+        assert!(matches!(&findings[..], [warning] if !warning.is_error() && warning.message.contains("no time")));
     }
 }

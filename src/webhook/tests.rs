@@ -14,20 +14,23 @@ use crate::cluster::{Cluster, Store};
 use crate::engine::Feed;
 use crate::engine::tests::*;
 
-async fn post(path: &str, body: Vec<u8>) -> (StatusCode, Vec<u8>) {
+pub fn webhook() -> Webhook {
     let sim = Sim::new(json!({}));
     let store = Store::new((*sim.snapshot.settings).clone());
     store.listed(&Feed::MergeTargets, vec![sim.resource(&target(json!({})))], &store.on_relist());
     store.listed(&Feed::MergeSources, vec![sim.resource(&source("mapRoles"))], &store.on_relist());
     // A port of our own that answers nothing, so that an access review fails.
     let closed = format!("http://127.0.0.1:{}", xtask::process::free_port().unwrap());
-    let webhook = Webhook::new(
+    Webhook::new(
         Cluster::new(kube::Config::new(closed.parse().unwrap())).unwrap(),
         Arc::default(),
         store,
-        Arc::default(),
-    );
-    let response = router(webhook).oneshot(http::Request::post(path).body(Body::from(body)).unwrap()).await.unwrap();
+        Arc::new(crate::metrics::Metrics::new(Default::default())),
+    )
+}
+
+async fn post(path: &str, body: Vec<u8>) -> (StatusCode, Vec<u8>) {
+    let response = router(webhook()).oneshot(http::Request::post(path).body(Body::from(body)).unwrap()).await.unwrap();
     (response.status(), response.into_body().collect().await.unwrap().to_bytes().to_vec())
 }
 

@@ -7,12 +7,14 @@ mod node;
 mod read;
 mod scalar;
 mod simple;
+mod splice;
 mod write;
 
 pub use json::read_file;
 pub use node::{Content, Field, Node, Style};
 pub use read::{Error, Problem, read_first, read_one};
 pub use scalar::Scalar;
+pub use splice::splice;
 pub use write::{write, write_item, write_json};
 
 /// Writes one of our own types, such as a CRD. Users' text goes through [`write`].

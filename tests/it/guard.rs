@@ -87,7 +87,8 @@ fn what_eks_eksctl_terraform_and_cdk_write_passes() {
     // EKS appends a node group with a role path and a Fargate profile, and removes one.
     let fargate = json!({"groups": ["system:bootstrappers", "system:nodes", "system:node-proxier"], "rolearn": arn("fargate"), "username": "system:node:{{SessionName}}"});
     sorted_yaml(&[entries(), vec![node("eks/managed"), fargate]].concat());
-    sorted_yaml(&entries()[..3]);
+    let without_fargate = serde_yaml::to_string(&entries()[..3]).unwrap();
+    write(&cluster, "operator", roles(&without_fargate)).warned("role/fargate\" is a node mapping");
     // eksctl appends identical copies and deletes one at a time.
     sorted_yaml(&[entries(), vec![node("pool"), node("pool")]].concat());
     sorted_yaml(&entries()[..4]);
@@ -116,4 +117,12 @@ fn what_eks_eksctl_terraform_and_cdk_write_passes() {
     eventually(names, ["cdk-admin", "cdk", "app"]);
     cluster.kubectl("delete -n a configmap x", "").ok();
     eventually(names, ["cdk-admin", "cdk"]);
+}
+
+#[test]
+fn aws_auth_cannot_be_made_immutable_or_given_an_owner() {
+    let cluster = guarded();
+    write(&cluster, "operator", json!({"immutable": true})).denied("an immutable target can never be changed");
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "setup", "uid": "u"});
+    write(&cluster, "operator", json!({"metadata": {"ownerReferences": [owner]}})).denied("Job setup");
 }

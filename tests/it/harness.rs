@@ -14,6 +14,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_mergegate");
 pub const AWS_AUTH: &str = "/api/v1/namespaces/kube-system/configmaps/aws-auth";
 pub const MAIN: &str = "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/main";
 pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/mergegate";
+pub const RECORDS: &str = "/api/v1/namespaces/mergegate-system/secrets?labelSelector=mergegate.io%2Frecord";
 pub const NODE: &str = "- rolearn: arn:aws:iam::111122223333:role/node\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n";
 
 /// How a command ended.
@@ -316,6 +317,49 @@ impl Cluster {
         let cluster = Self::running();
         cluster.merge_aws_auth(spec);
         cluster
+    }
+
+    /// Merging, with one entry from the fragment `a/x`.
+    pub fn with_app() -> Self {
+        let cluster = Self::merging(json!({}));
+        cluster.merge_app();
+        cluster
+    }
+
+    pub fn merge_app(&self) {
+        self.apply(&fragment("a/x", &role("app", "a"))).ok();
+        eventually(|| self.roles(), NODE.to_owned() + &role("app", "a"));
+    }
+
+    pub fn delete_app(&self) {
+        self.api.delete(&path(&fragment("a/x", ""))).unwrap();
+    }
+
+    /// The Secrets that hold records, without their parts.
+    pub fn records(&self) -> Vec<Value> {
+        self.api.get(RECORDS)["items"].as_array().unwrap().clone()
+    }
+
+    pub fn gauge(&self, name: &str) -> f64 {
+        self.server().metric(name).unwrap()
+    }
+
+    /// Has the API server refuse the server's writes to `resource` for which the CEL `condition` holds.
+    pub fn refuse_server(&self, resource: &str, condition: &str) -> Value {
+        let version = "admissionregistration.k8s.io/v1";
+        // The namespace `refused` shows when the policy has come into force.
+        let expression =
+            format!("request.name != 'refused' && !(request.userInfo.username.endsWith(':mergegate') && {condition})");
+        let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource, "namespaces"], "operations": ["CREATE", "UPDATE"]}]);
+        let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression, "message": "not today"}]});
+        let binding = json!({"policyName": "refusal", "validationActions": ["Deny"]});
+        let gate = list([
+            object(version, "ValidatingAdmissionPolicy", "refusal", json!({"spec": policy})),
+            object(version, "ValidatingAdmissionPolicyBinding", "refusal", json!({"spec": binding})),
+        ]);
+        self.apply(&gate).ok();
+        eventually_holds(|| self.kubectl("create namespace refused --dry-run=server", "").err, "not today");
+        gate
     }
 
     pub fn merge_aws_auth(&self, spec: Value) {

@@ -43,7 +43,8 @@ fn each_tenant_rule_refuses_and_the_nearest_request_passes() {
     eventually_holds(|| cluster.roles(), "role/a.app");
     cluster
         .apply_as("dev-a", &fragment("a/y", &good.replace("[\"a\"]", "[\"a:other\"]")))
-        .denied("already has a different entry in a/x");
+        .warned("already has a different entry in a/x mapRoles; this one waits");
+    cluster.kubectl("delete --as=dev-a -n a configmap y", "").ok();
 
     let share = |group: &str| json!([{"rolearn": arn("ci"), "groups": [group]}]).to_string();
     cluster.apply(&fragment("kube-system/ci", &role("ci", "ci"))).ok();
@@ -159,4 +160,30 @@ fn nobody_borrows_the_servers_rights() {
         cluster.kubectl("auth can-i list secrets -n a --as=system:serviceaccount:mergegate-system:mergegate", "").out,
         "no\n"
     );
+}
+
+#[test]
+fn narrowing_the_admins_source_needs_rights_over_all_that_it_selected() {
+    let cluster = Cluster::with_app();
+    cluster.tenant("default");
+    let narrowed =
+        with(source("mapRoles"), json!({"spec": {"namespaceSelector": {"kubernetes.io/metadata.name": "default"}}}));
+    cluster.apply_as("dev-default", &narrowed).denied("dev-default may not update configmaps in all namespaces");
+}
+
+#[test]
+fn a_fragment_that_is_also_a_target_still_names_its_true_author() {
+    let cluster = Cluster::with_app();
+    cluster.tenant("a");
+    cluster.apply_as("dev-a", &custom("MergeTarget", "a/t", json!({"target": "x", "data": {"other": {}}}))).ok();
+    eventually_holds(|| cluster.api.get(VALIDATING).to_string(), "'a/x'");
+    // The two configurations are written apart, so a later source shows when the mutating one has caught up.
+    cluster
+        .apply(&with(source("late"), json!({"spec": {"selector": {"cmmc.k8s.cash.app/merge": null, "late": "yes"}}})))
+        .ok();
+    let probe = labelled(config_map("b/probe", json!({"late": ""})), json!({"late": "yes"}));
+    eventually_holds(|| cluster.kubectl("create --dry-run=server -o json -f -", &probe).out, "changed-by");
+    let forged = json!({"metadata": {"annotations": {"mergegate.io/changed-by": "scapegoat"}}});
+    cluster.apply_as("dev-a", &with(fragment("a/x", &role("other", "a")), forged)).ok();
+    eventually_holds(|| cluster.events("a"), "role/other\": groups [] to [\"a\"]; fragment a/x; by dev-a");
 }

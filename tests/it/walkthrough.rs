@@ -49,8 +49,8 @@ fn the_walkthrough_works_and_cleans_up() {
         json!({"mapRoles": entry("service-a") + &entry("service-b")}),
     );
     assert_eq!(
-        cluster.api.get(AWS_AUTH)["metadata"]["annotations"],
-        json!({"config.cmmc.k8s.cash.app/managed-by-merge-target": "default/kube-system-aws-auth"})
+        cluster.api.get(AWS_AUTH)["metadata"]["annotations"]["config.cmmc.k8s.cash.app/managed-by-merge-target"],
+        "default/kube-system-aws-auth"
     );
     let shown = [
         "kube-system-aws-auth",

@@ -18,10 +18,12 @@ pub struct ControlPlane {
     // Dropped in this order: the servers, and then their folder.
     controllers: Option<Daemon>,
     api_server: Option<Daemon>,
-    _etcd: Daemon,
+    etcd: Option<Daemon>,
     folder: TempDir,
     tools: PathBuf,
     etcd_port: u16,
+    etcd_peer: String,
+    durable: bool,
     pub port: u16,
     /// A member of system:masters.
     pub token: String,
@@ -31,24 +33,6 @@ impl ControlPlane {
     /// A `durable` etcd syncs every write to disk, as a real one does.
     pub fn start(durable: bool) -> Result<Self> {
         let (tools, folder) = (Set::ControlPlane.fetch()?, tempfile::Builder::new().prefix("mergegate-").tempdir()?);
-        let (etcd_port, peer) = (free_port()?, format!("http://127.0.0.1:{}", free_port()?));
-        let client = format!("http://127.0.0.1:{etcd_port}");
-        let mut etcd = isolated(tools.join("etcd"), folder.path());
-        etcd.current_dir(folder.path())
-            .env("ETCD_UNSUPPORTED_ARCH", "arm64")
-            .args((!durable).then_some("--unsafe-no-fsync"));
-        etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
-        etcd.args([
-            "--initial-advertise-peer-urls",
-            &peer,
-            "--initial-cluster",
-            &format!("default={peer}"),
-            "--heartbeat-interval=20",
-            "--election-timeout=100",
-        ]);
-        let mut etcd = Daemon::start(etcd, folder.path().join("etcd.log"))?;
-        etcd.wait_until("etcd", || Ok(TcpStream::connect(("127.0.0.1", etcd_port)).map(drop)?))?;
-
         let mut random = [0; 16];
         fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
         let token = format!("{:032x}", u128::from_ne_bytes(random));
@@ -56,16 +40,57 @@ impl ControlPlane {
         let mut plane = Self {
             controllers: None,
             api_server: None,
-            _etcd: etcd,
+            etcd: None,
             folder,
             tools,
-            etcd_port,
+            etcd_port: free_port()?,
+            etcd_peer: format!("http://127.0.0.1:{}", free_port()?),
+            durable,
             port: free_port()?,
             token,
         };
         plane.write_kubeconfig("admin", &plane.token)?;
+        plane.start_etcd()?;
         plane.restart_api_server()?;
         Ok(plane)
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
+        let client = format!("http://127.0.0.1:{}", self.etcd_port);
+        let mut etcd = isolated(self.tools.join("etcd"), self.folder());
+        etcd.current_dir(self.folder()).env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        etcd.args((!self.durable).then_some("--unsafe-no-fsync")).args(self.etcd_member());
+        etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
+        etcd.args(["--listen-peer-urls", &self.etcd_peer, "--heartbeat-interval=20", "--election-timeout=100"]);
+        let mut etcd = Daemon::start(etcd, self.folder().join("etcd.log"))?;
+        etcd.wait_until("etcd", || Ok(TcpStream::connect(("127.0.0.1", self.etcd_port)).map(drop)?))?;
+        self.etcd = Some(etcd);
+        Ok(())
+    }
+
+    fn etcd_member(&self) -> [String; 2] {
+        let peer = &self.etcd_peer;
+        [format!("--initial-advertise-peer-urls={peer}"), format!("--initial-cluster=default={peer}")]
+    }
+
+    fn etcdctl(&self, arguments: &[&str]) -> Command {
+        let mut command = isolated(self.tools.join("etcdctl"), self.folder());
+        command.current_dir(self.folder()).arg(format!("--endpoints=127.0.0.1:{}", self.etcd_port)).args(arguments);
+        command
+    }
+
+    pub fn back_up_etcd(&self) -> Result<()> {
+        capture(self.etcdctl(&["snapshot", "save", "backup.db"]), b"").map(drop)
+    }
+
+    /// Takes etcd back to the backup, revision and all. The API server is left running.
+    pub fn restore_etcd(&mut self) -> Result<()> {
+        self.etcd = None;
+        fs::remove_dir_all(self.folder().join("default.etcd"))?;
+        let mut restore = self.etcdctl(&["snapshot", "restore", "backup.db"]);
+        restore.args(self.etcd_member());
+        capture(restore, b"")?;
+        self.start_etcd()
     }
 
     pub fn folder(&self) -> &Path {
@@ -142,11 +167,8 @@ impl ControlPlane {
     /// Makes etcd forget its history, so that a watch cannot resume.
     pub fn compact(&self) -> Result<()> {
         let list: Value = serde_json::from_str(&self.kubectl(&["get", "--raw", "/api/v1/namespaces"])?)?;
-        let mut command = isolated(self.tools.join("etcdctl"), self.folder());
-        command
-            .arg(format!("--endpoints=127.0.0.1:{}", self.etcd_port))
-            .args(["compact", list["metadata"]["resourceVersion"].as_str().unwrap_or_default()]);
-        capture(command, b"").map(drop)
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+        capture(self.etcdctl(&["compact", version]), b"").map(drop)
     }
 
     /// A command that finds kubectl, and with it this cluster and no other.

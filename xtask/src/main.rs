@@ -37,7 +37,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         ["fuzz", seconds] => fuzz::run(seconds.parse().context(USAGE)?),
         ["test", filter @ ..] => {
-            [Set::ControlPlane, Set::Test].into_iter().try_for_each(|set| set.fetch().map(drop))?;
+            [Set::ControlPlane, Set::Test, Set::Lua].into_iter().try_for_each(|set| set.fetch().map(drop))?;
             xtask::tools::promtool()?;
             let mut test = cargo(&["test", "--workspace", "--no-fail-fast"]);
             test.args(filter);

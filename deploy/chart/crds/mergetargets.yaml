@@ -18,6 +18,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Synced")].status
+      name: Synced
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       type: string
@@ -212,10 +216,15 @@ spec:
                 description: YES if the target was created for this object, NO if it was already there.
                 type: string
               notes:
-                description: What else a person should know, such as a vital entry that was not revoked.
+                description: What else a person should know, such as an orphan, or a vital entry that was not revoked.
                 items:
                   type: string
                 type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
               record:
                 description: The Secret, in the server's namespace, that records what this object owns.
                 type: string

@@ -20,7 +20,10 @@ spec:
     allowedUsernames: ["{namespace}:*"]
     maxBytesPerNamespace: 16384
     sharedArns: ["arn:aws:iam::111122223333:role/ci"]
-    protectedArns: ["arn:aws:iam::111122223333:role/break-glass"]
+    protectedArns:
+    - arn:aws:iam::111122223333:role/break-glass
+    # EKS does not manage the mapping for Karpenter's nodes, so nothing would put it back.
+    - arn:aws:iam::111122223333:role/KarpenterNodeRole-*
     # For incidents. An ARN listed here loses its merged entries at once.
     deniedArns: []
 ---

@@ -148,6 +148,7 @@ fn manifest(json: Value, place: &Place, findings: &mut Vec<Finding>) -> Result<M
     let mut manifest: Manifest =
         serde_json::from_value(json).map_err(|_| "its metadata or data has a field of the wrong type")?;
     manifest.metadata.namespace = place.object.namespace.to_string();
+    manifest.metadata.from_file = true;
     manifest.metadata.name = place.object.name.to_string();
     let unknown = |path: serde_ignored::Path<'_>| {
         findings.push(

@@ -114,6 +114,7 @@ impl Report {
             .filter(|finding| finding.code != Code::OwnedContent)
             .collect();
         findings.extend(world.merges.values().flat_map(|merge| merge_findings(merge)));
+        findings.extend(world.merges.values().flat_map(|merge| &merge.orphans.named).cloned());
         if let Some(object) = snapshot.objects.get(&ObjectRef::aws_auth()) {
             for list in List::ALL {
                 let idle = aws_auth::idle_entries(list, object.text(list.key()).unwrap_or_default());

@@ -27,7 +27,7 @@ pub fn probes(ready: CancellationToken, draining: CancellationToken) -> Router {
 
 pub fn metrics(metrics: Arc<Metrics>, store: Arc<Store>, leadership: Leadership) -> Router {
     let scrape = move || {
-        let text = metrics.encode(&store.world(), leadership.is_held());
+        let text = metrics.encode(&store, leadership.is_held());
         std::future::ready(
             text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
                 .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR),

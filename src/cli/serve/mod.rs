@@ -80,7 +80,8 @@ impl Serve {
         let service =
             Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
         let (cluster, store) = (self.connect().await?, Store::new(self.settings()));
-        let (metrics, leadership) = (Arc::new(Metrics::default()), Leadership::new(self.leader_elect));
+        let (metrics, leadership) =
+            (Arc::new(Metrics::new(cluster.watch_errors.clone())), Leadership::new(self.leader_elect));
         let (shutdown, ready, serving) = (Shutdown::default(), CancellationToken::new(), Serving::new(metrics.clone()));
 
         let mut background = Background::default();

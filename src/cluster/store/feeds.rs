@@ -2,22 +2,16 @@
 //! several of them in any order, so the newest version wins and it stays while any watch has it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::{Inner, Store};
+use crate::cluster::version::is_newer;
+use crate::engine::record::Record;
 use crate::engine::{Feed, Resource, Stored};
 use crate::name::Name;
 use crate::object::ObjectRef;
-
-/// resourceVersions are numbers in every API server. Were one not, it would count as newer.
-fn is_newer(version: &str, than: &str) -> bool {
-    version
-        .parse::<u128>()
-        .ok()
-        .zip(than.parse::<u128>().ok())
-        .map_or(version != than, |(version, than)| version > than)
-}
 
 impl Store {
     pub fn on_relist(&self) -> watch::Receiver<()> {
@@ -88,6 +82,14 @@ impl Store {
         });
     }
 
+    pub fn recovered(&self, feed: &Feed) {
+        self.change(|inner| {
+            inner.snapshot().failures.remove(feed);
+            inner.touch_all();
+            true
+        });
+    }
+
     /// Forgets a watch that is no longer needed.
     pub fn close(&self, feed: &Feed) {
         self.change(|inner| {
@@ -123,10 +125,35 @@ impl Store {
         });
     }
 
-    pub fn remove_record(&self, uid: &str, version: &str) {
+    /// Goes on from a record that could not be stored in place of `over`, unless a newer one has come.
+    pub fn keep_record_in_memory(&self, uid: &str, record: Arc<Record>, over: Option<&Stored>) -> Stored {
+        let resource_version = over.map(|over| over.resource_version.clone()).unwrap_or_default();
+        let has_parts = over.is_some_and(|over| over.has_parts);
+        let stored = Stored { record: Ok(record), resource_version, saved: false, has_parts };
         self.change(|inner| {
             let known = inner.world.snapshot.records.get(uid);
-            known.is_some_and(|known| !is_newer(&known.resource_version, version)) && inner.set_record(uid, None)
+            known.is_none_or(|known| known.resource_version == stored.resource_version)
+                && inner.set_record(uid, Some(stored.clone()))
+        });
+        stored
+    }
+
+    /// Forgets a record that we have deleted at `version`.
+    pub fn remove_record(&self, uid: &str, version: &str) {
+        self.change(|inner| inner.record_up_to(uid, version).is_some() && inner.set_record(uid, None));
+    }
+
+    /// Takes note that a record's Secret is gone. A record that is still in use stays in memory,
+    /// from where the leader stores it again.
+    pub fn record_vanished(&self, uid: &str, version: &str) {
+        self.change(|inner| {
+            let Some(known) = inner.record_up_to(uid, version) else { return false };
+            let written = known.record.as_ref().ok().map(|record| &record.target);
+            let is_in_use = inner.world.snapshot.targets.values().any(|target| {
+                target.meta.uid == uid && !target.meta.deleting() && target.rules.object.as_ref() == written
+            });
+            let in_memory = Stored { resource_version: String::new(), saved: false, ..known.clone() };
+            inner.set_record(uid, is_in_use.then_some(in_memory))
         });
     }
 
@@ -139,6 +166,13 @@ impl Store {
 }
 
 impl Inner {
+    /// The record that we hold, unless its Secret is newer than `version`.
+    fn record_up_to(&self, uid: &str, version: &str) -> Option<&Stored> {
+        let known = self.world.snapshot.records.get(uid)?;
+        let is_newer = !known.resource_version.is_empty() && is_newer(&known.resource_version, version);
+        (!is_newer).then_some(known)
+    }
+
     fn leave(&mut self, feed: &Feed, name: &Name) -> bool {
         self.members.get_mut(feed).map(|members| members.remove(name));
         let kept =
@@ -149,7 +183,6 @@ impl Inner {
     /// A list that began before the last call for a relist does not count.
     fn mark_synced(&mut self, feed: &Feed, relist: &watch::Receiver<()>) -> bool {
         let snapshot = self.snapshot();
-        snapshot.failures.remove(feed);
         if let Some(synced) = snapshot.synced.as_mut().filter(|_| !relist.has_changed().unwrap_or(false)) {
             synced.insert(feed.clone());
         }

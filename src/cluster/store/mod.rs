@@ -5,6 +5,7 @@ mod feeds;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -30,7 +31,17 @@ struct Inner {
     /// What each running watch has brought.
     members: HashMap<Feed, HashSet<Name>>,
     progress: HashMap<Name, watch::Sender<Progress>>,
+    /// Why the last attempt to write each MergeTarget failed.
+    write_failures: HashMap<Name, String>,
     unchecked: Unchecked,
+}
+
+/// What this replica knows about a MergeTarget's writes, beyond what its merge says.
+#[derive(Default)]
+pub struct Health {
+    pub write_failure: Option<String>,
+    /// How long the oldest change has waited that is not known to be in the target.
+    pub lag: Option<Duration>,
 }
 
 /// How far a MergeTarget's merge lags its inputs.
@@ -38,6 +49,20 @@ struct Inner {
 pub struct Progress {
     pub inputs: u64,
     pub merged: u64,
+    behind_since: Option<Instant>,
+}
+
+/// The changes to a MergeTarget's inputs up to one moment.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub inputs: u64,
+    at: Instant,
+}
+
+impl Progress {
+    pub fn seen(&self) -> Seen {
+        Seen { inputs: self.inputs, at: Instant::now() }
+    }
 }
 
 /// The objects whose watched-by annotation may be wrong.
@@ -79,7 +104,7 @@ impl Store {
     pub fn progress(&self, target: &Name) -> watch::Receiver<Progress> {
         let mut inner = self.inner.lock();
         let exists = inner.world.snapshot.targets.contains_key(target);
-        let fresh = || watch::Sender::new(Progress { inputs: 1, merged: 0 });
+        let fresh = || watch::Sender::new(Progress { inputs: 1, merged: 0, behind_since: Some(Instant::now()) });
         if exists {
             inner.progress.entry(target.clone()).or_insert_with(fresh).subscribe()
         } else {
@@ -98,6 +123,40 @@ impl Store {
             drop(replaced);
         }
         self.wake();
+    }
+
+    /// Takes note that all that could be done about the changes in `seen` has been done.
+    pub fn caught_up(&self, target: &Name, seen: Seen) {
+        let inner = self.inner.lock();
+        let Some(progress) = inner.progress.get(target) else { return };
+        progress.send_if_modified(|progress| {
+            let has_newer = progress.inputs > seen.inputs;
+            progress.behind_since = progress.behind_since.filter(|_| has_newer).map(|since| since.max(seen.at));
+            // Nobody waits for this.
+            false
+        });
+    }
+
+    /// Says whether that is news.
+    pub fn set_write_failure(&self, target: &Name, failure: Option<&str>) -> bool {
+        let earlier = match failure {
+            Some(failure) => self.inner.lock().write_failures.insert(target.clone(), failure.to_owned()),
+            None => self.inner.lock().write_failures.remove(target),
+        };
+        let is_news = earlier.as_deref() != failure;
+        if is_news {
+            self.wake();
+        }
+        is_news
+    }
+
+    pub fn health(&self, target: &Name) -> Health {
+        let inner = self.inner.lock();
+        let behind_since = inner.progress.get(target).and_then(|progress| progress.borrow().behind_since);
+        Health {
+            write_failure: inner.write_failures.get(target).cloned(),
+            lag: behind_since.map(|since| since.elapsed()),
+        }
     }
 
     /// A merge that has seen every change made before this call. `None` once the target is gone.
@@ -159,7 +218,10 @@ impl Inner {
 
     fn touch(&self, target: &Name) {
         if let Some(progress) = self.progress.get(target) {
-            progress.send_modify(|progress| progress.inputs += 1);
+            progress.send_modify(|progress| {
+                progress.inputs += 1;
+                progress.behind_since.get_or_insert_with(Instant::now);
+            });
         }
     }
 
@@ -221,6 +283,7 @@ impl Inner {
         }
         if let (Resource::Target(target), None) = (resource, &new) {
             self.progress.remove(&target.name);
+            self.write_failures.remove(&target.name);
             Arc::make_mut(&mut self.world).merges.remove(&target.name);
         }
         self.unchecked.all = true;

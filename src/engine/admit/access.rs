@@ -102,7 +102,7 @@ fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Acces
                 field: "spec.decryption",
                 ..select("get")
             });
-            let selecting = ["list", "update"].into_iter().filter(|_| is_new).map(select);
+            let selecting = ["list", "update"].into_iter().map(select);
             [Access::to("update", &MERGE_TARGETS, target, "spec.target.name")]
                 .into_iter()
                 .chain(selecting)

@@ -1,25 +1,38 @@
 //! Judges the fragments in an object against a merge's index.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::candidate::Candidate;
 use crate::api::{self, Enforcement};
-use crate::engine::budget::bytes;
 use crate::engine::fragment::Author;
-use crate::engine::judge::{Content, Judged};
-use crate::engine::rank::{Claim, Contest};
+use crate::engine::judge::Judged;
 use crate::engine::record::FragmentId;
 use crate::engine::target::Key;
 use crate::engine::unlock::Keyring;
-use crate::engine::{Merge, Snapshot, Source, Target, World, whole};
+use crate::engine::{Snapshot, Source, Target, World};
 use crate::finding::{Code, Finding, any_error, nearest, quote, soften_existing};
-use crate::format::aws_auth::Table;
-use crate::format::{EntryFormat, Merger, WholeFormat};
 use crate::object::Object;
 use crate::sops::KmsKey;
 
 pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
-    soften_existing(findings(world, new), || old.map(|old| findings(world, old)).unwrap_or_default())
+    let Outcome { findings, not_merged } = judge(world, new);
+    let findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
+    if not_merged.is_empty() || any_error(&findings) {
+        return findings;
+    }
+    // Whoever makes an edit that is admitted takes it for merged, unless the reply says first of all that it is not.
+    let is_edited = |notice: &Finding| {
+        let key = notice.place.as_ref().and_then(|place| place.key.as_deref()).unwrap_or_default();
+        old.is_none_or(|old| old.text(key) != new.text(key) || old.meta.labels != new.meta.labels)
+    };
+    not_merged.into_iter().filter(is_edited).chain(findings).collect()
+}
+
+#[derive(Default)]
+struct Outcome {
+    findings: Vec<Finding>,
+    /// A warning for each fragment that would not be merged if the request were admitted.
+    not_merged: Vec<Finding>,
 }
 
 /// The sources that would decrypt a fragment of `object`.
@@ -87,170 +100,36 @@ pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a A
     Ok((target, key))
 }
 
-fn findings(world: &World, object: &Object) -> Vec<Finding> {
-    let mut all = Vec::new();
+fn judge(world: &World, object: &Object) -> Outcome {
+    let mut outcome = Outcome::default();
     // An object can feed several keys of one target, and what it adds to them counts together.
-    let mut judged: Vec<(&Arc<Target>, Candidate<'_>)> = Vec::new();
+    let mut judged: Vec<Candidate<'_>> = Vec::new();
     let mut sources: Vec<_> = world.snapshot.selecting(object).collect();
     sources.sort_by_key(|source| source.precedence());
     for source in sources {
         let Ok((target, key)) = destination(&world.snapshot, source) else { continue };
-        let author = Author::new(
-            target,
-            &source.target_key,
-            FragmentId { object: object.id.clone(), key: source.key.clone() },
-            Some(object),
-        );
-        let siblings = || judged.iter().filter(|(other, _)| other.name == target.name).map(|(_, sibling)| sibling);
+        let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
+        let author = Author::new(target, &source.target_key, id, Some(object));
+        let siblings = || judged.iter().filter(|sibling| sibling.target.name == target.name);
         if siblings().any(|sibling| sibling.author.is(&author)) {
             continue;
         }
         let mut verdict = author.judge(target, key, object, &Keyring::new(&world.snapshot, source, object));
-        let mut candidate = Candidate { target, key, merge: world.merge(target), author: Arc::new(author), growth: 0 };
+        let mut candidate = Candidate::new(target, key, world.merge(target), author);
         let mut findings: Vec<_> = verdict.findings.drain(..).map(Finding::for_admission).collect();
-        if let Some(content) = &verdict.content {
-            candidate.beside_others(content, siblings().map(|sibling| sibling.growth).sum(), &mut findings);
-            findings.sort_by_key(|finding| finding.line);
-        }
+        candidate.beside_others(&verdict, siblings().map(|sibling| sibling.growth).sum(), &mut findings);
+
+        let place = || object.id.place().key(&*source.key);
+        let refused = candidate.refusal(&verdict, &findings);
         if target.rules.spec.enforcement == Enforcement::Warn && any_error(&findings) {
-            findings
-                .insert(0, Finding::warning(Code::NotMerged, "admitted because enforcement is Warn, but not merged"));
-            findings = findings.into_iter().map(Finding::softened).collect();
+            let fate = refused.unwrap_or_else(|| "not merged in full".into());
+            let notice = Finding::warning(Code::NotMerged, format!("admitted because enforcement is Warn, but {fate}"));
+            findings = std::iter::once(notice).chain(findings).map(Finding::softened).collect();
+        } else if let Some(fate) = refused.or_else(|| candidate.delay()) {
+            outcome.not_merged.push(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&place()));
         }
-        all.extend(findings.into_iter().map(|finding| verdict.placed(finding, &object.id.place().key(&*source.key))));
-        judged.push((target, candidate));
+        outcome.findings.extend(findings.into_iter().map(|finding| verdict.placed(finding, &place())));
+        judged.push(candidate);
     }
-    all
-}
-
-struct Candidate<'a> {
-    target: &'a Target,
-    key: &'a Key,
-    merge: Arc<Merge>,
-    author: Arc<Author>,
-    growth: usize,
-}
-
-impl Candidate<'_> {
-    fn beside_others(&mut self, content: &Arc<Content>, sibling_growth: usize, findings: &mut Vec<Finding>) {
-        let current =
-            self.merge.fragment(&self.author.key, &self.author.id).and_then(|fragment| fragment.content.clone());
-        self.growth = content.bytes().saturating_sub(bytes(current.as_ref()));
-        if self.growth > 0 {
-            findings.extend(self.merge.budget.refusal(&self.target.rules, &self.author, self.growth + sibling_growth));
-        }
-        let merged = match &self.key.merger {
-            Merger::Entries(format) => {
-                self.rank(content, findings);
-                findings.extend(current.iter().flat_map(|current| self.vital_losses(current, content)));
-                self.key.has_whole_rules().then(|| self.entries_with(&**format, current.as_deref(), content)).flatten()
-            }
-            Merger::Whole(format) => self.whole_with(*format, content, findings),
-        };
-        if let Some(merged) = merged {
-            let now =
-                || self.merge.texts.get(&self.author.key).map(|text| self.key.check_whole(text)).unwrap_or_default();
-            findings.extend(soften_existing(self.key.check_whole(&merged), now));
-        }
-    }
-
-    fn rank(&self, content: &Content, findings: &mut Vec<Finding>) {
-        let (policy, uncontested) = (&self.target.rules.policy, Contest::default());
-        for (entry, line) in &content.entries {
-            let contest = self.merge.contests.get(&entry.identity).unwrap_or(&uncontested);
-            let own = || contest.claims.iter().filter(|claim| claim.live && claim.author.is(&self.author));
-            let claim = Claim {
-                author: self.author.clone(),
-                entry: entry.clone(),
-                live: own().any(|own| own.entry.fingerprint == entry.fingerprint),
-                held: own().next().is_some(),
-            };
-            let outranks = || {
-                let other = contest.displaced_by(&claim, policy)?;
-                Some(Finding::warning(
-                    Code::Outranks,
-                    format!(
-                        "{} has a different entry in {}, which this one outranks and replaces",
-                        quote(entry.label()),
-                        other.author.label()
-                    ),
-                ))
-            };
-            findings.extend(contest.verdict(&claim, policy).or_else(outranks).map(|finding| finding.line(*line)));
-        }
-    }
-
-    /// Warns of entries that the fragment drops but that will stay.
-    fn vital_losses(&self, current: &Content, content: &Content) -> Vec<Finding> {
-        let policy = &self.target.rules.policy;
-        if !current.entries.iter().any(|(entry, _)| policy.protects(entry) || Table::may_be_vital(entry)) {
-            return Vec::new();
-        }
-        let before = &self.merge.after;
-        let alone = |identity: &str| {
-            self.merge.contests.get(identity).is_none_or(|contest| {
-                contest.foreign.is_empty()
-                    && contest.claims.iter().all(|claim| !claim.live || claim.author.is(&self.author))
-            })
-        };
-        let dropped: HashSet<_> =
-            current.entries.iter().map(|(entry, _)| &entry.identity).filter(|identity| alone(identity)).collect();
-        let after = Table::new(
-            before
-                .entries()
-                .filter(|entry| !dropped.contains(&entry.identity))
-                .chain(content.entries.iter().map(|(entry, _)| entry)),
-        );
-        let losses = before.vital_losses(&after, |old, new| new.is_none() && policy.protects(old));
-        losses
-            .into_iter()
-            .map(|(entry, vital)| {
-                Finding::warning(
-                    Code::VitalEntry,
-                    format!(
-                        "{} is {}, so it will not be revoked but stay as a foreign entry",
-                        quote(entry.label()),
-                        vital.describe()
-                    ),
-                )
-            })
-            .collect()
-    }
-
-    /// The key's text with `content` in place of `current`, unless that is empty.
-    fn entries_with(&self, format: &dyn EntryFormat, current: Option<&Content>, content: &Content) -> Option<String> {
-        let listing = format.read_target(self.merge.texts.get(&self.author.key).map_or("", |text| text)).ok()?;
-        let replaced: HashSet<_> = current
-            .iter()
-            .flat_map(|current| &current.entries)
-            .chain(&content.entries)
-            .map(|(entry, _)| entry.fingerprint)
-            .collect();
-        let others = listing.entries.iter().filter(|entry| !replaced.contains(&entry.fingerprint));
-        let mut entries = others.chain(content.entries.iter().map(|(entry, _)| entry)).map(|entry| &**entry).peekable();
-        entries.peek().is_some().then(|| format.join(&mut entries))
-    }
-
-    /// Reports conflicts, and gives the merged text if the schema needs it.
-    fn whole_with(
-        &self,
-        format: &dyn WholeFormat,
-        content: &Arc<Content>,
-        findings: &mut Vec<Finding>,
-    ) -> Option<String> {
-        let others = self
-            .merge
-            .fragments
-            .iter()
-            .filter(|fragment| fragment.author.key == self.author.key && fragment.author.id != self.author.id);
-        let mut parts: Vec<_> = others.map(|fragment| (&*fragment.author, fragment.content.as_ref())).collect();
-        if let Err(conflicts) =
-            whole::add(&mut *whole::combine(format, parts.iter().copied()).0, &self.author, Some(content))
-        {
-            findings.extend(conflicts);
-            return None;
-        }
-        parts.insert(parts.partition_point(|(other, _)| other.id < self.author.id), (&self.author, Some(content)));
-        self.key.has_whole_rules().then(|| whole::combine(format, parts.into_iter()).0.text())
-    }
+    outcome
 }

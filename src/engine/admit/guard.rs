@@ -28,6 +28,9 @@ pub fn check(world: &World, old: Option<&Object>, new: Option<&Object>, user: &s
             ),
         }
     }
+    if let Some(new) = new.filter(|new| new.id.is_aws_auth() || holder.is_some()) {
+        findings.extend(check_fields(old, new));
+    }
     if let (Some(target), Some(new)) = (holder, new) {
         for (name, key) in
             target.rules.keys.iter().filter(|(name, _)| old.and_then(|old| old.text(name)) != new.text(name))
@@ -71,6 +74,29 @@ fn exemption(old: Option<&Object>, new: Option<&Object>, user: &str) -> Option<S
     Some(cut(&printable(&why), 500))
 }
 
+/// What a request does to a target besides changing its keys.
+fn check_fields(old: Option<&Object>, new: &Object) -> Vec<Finding> {
+    let place = new.id.place();
+    let mut findings = Vec::new();
+    if new.immutable && !old.is_some_and(|old| old.immutable) {
+        let message = "an immutable target can never be changed again, so nothing could be granted or revoked; leave the field out";
+        let finding = Finding::error(Code::ImmutableTarget, message).at(&place.key("immutable"));
+        findings.push(if new.id.is_aws_auth() { finding } else { finding.softened() });
+    }
+    if !new.id.is_aws_auth() {
+        return findings;
+    }
+    let old_owners = old.map_or(&[][..], |old| &old.meta.owner_references);
+    for owner in new.meta.owner_references.iter().filter(|owner| !old_owners.contains(owner)) {
+        let message = format!(
+            "with the owner {}, aws-auth is deleted when that goes, which locks every mapped user and node out; leave it out",
+            quote(&format!("{} {}", owner.kind, owner.name))
+        );
+        findings.push(Finding::error(Code::TargetOwner, message).at(&place.key("metadata.ownerReferences")));
+    }
+    findings
+}
+
 fn check_aws_auth(holder: Option<&Arc<Target>>, old: Option<&Object>, new: &Object) -> Vec<Finding> {
     let place = new.id.place();
     let mut findings = soften_existing(misnamed_keys(new), || old.map(misnamed_keys).unwrap_or_default());
@@ -89,19 +115,30 @@ fn check_aws_auth(holder: Option<&Arc<Target>>, old: Option<&Object>, new: &Obje
             holder.is_some_and(|target| target.rules.policy.protects(old))
                 && !new.is_some_and(|new| keeps_rights(old, new))
         };
-        for (entry, vital) in Table::of(&old.data).vital_losses(&Table::of(&new.data), protected) {
+        let key_of = |entry: &Entry| place.key(entry.grant.as_ref().map_or("", |grant| grant.list.key()));
+        let (before, after) = (Table::of(&old.data), Table::of(&new.data));
+        let vital_losses = before.vital_losses(&after, protected);
+        for (entry, vital) in &vital_losses {
             let message = format!(
                 "{} is {}, and this write takes it away; keep it, or add its replacement first",
                 quote(entry.label()),
                 vital.describe()
             );
-            findings.push(
-                Finding::error(Code::VitalEntry, message)
-                    .at(&place.key(entry.grant.as_ref().map_or("", |grant| grant.list.key()))),
-            );
+            findings.push(Finding::error(Code::VitalEntry, message).at(&key_of(entry)));
+        }
+        for entry in before.node_mappings_lost(&after, &vital_losses) {
+            findings.push(node_mapping_lost(entry).at(&key_of(entry)));
         }
     }
     findings
+}
+
+pub fn node_mapping_lost(entry: &Entry) -> Finding {
+    let message = format!(
+        "{} is a node mapping, and this write takes it away; any node that still uses it will be cut off",
+        quote(entry.label())
+    );
+    Finding::warning(Code::NodeMapping, message)
 }
 
 fn keeps_rights(old: &Entry, new: &Entry) -> bool {

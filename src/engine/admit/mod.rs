@@ -1,6 +1,7 @@
 //! The verdict on one request. Only what a request introduces is denied.
 
 pub mod access;
+mod candidate;
 mod fragment;
 mod guard;
 pub mod mutate;
@@ -36,19 +37,29 @@ impl Verdict {
 }
 
 pub fn admit(world: &World, request: &Request<'_>) -> Verdict {
-    let mut verdict = alone(world, request);
-    match request.new {
-        Some(Resource::Object(new)) => verdict.findings.extend(fragment::check(
-            world,
-            request.old.and_then(Resource::as_object).map(|old| &**old),
-            new,
-        )),
-        Some(new @ (Resource::Target(_) | Resource::Source(_))) if verdict.allowed() => {
-            verdict.findings.extend(resource::preview(world, new))
-        }
-        _ => {}
+    let mut verdict = decide(world, request);
+    if verdict.allowed() {
+        verdict.findings.extend(preview(world, request));
     }
     verdict
+}
+
+/// All of the verdict but the preview.
+pub fn decide(world: &World, request: &Request<'_>) -> Verdict {
+    let mut verdict = alone(world, request);
+    if let Some(Resource::Object(new)) = request.new {
+        let old = request.old.and_then(Resource::as_object).map(|old| &**old);
+        verdict.findings.extend(fragment::check(world, old, new));
+    }
+    verdict
+}
+
+/// Warnings of what a changed spec does to fragments. It takes a whole merge, and denies nothing.
+pub fn preview(world: &World, request: &Request<'_>) -> Vec<Finding> {
+    match request.new {
+        Some(new @ (Resource::Target(_) | Resource::Source(_))) => resource::preview(world, new),
+        _ => Vec::new(),
+    }
 }
 
 /// The part of the verdict that is not about fragments. A merge holds the rest.

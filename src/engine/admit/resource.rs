@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fragment::destination;
 use crate::engine::judge::judge;
-use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World, policy};
+use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World};
 use crate::finding::{Code, Finding, soften_existing};
 use crate::format::aws_auth::List;
 
@@ -51,15 +51,15 @@ fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
 
 fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
     let (rules, place) = (&target.rules, target.place());
-    let mut findings = [&rules.faults[..], &rules.warnings].concat();
-    findings.extend(policy::check_spec(&rules.spec.policy, &place));
+    let mut findings = [&rules.faults[..], &rules.warnings, &rules.policy_findings].concat();
     let leaving =
         rules.object.as_ref().and_then(|object| snapshot.holder(object)).is_some_and(|holder| holder.meta.deleting());
     findings
         .extend(snapshot.second_merge_target(target).map(|finding| if leaving { finding.softened() } else { finding }));
     let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
     for (name, key) in &rules.keys {
-        findings.extend(recorded.and_then(|record| key.format_change(record.keys.get(name)?)));
+        findings
+            .extend(recorded.and_then(|record| key.format_change(record.keys.get(name).filter(|key| !key.inherited)?)));
         match key.schema() {
             Err(finding) => findings.push(finding.clone()),
             Ok(_) => findings.extend(

@@ -1,27 +1,34 @@
 //! Works out everything about one MergeTarget: its fragments' verdicts, the index that admission
 //! looks things up in, and the plan.
 
-mod key;
+mod books;
+mod close;
+mod open;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use key::{Context, Work};
+use books::{Books, Origin};
+use close::Ranked;
+use open::{Context, Work};
 
-use super::budget::Budget;
-use super::entries::{self, Keyed, Keys};
+use super::budget::{Budget, TARGET_BYTES};
+use super::entries::{self, Keyed, Keys, Resolution};
 use super::fragment::{Fragment, Gathering, Standing};
 use super::plan::{Aim, Notice, Plan, Planner, RecordChange};
-use super::rank::Contests;
-use super::record::{FragmentId, Record};
-use super::{Feed, Snapshot, Stored, Target, audit, takeover};
+use super::rank::{Contests, shared_without_owner};
+use super::record::{FragmentId, Mark, Record, Unreadable};
+use super::{Feed, Scope, Snapshot, Stored, Target, Withheld, audit, orphans, revocations};
 use crate::api::DeletionPolicy;
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding, Place, quote};
 use crate::format::aws_auth::Table;
-use crate::format::{Entry, Listing};
+use crate::format::{Entry, Listing, Merger};
 use crate::name::Name;
 use crate::object::{Object, ObjectRef};
 use crate::sops::KmsKey;
+
+/// How many orphans are named. The rest are counted.
+const MOST_ORPHANS_NAMED: usize = 200;
 
 pub enum State {
     Active,
@@ -31,6 +38,21 @@ pub enum State {
     Invalid(Vec<Finding>),
 }
 
+#[derive(Default)]
+pub struct Orphans {
+    pub count: usize,
+    pub named: Vec<Finding>,
+}
+
+impl Orphans {
+    fn add(&mut self, message: impl FnOnce() -> String, place: &Place) {
+        self.count += 1;
+        if self.named.len() < MOST_ORPHANS_NAMED {
+            self.named.push(Finding::warning(Code::Orphan, message()).at(place));
+        }
+    }
+}
+
 pub struct Merge {
     pub target: Arc<Target>,
     /// The object that the plan writes.
@@ -38,6 +60,9 @@ pub struct Merge {
     pub object: Option<Arc<Object>>,
     pub stored: Option<Stored>,
     pub state: State,
+    pub scope: Scope,
+    /// Why a watch that the merge rests on is not known to be alive. The scope is then `Revocations`.
+    pub blind: Option<String>,
     /// The sources that were being deleted, and whether a CRD was, when the plan was made.
     pub leaving: Vec<Name>,
     pub uninstalling: bool,
@@ -45,6 +70,9 @@ pub struct Merge {
     pub fragments: Vec<Fragment>,
     /// Findings on the keys, not on any one fragment.
     pub problems: Vec<Finding>,
+    /// Those of `problems` that keep the target from following its fragments.
+    pub blockers: Vec<Finding>,
+    pub orphans: Orphans,
     pub plan: Plan,
     /// Who is mapped to what, now and once the plan is carried out.
     pub before: Table,
@@ -66,10 +94,14 @@ impl Merge {
             object: None,
             stored: None,
             state: State::Waiting(None),
+            scope: Scope::Everything,
+            blind: None,
             leaving: Vec::new(),
             uninstalling: false,
             fragments: Vec::new(),
             problems: Vec::new(),
+            blockers: Vec::new(),
+            orphans: Orphans::default(),
             plan: Plan::default(),
             before: Table::default(),
             after: Table::default(),
@@ -82,7 +114,13 @@ impl Merge {
 
     /// `earlier` only saves work; the result is the same without it.
     pub fn new(snapshot: &Snapshot, target: &Arc<Target>, earlier: Option<&Self>) -> Self {
+        Self::within(Scope::Everything, snapshot, target, earlier)
+    }
+
+    /// A merge that writes no more than `scope` allows.
+    pub fn within(scope: Scope, snapshot: &Snapshot, target: &Arc<Target>, earlier: Option<&Self>) -> Self {
         let mut merge = Self {
+            scope,
             stored: snapshot.records.get(&target.meta.uid).cloned(),
             uninstalling: snapshot.uninstalling,
             ..Self::empty(target)
@@ -97,8 +135,17 @@ impl Merge {
             .filter(|id| snapshot.holder(id).is_some_and(|holder| holder.name == target.name))
             .cloned();
         merge.object = merge.id.as_ref().and_then(|id| snapshot.objects.get(id)).cloned();
+        let feeds = merge.feeds(snapshot);
+        merge.blind = feeds.iter().find_map(|feed| snapshot.failures.get(feed)).cloned();
+        if merge.blind.is_some() {
+            merge.scope = Scope::Revocations;
+        }
         let obstacles = merge.obstacles(snapshot);
         match merge.id.clone() {
+            // Only the release that wrote the record can tell what a deletion has to revoke.
+            Some(id) if merge.unreadable_record().is_some() && merge.aim(snapshot, &id) == Aim::Revoke => {
+                merge.state = State::Invalid(obstacles);
+            }
             Some(id) if obstacles.is_empty() || target.meta.deleting() => {
                 merge.state = State::Active;
                 merge.work_out(
@@ -115,25 +162,31 @@ impl Merge {
                 }
             }
         }
-        let sources = snapshot
-            .sources_of(&target.name)
-            .filter(|source| !target.meta.deleting() && snapshot.source_works(source) && source.may_feed(target))
-            .flat_map(|source| source.feeds());
-        if let Some(feed) = Feed::BASIC
-            .into_iter()
-            .chain(merge.id.clone().map(Feed::Named))
-            .chain(sources)
-            .find(|feed| !snapshot.is_synced(feed))
-        {
-            let failure = snapshot.failures.get(&feed).cloned();
+        if let Some(feed) = feeds.iter().find(|feed| !snapshot.is_synced(feed)) {
+            let failure = snapshot.failures.get(feed).cloned();
             // A target that we cannot read holds its MergeTarget only while there is something to revoke.
             let nothing_to_revoke =
                 merge.stored.is_none() || merge.id.as_ref().is_none_or(|id| merge.aim(snapshot, id) == Aim::Orphan);
-            let untouched = failure.is_some() && nothing_to_revoke && !Feed::BASIC.contains(&feed);
+            let untouched = failure.is_some() && nothing_to_revoke && !Feed::BASIC.contains(feed);
             merge.plan = Plan { finalizes: untouched && target.meta.deleting(), ..Plan::default() };
             merge.state = State::Waiting(failure);
         }
         merge
+    }
+
+    /// The watches that it rests on.
+    fn feeds(&self, snapshot: &Snapshot) -> Vec<Feed> {
+        let target = &self.target;
+        let sources = snapshot
+            .sources_of(&target.name)
+            .filter(|source| !target.meta.deleting() && snapshot.source_works(source) && source.may_feed(target));
+        let own = self.id.clone().map(Feed::Named);
+        Feed::BASIC.into_iter().chain(own).chain(sources.flat_map(|source| source.feeds())).collect()
+    }
+
+    fn block(&mut self, problem: Finding) {
+        self.blockers.push(problem.clone());
+        self.problems.push(problem);
     }
 
     pub fn fragment(&self, key: &str, id: &FragmentId) -> Option<&Fragment> {
@@ -162,18 +215,30 @@ impl Merge {
         let gone = self
             .fragments
             .iter()
-            .filter(|fragment| fragment.standing == Standing::Revoked && !fragment.author.id.is_init());
+            .filter(|fragment| fragment.standing == Standing::Revoked && fragment.author.id.is_object());
         gone.map(|fragment| &fragment.author.id.object)
+    }
+
+    /// Why the record cannot be used. The target's mark stands in for one that is merely damaged.
+    fn unreadable_record(&self) -> Option<&Unreadable> {
+        let why = self.stored.as_ref()?.record.as_ref().err()?;
+        let has_mark = || self.object.as_deref().and_then(Mark::read).is_some();
+        if matches!(why, Unreadable::Damaged(_)) && has_mark() {
+            return None;
+        }
+        Some(why)
     }
 
     fn obstacles(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let (target, place) = (&self.target, self.target.place());
         let mut obstacles = snapshot.faults(&place, &target.rules.faults);
-        if let Some(Stored { record: Err(why), .. }) = &self.stored {
-            let message = format!(
-                "the record {} cannot be read, because {why}; restore it, or delete it to treat every entry as foreign",
-                Record::secret_name(&target.meta.uid)
-            );
+        if let Some(why) = self.unreadable_record() {
+            let fix = match why {
+                Unreadable::Damaged(_) => "restore it, or delete it to treat every entry as foreign",
+                Unreadable::Version(_) => "run the release that wrote it",
+            };
+            let name = Record::secret_name(&target.meta.uid);
+            let message = format!("the record {name} cannot be read, because {why}; {fix}");
             obstacles.push(Finding::error(Code::UnreadableRecord, message).at(&place));
         }
         if obstacles.is_empty() && self.id.is_none() {
@@ -194,8 +259,10 @@ impl Merge {
         if !self.target.meta.deleting() && (rules.object.as_ref() == Some(id) || rules.spec.suspend) {
             return Aim::Merge;
         }
-        let unsure = !rules.readable || matches!(&self.stored, Some(Stored { record: Err(_), .. }));
-        if unsure || rules.spec.suspend || snapshot.uninstalling || rules.spec.deletion_policy == DeletionPolicy::Orphan
+        if !rules.readable
+            || rules.spec.suspend
+            || snapshot.uninstalling
+            || rules.spec.deletion_policy == DeletionPolicy::Orphan
         {
             Aim::Orphan
         } else {
@@ -204,13 +271,18 @@ impl Merge {
     }
 
     fn work_out(&mut self, snapshot: &Snapshot, id: ObjectRef, cache: Option<&Self>) {
-        let (target, object, aim) = (self.target.clone(), self.object.clone(), self.aim(snapshot, &id));
-        let (object, policy) = (object.as_deref(), &target.rules.policy);
-        let old =
-            snapshot.record(&target).cloned().or_else(|| takeover::seed(snapshot, &target, object?).map(Arc::new));
-        let awaits_takeover = old.is_none() && target.has_cmmc_status();
-        let old = old.unwrap_or_else(|| Arc::new(Record::new(id)));
-        let context = Context { gathering: Gathering { snapshot, target: &target, cache }, object, old: &old, aim };
+        let target = self.target.clone();
+        let object = self.object.clone();
+        let object = object.as_deref();
+        let policy = &target.rules.policy;
+        let aim = self.aim(snapshot, &id);
+        let scope = if aim == Aim::Merge { self.scope } else { Scope::Everything };
+        let books = Books::find(snapshot, &target, &id, object);
+        let (old, mark) = (&*books.record, books.mark.as_ref());
+        let gathering = Gathering { snapshot, target: &target, cache };
+        let context =
+            Context { gathering, object, old, mark, aim, scope, ownership_is_lost: books.origin == Origin::Lost };
+
         let mut works = context.open(self);
         let mut keys: Keys = works
             .iter_mut()
@@ -218,29 +290,82 @@ impl Merge {
                 Some((work.name.clone(), Keyed { ownership: work.ownership.take()?, wanted: Vec::new() }))
             })
             .collect();
-        self.budget = Budget::fit(&target.rules, others_bytes(object, &works, &keys), &mut self.fragments);
-        let resolution = entries::resolve(&mut keys, &mut self.fragments, policy);
+        let others = Others::measure(object, &works, &keys);
+        self.budget = Budget::fit(&target.rules, others.as_they_are, &mut self.fragments);
+        for work in &works {
+            if let Merger::Entries(format) = &work.merger {
+                orphans::hand_over(&mut self.fragments[work.range.clone()], &**format, policy);
+            }
+        }
+        let mut resolution = entries::resolve(&mut keys, &mut self.fragments, policy);
+        if scope == Scope::Revocations {
+            revocations::only(&mut keys, &self.fragments, &mut resolution, policy);
+        }
+
+        let is_cramped = self.budget.total() - others.as_they_are + others.laid_out > TARGET_BYTES;
+        let ranked = Ranked { keys: &keys, resolution: &resolution, is_cramped };
         let frozen = works.iter().any(|work| work.frozen);
-        let key_plans = works.into_iter().map(|work| context.close(work, self, &keys, &resolution)).collect();
-        self.plan = Planner { snapshot, target: &target, object, old: &old, aim }.plan(key_plans);
+        let key_plans = works.into_iter().map(|work| context.close(work, self, &ranked)).collect();
+        self.plan = Planner { snapshot, target: &target, object, old, mark, aim, scope }.plan(key_plans);
         // Ownership must not be given up, or first recorded, over a key that cannot be read.
-        if frozen && (aim == Aim::Revoke || awaits_takeover) {
+        if frozen && (aim == Aim::Revoke || books.origin == Origin::AwaitingTakeover) {
             self.plan = Plan::default();
         }
-        if !self.plan.is_empty() && !target.rules.spec.suspend {
+        self.report(snapshot, &id, &resolution);
+        if !self.plan.is_empty() && !target.rules.spec.suspend && self.plan.withheld.is_none() {
             self.plan.changes = audit::changes(&resolution, &self.fragments, policy);
-            let spared = resolution.spared.iter().map(|(_, entry, vital)| {
-                format!(
-                    "{} is {}, so it was not revoked and is now a foreign entry",
-                    quote(entry.label()),
-                    vital.describe()
-                )
-            });
-            self.plan.notices =
-                spared.map(|message| Notice { fragment: None, reason: "VitalEntryKept", message }).collect();
+            self.plan.notices = notices(&resolution, books.origin);
         }
         (self.contests, self.before, self.after) = (resolution.contests, resolution.before, resolution.after);
     }
+
+    /// Adds what a person should know about the target as a whole.
+    fn report(&mut self, snapshot: &Snapshot, id: &ObjectRef, resolution: &Resolution) {
+        if self.plan.withheld == Some(Withheld::Immutable) {
+            let message = "the target is immutable, so nothing can be granted or revoked; delete it, and create it again without that field";
+            self.block(Finding::error(Code::ImmutableTarget, message).at(&id.place()));
+        }
+        if self.plan.mark_is_incomplete {
+            let message = "its annotations have no room to mark all that is ours, so some of that would turn foreign if the record were lost; back the record up";
+            self.problems.push(Finding::warning(Code::OwnershipLost, message).at(&id.place()));
+        }
+        let held = self.fragments.iter().filter(|fragment| fragment.standing == Standing::Held);
+        let sources: BTreeSet<_> = held.flat_map(|fragment| &*fragment.sources).collect();
+        let invalid: Vec<_> = sources
+            .into_iter()
+            .filter_map(|name| snapshot.sources.get(name))
+            .filter(|source| !snapshot.source_works(source))
+            .collect();
+        for source in invalid {
+            let message = "it is invalid, so what it gave stays as it is, even if its fragments are deleted; mend it";
+            self.block(Finding::error(Code::InvalidSpec, message).at(&source.place()));
+        }
+        let rules = self.target.rules.clone();
+        if !rules.spec.policy.shared_arns.is_empty() {
+            for entry in resolution.after.entries().filter(|entry| rules.policy.shares(entry)) {
+                let claims = resolution.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
+                let authors = claims.filter(|claim| claim.live).map(|claim| &*claim.author);
+                self.problems.extend(shared_without_owner(entry, authors).map(|finding| finding.at(&id.place())));
+            }
+        }
+    }
+}
+
+fn notices(resolution: &Resolution, origin: Origin) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for (_, entry, vital) in &resolution.spared {
+        let message = format!(
+            "{} is {}, so it was not revoked and is now a foreign entry",
+            quote(entry.label()),
+            vital.describe()
+        );
+        notices.push(Notice { fragment: None, reason: "VitalEntryKept", message });
+    }
+    if origin == Origin::Lost {
+        let message = "the target was merged into before, but neither a record nor a mark says what was ours, so its entries count as foreign; restore the record, or list them in adoptArns";
+        notices.push(Notice { fragment: None, reason: "OwnershipLost", message: message.into() });
+    }
+    notices
 }
 
 impl Snapshot {
@@ -256,16 +381,26 @@ impl Snapshot {
 }
 
 /// The size of what is in the target and comes from no fragment.
-fn others_bytes(object: Option<&Object>, works: &[Work<'_>], keys: &Keys) -> usize {
-    let merged = |name: &str| works.iter().any(|work| &*work.name == name && !work.frozen);
-    let other_keys: usize = object
-        .iter()
-        .flat_map(|object| &object.data)
-        .filter(|(name, _)| !merged(name))
-        .map(|(_, text)| crate::bytes::len(text))
-        .sum();
-    let foreign = |Keyed { ownership, .. }: &Keyed| {
-        ownership.listing.rest.len() + ownership.foreign().map(|entry| entry.text.len()).sum::<usize>()
-    };
-    other_keys + keys.values().map(foreign).sum::<usize>()
+struct Others {
+    /// With foreign entries written in our layout.
+    laid_out: usize,
+    /// With each key in its present layout, where that is tighter.
+    as_they_are: usize,
+}
+
+impl Others {
+    fn measure(object: Option<&Object>, works: &[Work<'_>], keys: &Keys) -> Self {
+        let Some(object) = object else { return Self { laid_out: 0, as_they_are: 0 } };
+        let is_merged = |name: &str| works.iter().any(|work| &*work.name == name && !work.frozen);
+        let other_keys = object.data.iter().filter(|(name, _)| !is_merged(name));
+        let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
+        let mut others = Self { laid_out: fixed, as_they_are: fixed };
+        for (name, Keyed { ownership, .. }) in keys {
+            let foreign =
+                ownership.listing.rest.len() + ownership.foreign().map(|entry| entry.text.len()).sum::<usize>();
+            others.laid_out += foreign;
+            others.as_they_are += foreign.min(object.text(name).map_or(0, str::len));
+        }
+        others
+    }
 }

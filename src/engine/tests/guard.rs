@@ -81,3 +81,47 @@ fn eks_and_break_glass_turn_denials_into_warnings() {
     assert!(sim.admit(breaking("again", "[]")).allowed());
     assert_warned(&sim.admit_deletion("someone", "ConfigMap", "kube-system/aws-auth"), Code::TargetDeletion, "locks");
 }
+
+#[test]
+fn fargate_is_no_substitute_for_the_last_mapping_for_ec2_nodes() {
+    let mut sim = Sim::empty();
+    sim.put(aws_auth(&[NODE, FARGATE].concat()));
+    assert_denied(
+        &sim.admit(aws_auth(FARGATE)),
+        Code::VitalEntry,
+        "role/node\" is the last node mapping for EC2 nodes",
+    );
+}
+
+#[test]
+fn removing_any_other_node_mapping_draws_a_warning() {
+    let karpenter = NODE.replace("role/node", "role/KarpenterNodeRole-prod");
+    for (other, name) in [(&*karpenter, "Karpenter"), (FARGATE, "fargate")] {
+        let mut sim = Sim::empty();
+        sim.put(aws_auth(&[NODE, other].concat()));
+        assert_warned(&sim.admit(aws_auth(NODE)), Code::NodeMapping, name);
+    }
+}
+
+#[test]
+fn the_production_example_protects_karpenters_role() {
+    let example = std::fs::read_to_string(xtask::root().join("examples/aws-auth/production/policy.yaml")).unwrap();
+    let mut sim = Sim::empty();
+    xtask::control_plane::documents(&example).unwrap().into_iter().for_each(|object| sim.put(object));
+    sim.put(aws_auth(&(NODE.to_owned() + &NODE.replace("role/node", "role/KarpenterNodeRole-prod"))));
+    assert_denied(&sim.admit(aws_auth(NODE)), Code::VitalEntry, "protectedArns");
+}
+
+#[test]
+fn aws_auth_may_not_become_immutable_or_get_an_owner() {
+    let owner = json!({"metadata": {"ownerReferences": [{"kind": "Job", "name": "setup", "uid": "u"}]}});
+    for (change, code, says) in
+        [(json!({"immutable": true}), Code::ImmutableTarget, "never"), (owner, Code::TargetOwner, "Job setup")]
+    {
+        let mut sim = guarded();
+        let changed = with(aws_auth(sim.roles()), change);
+        assert_denied(&sim.admit(changed.clone()), code, says);
+        sim.put(changed.clone());
+        assert_clean(&sim.admit(changed));
+    }
+}

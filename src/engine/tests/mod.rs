@@ -3,10 +3,14 @@
 mod aws_auth;
 mod guard;
 mod interleavings;
+mod ownership;
 mod policy;
 mod reconciling;
+mod renaming;
 mod resources;
+mod revoking;
 mod sim;
+mod stored;
 mod takeover;
 mod templates;
 mod whole;
@@ -18,6 +22,8 @@ use crate::engine::admit::Verdict;
 use crate::finding::{Code, Finding};
 
 pub const NODE: &str = "- rolearn: arn:aws:iam::111122223333:role/node\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n";
+
+pub const FARGATE: &str = "- rolearn: arn:aws:iam::111122223333:role/fargate\n  username: system:node:{{SessionName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n  - system:node-proxier\n";
 
 pub fn arn(name: &str) -> String {
     format!("arn:aws:iam::111122223333:role/{name}")
@@ -68,6 +74,15 @@ pub fn target(more: Value) -> Value {
 pub fn with(mut value: Value, patch: Value) -> Value {
     json_patch::merge(&mut value, &patch);
     value
+}
+
+/// A merged aws-auth with a foreign node role, and one entry from the fragment `a/x`.
+pub fn with_node_and_app() -> Sim {
+    let mut sim = Sim::new(json!({}));
+    sim.slip(aws_auth(NODE));
+    sim.apply(fragment("a/x", &role("app", "a")));
+    assert_eq!(sim.roles(), NODE.to_owned() + &role("app", "a"));
+    sim
 }
 
 pub fn codes(findings: &[Finding], errors: bool) -> Vec<Code> {

@@ -88,9 +88,9 @@ fn a_shared_principal_unites_its_groups() {
     assert_clean(&sim.apply(fragment("a/x", &share("a"))));
     assert_eq!(sim.roles(), role("ci", "a\n  - b\n  - platform"));
     assert_denied(&sim.admit(fragment("c/x", &entry(&arn("ci"), "c:u", "c"))), Code::SharedUsername, "leave it out");
-    assert_denied(
+    assert_warned(
         &sim.admit(fragment("kube-system/y", &entry(&arn("ci"), "other", "c"))),
-        Code::Conflict,
+        Code::Waiting,
         "kube-system/x",
     );
     sim.slip(fragment("b/x", "broken: ["));
@@ -151,7 +151,7 @@ fn tightening_warns_and_keeps_entries_until_their_team_acts() {
             (sim.roles(), sim.rejected()),
             (&*(role("one", "old") + &role("two", "old")), vec![("a/x".into(), code)])
         );
-        sim.slip(fragment("a/x", &(role("one", "old") + &role("three", "old"))));
+        sim.slip(fragment("a/x", &(role("two", "old") + &role("three", "old"))));
         assert!(!sim.roles().contains("three"));
         sim.slip(fragment("a/x", &(role("two", "old") + &role("new", "a"))));
         assert_eq!(sim.roles(), role("two", "old") + &role("new", "a"));

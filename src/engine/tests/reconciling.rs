@@ -1,16 +1,7 @@
 //! The invariants of reconciling, one at a time.
 
 use super::*;
-use crate::engine::record::Record;
-use crate::engine::{Cause, Feed, State, Stored};
-
-fn with_node_and_app() -> Sim {
-    let mut sim = Sim::new(json!({}));
-    sim.slip(aws_auth(NODE));
-    sim.apply(fragment("a/x", &role("app", "a")));
-    assert_eq!(sim.roles(), NODE.to_owned() + &role("app", "a"));
-    sim
-}
+use crate::engine::{Cause, Feed, State};
 
 #[test]
 fn foreign_entries_keep_their_order_copies_and_oddities() {
@@ -229,23 +220,6 @@ fn orphan_suspend_and_uninstall_change_no_data() {
 }
 
 #[test]
-fn an_orphaning_source_leaves_its_entries_as_foreign() {
-    for unseen in [false, true] {
-        let mut sim = with_node_and_app();
-        sim.slip(with(source("mapRoles"), json!({"spec": {"deletionPolicy": "Orphan"}})));
-        if unseen {
-            sim.remove("MergeSource", "default/maproles")
-        } else {
-            sim.begin_deleting("MergeSource", "default/maproles")
-        }
-        sim.settle();
-        sim.remove("ConfigMap", "a/x");
-        sim.slip(source("mapRoles"));
-        assert_eq!(sim.roles(), NODE.to_owned() + &role("app", "a"));
-    }
-}
-
-#[test]
 fn a_suspended_target_catches_up_when_resumed() {
     let mut sim = with_node_and_app();
     sim.apply(target(json!({"suspend": true})));
@@ -262,42 +236,5 @@ fn a_broken_source_holds_its_entries() {
     let mut sim = with_node_and_app();
     sim.slip(with(source("mapRoles"), json!({"spec": {"selector": {"not a label": "x"}}})));
     assert!(sim.roles().contains("role/app"));
-}
-
-#[test]
-fn an_unreadable_record_stops_all_writes() {
-    let mut sim = with_node_and_app();
-    let uid = sim.merge().target.meta.uid.clone();
-    sim.snapshot.records.insert(
-        uid,
-        Stored { record: Record::unpack(b"junk").map(Into::into), resource_version: "99".into(), owner: None },
-    );
-    sim.put(fragment("b/x", &role("b", "b")));
-    assert!(
-        matches!(sim.merge().state, State::Invalid(findings) if codes(&findings, true) == [Code::UnreadableRecord])
-            && sim.merge().plan.is_empty()
-    );
-}
-
-/// The fixture is what the first release stores. It must never be edited.
-#[test]
-fn a_version_1_record_still_says_what_is_ours() {
-    let pack = |json: &str| {
-        let mut packed = Vec::new();
-        std::io::Read::read_to_end(&mut flate2::read::GzEncoder::new(json.as_bytes(), Default::default()), &mut packed)
-            .unwrap();
-        packed
-    };
-    let fixture = include_str!("../../../tests/fixtures/record-v1.json");
-    let record = Record::unpack(&pack(fixture)).unwrap();
-    assert_eq!(json!(record), serde_json::from_str::<Value>(fixture).unwrap());
-    let mut sim = Sim::new(json!({}));
-    sim.put(aws_auth(
-        &[NODE, &role("app", "a"), &role("gone", "b"), &role("late", "b"), &role("orphan", "c")].concat(),
-    ));
-    sim.put(fragment("a/x", "broken: ["));
-    sim.set_record(&sim.merge(), Some(&record));
-    sim.settle();
-    assert_eq!(sim.roles(), [NODE, &role("orphan", "c"), &role("app", "a")].concat());
-    assert!(Record::unpack(&pack(r#"{"version": 2}"#)).unwrap_err().contains("version 2"));
+    assert_eq!(codes(&sim.merge().blockers, true), [Code::InvalidSpec]);
 }

@@ -173,3 +173,12 @@ fn a_spec_needs_the_rights_that_it_uses() {
             .is_empty()
     );
 }
+
+#[test]
+fn narrowing_a_source_needs_the_rights_for_what_it_selected_before() {
+    let sim = Sim::empty();
+    let pinned = with(source("k"), json!({"spec": {"namespaceSelector": {"kubernetes.io/metadata.name": "default"}}}));
+    let (old, new) = (sim.resource(&source("k")), sim.resource(&pinned));
+    let needed = access::needed(&sim.snapshot, &Request { old: Some(&old), new: Some(&new), user: "u" });
+    assert!(needed.iter().any(|access| access.to_string() == "update configmaps in all namespaces"));
+}

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{source, target};
 use crate::engine::admit::{Request, Verdict, admit};
 use crate::engine::record::Record;
-use crate::engine::{Merge, RecordChange, Resource, Settings, Snapshot, Stored, World, Write};
+use crate::engine::{Merge, RecordChange, Resource, Scope, Settings, Snapshot, Stored, World, Write};
 use crate::finding::Code;
 use crate::name::Name;
 
@@ -17,6 +17,8 @@ pub struct Sim {
     pub snapshot: Snapshot,
     objects: BTreeMap<(String, String), Value>,
     version: u64,
+    /// The last merge of each MergeTarget, which the next one starts from, as in the server.
+    cache: BTreeMap<Name, Arc<Merge>>,
     /// Writes to targets.
     pub writes: usize,
 }
@@ -30,7 +32,13 @@ impl Sim {
     pub fn empty() -> Self {
         let settings =
             Settings { admin_namespaces: vec!["default".into(), "kube-system".into()], ..Settings::default() };
-        Self { snapshot: Snapshot::new(settings), objects: BTreeMap::new(), version: 0, writes: 0 }
+        Self {
+            snapshot: Snapshot::new(settings),
+            objects: BTreeMap::new(),
+            version: 0,
+            cache: BTreeMap::new(),
+            writes: 0,
+        }
     }
 
     /// With the aws-auth MergeTarget and a source for each of its keys.
@@ -132,7 +140,36 @@ impl Sim {
     }
 
     pub fn merge(&self) -> Merge {
-        Merge::new(&self.snapshot, &self.snapshot.targets[&Name::new("default", "main")], None)
+        self.merge_within(Scope::Everything)
+    }
+
+    pub fn merge_within(&self, scope: Scope) -> Merge {
+        let name = Name::new("default", "main");
+        Merge::within(scope, &self.snapshot, &self.snapshot.targets[&name], self.cache.get(&name).map(|merge| &**merge))
+    }
+
+    /// What the status says of each orphan.
+    pub fn orphans(&self) -> Vec<String> {
+        self.merge().orphans.named.into_iter().map(|orphan| orphan.message).collect()
+    }
+
+    /// Deletes a custom resource with `deletionPolicy: Orphan`, and lets the reconciler act on that.
+    pub fn prune(&mut self, kind: &str, name: &str) {
+        self.patch(kind, name, json!({"spec": {"deletionPolicy": "Orphan"}}));
+        self.begin_deleting(kind, name);
+        self.settle();
+        self.remove(kind, name);
+    }
+
+    /// Gives an object a new UID, as a restore from a backup does.
+    pub fn restore(&mut self, object: Value) {
+        let (kind, name) = key(&object);
+        self.remove(&kind, &name);
+        self.put(object);
+    }
+
+    pub fn lose_records(&mut self) {
+        self.snapshot.records.clear();
     }
 
     /// Each rejected fragment with the code of its first error.
@@ -153,14 +190,11 @@ impl Sim {
         self.version += 1;
         let uid = merge.target.meta.uid.clone();
         match record {
-            Some(record) => self.snapshot.records.insert(
-                uid,
-                Stored {
-                    record: Record::unpack(&record.pack().unwrap()).map(Arc::new),
-                    resource_version: self.version.to_string(),
-                    owner: None,
-                },
-            ),
+            Some(record) => {
+                let record = Record::unpack(&record.pack().unwrap(), &uid).map(Arc::new);
+                let resource_version = self.version.to_string();
+                self.snapshot.records.insert(uid, Stored { record, resource_version, saved: true, has_parts: false })
+            }
             None => self.snapshot.records.remove(&uid),
         };
     }
@@ -189,23 +223,34 @@ impl Sim {
             RecordChange::Set(record) => self.set_record(merge, Some(record)),
             RecordChange::Delete => self.set_record(merge, None),
         }
+        merge.plan.superseded.iter().for_each(|uid| _ = self.snapshot.records.remove(uid));
         if merge.plan.finalizes {
             self.remove("MergeTarget", &merge.target.name.to_string());
         }
     }
 
+    pub fn carry_out(&mut self, merge: &Merge) {
+        merge.plan.intent.iter().for_each(|intent| self.set_record(merge, Some(intent)));
+        assert!(merge.plan.write.is_none() || self.write(merge));
+        self.finish(merge);
+    }
+
+    /// Merges every MergeTarget afresh, starting from its last merge.
+    pub fn plan(&mut self) -> Vec<Arc<Merge>> {
+        let merge = |target: &Arc<crate::engine::Target>| {
+            Arc::new(Merge::new(&self.snapshot, target, self.cache.get(&target.name).map(|merge| &**merge)))
+        };
+        self.cache = self.snapshot.targets.iter().map(|(name, target)| (name.clone(), merge(target))).collect();
+        self.cache.values().cloned().collect()
+    }
+
     pub fn settle(&mut self) {
         for _ in 0..10 {
-            let world = World::new(self.snapshot.clone());
-            let busy: Vec<_> = world.merges.values().filter(|merge| !merge.plan.is_empty()).collect();
+            let busy: Vec<_> = self.plan().into_iter().filter(|merge| !merge.plan.is_empty()).collect();
             if busy.is_empty() {
                 return;
             }
-            for merge in busy {
-                merge.plan.intent.iter().for_each(|intent| self.set_record(merge, Some(intent)));
-                assert!(merge.plan.write.is_none() || self.write(merge));
-                self.finish(merge);
-            }
+            busy.iter().for_each(|merge| self.carry_out(merge));
         }
         panic!("the plans never end");
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::arn::Arn;
-use super::{Grant, List, fields, items, without_backticks};
+use super::arn::{self, Arn};
+use super::{Grant, List, fields, items, live, without_backticks};
 use crate::finding::{Code, Finding, quote};
 use crate::format::{Fingerprint, Written};
 use crate::yaml::{self, Content, Node};
@@ -24,6 +24,23 @@ pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>
     }
     let written = checked.into_iter().map(|(grant, node)| Written { entry: grant.written_as(&node), node });
     without_repeats(written, findings)
+}
+
+/// The principals that a list names anywhere but in a comment. A slip such as `rolarn:` or a lost
+/// dash must revoke nobody, so every word counts.
+pub fn mentioned(list: List, text: &str) -> Option<HashSet<Arc<str>>> {
+    let listing = live::read(list, text).ok()?;
+    let mut mentioned: HashSet<Arc<str>> = listing.entries.iter().map(|entry| entry.identity.clone()).collect();
+    let is_separator = |c: char| c.is_whitespace() || "\"'\\[]{}".contains(c);
+    for text in listing.entries.iter().map(|entry| &entry.text).chain([&listing.rest]) {
+        for word in text.split(is_separator) {
+            let word = word.trim_end_matches([',', ':']);
+            // The word may be glued to its field's name, as in `rolearn:arn:aws:...`.
+            let start = word.rfind("arn:aws").unwrap_or_default();
+            mentioned.insert(arn::identity(&arn::canonical(&word[start..])).into());
+        }
+    }
+    Some(mentioned)
 }
 
 /// A role with a path never matches. EKS sometimes needs that form too, so it stays where the

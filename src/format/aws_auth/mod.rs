@@ -7,7 +7,8 @@ mod live;
 mod table;
 pub mod template;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use compact_str::CompactString;
 pub use live::idle_entries;
@@ -79,6 +80,20 @@ pub struct Grant {
 impl Grant {
     pub fn has_group(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
+    }
+
+    /// Whether nodes join through it. An `sso` entry may never match.
+    pub fn is_for_nodes(&self) -> bool {
+        self.has_group(NODES) && !self.sso
+    }
+
+    /// Fargate's and hybrid nodes are named after their sessions, and let no EC2 instance in.
+    pub fn is_for_ec2_nodes(&self) -> bool {
+        self.is_for_nodes() && self.username.contains(template::PRIVATE_DNS_NAME)
+    }
+
+    pub fn is_for_admins(&self) -> bool {
+        self.has_group(MASTERS) && !self.sso
     }
 
     pub fn group_set(&self) -> BTreeSet<&str> {
@@ -175,6 +190,17 @@ impl EntryFormat for List {
     fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String {
         let text: String = entries.map(|entry| entry.text.as_str()).collect();
         if text.is_empty() { "[]\n".to_owned() } else { text }
+    }
+
+    fn mentioned(&self, text: &str) -> Option<HashSet<Arc<str>>> {
+        fragment::mentioned(*self, text)
+    }
+
+    fn splice(&self, text: &str, keep: &[bool], added: &[&Entry]) -> Option<String> {
+        let as_json =
+            |entry: &&Entry| Some(yaml::read_one(&entry.text).ok()??.as_list()?.first()?.to_json().ok()?.to_string());
+        let added: Vec<String> = added.iter().map(as_json).collect::<Option<_>>()?;
+        yaml::splice(text, keep, &added)
     }
 }
 

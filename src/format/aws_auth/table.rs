@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Grant, List, MASTERS, NODES};
+use super::{Grant, List};
 use crate::format::{Entry, EntryFormat};
 use crate::object::Data;
 
@@ -16,6 +16,7 @@ type BeforeAndAfter<'a> = (Option<&'a Arc<Entry>>, Option<&'a Arc<Entry>>);
 /// An entry whose loss locks people or nodes out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vital {
+    LastEc2NodeMapping,
     LastNodeMapping,
     LastAdmin,
     Protected,
@@ -24,6 +25,7 @@ pub enum Vital {
 impl Vital {
     pub fn describe(self) -> &'static str {
         match self {
+            Self::LastEc2NodeMapping => "the last node mapping for EC2 nodes",
             Self::LastNodeMapping => "the last node mapping",
             Self::LastAdmin => "the last system:masters mapping",
             Self::Protected => "listed in protectedArns",
@@ -67,23 +69,32 @@ impl Table {
         self.0.values()
     }
 
-    /// The entries that hold `group`. An `sso` entry does not count, since it may never match.
-    fn holders(&self, group: &str) -> impl Iterator<Item = &Arc<Entry>> {
-        self.entries()
-            .filter(move |entry| entry.grant.as_ref().is_some_and(|grant| grant.has_group(group) && !grant.sso))
+    fn matching(&self, test: fn(&Grant) -> bool) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries().filter(move |entry| entry.grant.as_ref().is_some_and(test))
     }
 
-    /// For each group that somebody must hold and nobody does in `after`, those who held it.
+    /// For each kind of mapping that somebody must have and nobody has in `after`, those who had it.
     pub fn last_holders_lost(&self, after: &Self) -> Vec<(Vital, Vec<&Arc<Entry>>)> {
-        let needed = [(Vital::LastNodeMapping, NODES), (Vital::LastAdmin, MASTERS)];
-        let lost = needed.into_iter().filter(|(_, group)| after.holders(group).next().is_none());
-        lost.map(|(vital, group)| (vital, self.holders(group).collect::<Vec<_>>()))
+        let needed = [
+            (Vital::LastEc2NodeMapping, Grant::is_for_ec2_nodes as fn(&Grant) -> bool),
+            (Vital::LastNodeMapping, Grant::is_for_nodes),
+            (Vital::LastAdmin, Grant::is_for_admins),
+        ];
+        let lost = needed.into_iter().filter(|(_, test)| after.matching(*test).next().is_none());
+        lost.map(|(vital, test)| (vital, self.matching(test).collect::<Vec<_>>()))
             .filter(|(_, holders)| !holders.is_empty())
             .collect()
     }
 
+    /// The node mappings that `after` lacks, but for those among the `vital` losses.
+    pub fn node_mappings_lost(&self, after: &Self, vital: &[(&Arc<Entry>, Vital)]) -> Vec<&Arc<Entry>> {
+        let is_kept = |entry: &Entry| after.grant(&entry.identity).is_some_and(Grant::is_for_nodes);
+        let is_vital = |entry: &Entry| vital.iter().any(|(vital, _)| vital.identity == entry.identity);
+        self.matching(Grant::is_for_nodes).filter(|entry| !is_kept(entry) && !is_vital(entry)).collect()
+    }
+
     pub fn may_be_vital(entry: &Entry) -> bool {
-        entry.grant.as_ref().is_some_and(|grant| grant.has_group(NODES) || grant.has_group(MASTERS))
+        entry.grant.as_ref().is_some_and(|grant| grant.is_for_nodes() || grant.is_for_admins())
     }
 
     /// The vital entries that `after` lacks. `protected` says whether going from one entry to
@@ -93,8 +104,12 @@ impl Table {
         after: &Self,
         protected: impl Fn(&Entry, Option<&Entry>) -> bool,
     ) -> Vec<(&Arc<Entry>, Vital)> {
-        let last =
-            self.last_holders_lost(after).into_iter().filter_map(|(vital, mut holders)| Some((holders.pop()?, vital)));
+        let mut lost = self.last_holders_lost(after);
+        // Keeping the mapping for EC2 nodes keeps a node mapping too.
+        if lost.iter().any(|(vital, _)| *vital == Vital::LastEc2NodeMapping) {
+            lost.retain(|(vital, _)| *vital != Vital::LastNodeMapping);
+        }
+        let last = lost.into_iter().filter_map(|(vital, mut holders)| Some((holders.pop()?, vital)));
         let harmed = self.entries().filter(|entry| protected(entry, after.get(&entry.identity).map(|new| &**new)));
         last.chain(harmed.map(|entry| (entry, Vital::Protected))).collect()
     }

@@ -1,0 +1,246 @@
+//! One fragment of a request, beside the fragments that are merged already.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::guard::node_mapping_lost;
+use crate::engine::budget::{bytes, overlap};
+use crate::engine::fragment::Author;
+use crate::engine::judge::{Content, Judged};
+use crate::engine::rank::{Claim, Contest, shared_without_owner};
+use crate::engine::target::Key;
+use crate::engine::{Fragment, Merge, Target, whole};
+use crate::finding::{Code, Finding, any_error, cut, quote, soften_existing};
+use crate::format::aws_auth::Table;
+use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
+
+pub struct Candidate<'a> {
+    pub target: &'a Target,
+    pub author: Arc<Author>,
+    /// How many bytes it adds to the target.
+    pub growth: usize,
+    key: &'a Key,
+    merge: Arc<Merge>,
+    /// What is merged from this fragment now.
+    current: Option<Arc<Content>>,
+    /// It is too large, or clashes with others in a way that keeps all of it out.
+    is_crowded_out: bool,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(target: &'a Target, key: &'a Key, merge: Arc<Merge>, author: Author) -> Self {
+        let current = merge.fragment(&author.key, &author.id).and_then(|fragment| fragment.content.clone());
+        Self { target, author: Arc::new(author), growth: 0, key, merge, current, is_crowded_out: false }
+    }
+
+    /// Adds the findings that arise only beside other fragments.
+    pub fn beside_others(&mut self, verdict: &Judged, sibling_growth: usize, findings: &mut Vec<Finding>) {
+        let Some(content) = &verdict.content else { return };
+        self.growth = content.bytes().saturating_sub(bytes(self.current.as_ref()));
+        if let Some(refusal) = self.size_refusal(content, sibling_growth) {
+            self.is_crowded_out = true;
+            findings.push(refusal);
+        }
+        let merged = match &self.key.merger {
+            Merger::Entries(format) => {
+                self.rank(content, verdict.forbidden.is_empty(), findings);
+                findings.extend(self.vital_losses(content));
+                findings.extend(self.shared_without_owners(content));
+                if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
+            }
+            Merger::Whole(format) => self.whole_with(*format, content, findings),
+        };
+        if let Some(merged) = merged {
+            let now =
+                || self.merge.texts.get(&self.author.key).map(|text| self.key.check_whole(text)).unwrap_or_default();
+            findings.extend(soften_existing(self.key.check_whole(&merged), now));
+        }
+        findings.sort_by_key(|finding| finding.line);
+    }
+
+    /// What becomes of the fragment if its faults keep it from being merged.
+    pub fn refusal(&self, verdict: &Judged, findings: &[Finding]) -> Option<String> {
+        let is_accepted = !self.is_crowded_out && verdict.accepted(self.current.as_ref()).is_some();
+        if is_accepted || !any_error(findings) {
+            return None;
+        }
+        let Some(current) = &self.current else { return Some("not merged until its faults are mended".into()) };
+        let kept = verdict.last_good(&self.key.merger, current);
+        let kept: HashSet<_> = kept.entries.iter().map(|(entry, _)| &entry.identity).collect();
+        let dropped = current.entries.iter().filter(|(entry, _)| !kept.contains(&entry.identity));
+        let dropped: Vec<_> = dropped.map(|(entry, _)| entry.label()).collect();
+        let fate = "not merged until its faults are mended, and what is live stays as it is";
+        if dropped.is_empty() {
+            return Some(fate.into());
+        }
+        Some(format!("{fate}, but for what it no longer mentions, which is revoked: {}", cut(&dropped.join(", "), 400)))
+    }
+
+    /// Why even a good fragment would not reach the target for now.
+    pub fn delay(&self) -> Option<String> {
+        let name = &self.target.name;
+        if self.target.rules.spec.suspend {
+            return Some(format!("not merged while the MergeTarget {name} is suspended"));
+        }
+        // The blocker's own message may quote the target, which a tenant may not read.
+        let is_about_this_key = |blocker: &&Finding| {
+            let key = blocker.place.as_ref().and_then(|place| place.key.as_deref());
+            blocker.code == Code::ImmutableTarget
+                || (blocker.code != Code::SchemaWhole && key == Some(&self.author.key))
+        };
+        if let Some(blocker) = self.merge.blockers.iter().find(is_about_this_key) {
+            return Some(format!("not merged until the target of {name} is mended ({})", blocker.code.name()));
+        }
+        let stuck = self.target.status.conditions.iter().find(|condition| condition.type_ == "Synced")?;
+        let is_stuck = stuck.status == "False" && ["writeFailed", "watchFailing", "behind"].contains(&&*stuck.reason);
+        is_stuck.then(|| format!("not merged until the MergeTarget {name} is synced again ({})", stuck.reason))
+    }
+
+    fn others(&self) -> impl Iterator<Item = &Fragment> {
+        self.merge.fragments.iter().filter(|fragment| !fragment.author.is(&self.author))
+    }
+
+    fn size_refusal(&self, content: &Arc<Content>, sibling_growth: usize) -> Option<Finding> {
+        if self.growth == 0 {
+            return None;
+        }
+        let rules = &self.target.rules;
+        let overlap = || {
+            let neighbours = self.others().filter(|other| other.author.namespace() == self.author.namespace());
+            overlap(&rules.policy, neighbours.filter_map(|other| other.content.as_ref()).chain([content]))
+        };
+        self.merge.budget.refusal(rules, &self.author, self.growth + sibling_growth, overlap)
+    }
+
+    fn rank(&self, content: &Content, passes_policy: bool, findings: &mut Vec<Finding>) {
+        let (policy, uncontested) = (&self.target.rules.policy, Contest::default());
+        for (entry, line) in &content.entries {
+            let contest = self.merge.contests.get(&entry.identity).unwrap_or(&uncontested);
+            let own = || contest.claims.iter().filter(|claim| claim.live && claim.author.is(&self.author));
+            let claim = Claim {
+                author: self.author.clone(),
+                entry: entry.clone(),
+                live: own().any(|own| own.entry.fingerprint == entry.fingerprint),
+                held: own().next().is_some(),
+                successor: false,
+                permitted: passes_policy || self.author.trusted || policy.may_map(self.author.namespace(), entry),
+            };
+            let outranks = || {
+                let other = contest.displaced_by(&claim, policy)?;
+                let message = format!(
+                    "{} has a different entry in {}, which this one outranks and replaces",
+                    quote(entry.label()),
+                    other.author.label()
+                );
+                Some(Finding::warning(Code::Outranks, message))
+            };
+            findings.extend(contest.verdict(&claim, policy).or_else(outranks).map(|finding| finding.line(*line)));
+        }
+    }
+
+    /// Warns of entries that the fragment drops but that will stay, and of node mappings that will not.
+    fn vital_losses(&self, content: &Content) -> Vec<Finding> {
+        let policy = &self.target.rules.policy;
+        let Some(current) = &self.current else { return Vec::new() };
+        if !current.entries.iter().any(|(entry, _)| policy.protects(entry) || Table::may_be_vital(entry)) {
+            return Vec::new();
+        }
+        let before = &self.merge.after;
+        let alone = |identity: &str| {
+            self.merge.contests.get(identity).is_none_or(|contest| {
+                contest.foreign.is_empty()
+                    && contest.claims.iter().all(|claim| !claim.live || claim.author.is(&self.author))
+            })
+        };
+        let dropped: HashSet<_> =
+            current.entries.iter().map(|(entry, _)| &entry.identity).filter(|identity| alone(identity)).collect();
+        let kept = before.entries().filter(|entry| !dropped.contains(&entry.identity));
+        let after = Table::new(kept.chain(content.entries.iter().map(|(entry, _)| entry)));
+        let losses = before.vital_losses(&after, |old, new| new.is_none() && policy.protects(old));
+        let mut findings = Vec::new();
+        for (entry, vital) in &losses {
+            let message = format!(
+                "{} is {}, so it will not be revoked but stay as a foreign entry",
+                quote(entry.label()),
+                vital.describe()
+            );
+            findings.push(Finding::warning(Code::VitalEntry, message));
+        }
+        findings.extend(before.node_mappings_lost(&after, &losses).into_iter().map(|entry| node_mapping_lost(entry)));
+        findings
+    }
+
+    /// Warns of each shared principal that this fragment maps or drops, and that only tenants would map.
+    fn shared_without_owners(&self, content: &Content) -> Vec<Finding> {
+        let rules = &self.target.rules;
+        if rules.spec.policy.shared_arns.is_empty() {
+            return Vec::new();
+        }
+        let given = content.entries.iter().map(|(entry, _)| (entry, true));
+        let earlier = self.current.iter().flat_map(|current| &current.entries).map(|(entry, _)| (entry, false));
+        let mut seen = HashSet::new();
+        let mut findings = Vec::new();
+        for (entry, is_given) in given.chain(earlier).filter(|(entry, _)| rules.policy.shares(entry)) {
+            let contest = self.merge.contests.get(&entry.identity);
+            let has_foreign = contest.is_some_and(|contest| !contest.foreign.is_empty());
+            if has_foreign || rules.policy.denies(entry) || !seen.insert(&entry.identity) {
+                continue;
+            }
+            let claims = contest.into_iter().flat_map(|contest| &contest.claims);
+            let others = claims.filter(|claim| claim.live && !claim.author.is(&self.author));
+            let authors = others.map(|claim| &*claim.author).chain(is_given.then_some(&*self.author));
+            findings.extend(shared_without_owner(entry, authors));
+        }
+        findings
+    }
+
+    /// The earlier versions of this fragment, which a generator's pruning is about to delete.
+    fn predecessors(&self) -> impl Iterator<Item = &Fragment> {
+        self.others()
+            .filter(|other| other.author.key == self.author.key && self.author.is_regenerated_from(&other.author))
+    }
+
+    /// The key's text with `content` in place of what it replaces, unless that is empty.
+    fn entries_with(&self, format: &dyn EntryFormat, content: &Arc<Content>) -> Option<String> {
+        let listing = format.read_target(self.merge.texts.get(&self.author.key).map_or("", |text| text)).ok()?;
+        let earlier = self.predecessors().filter_map(|other| other.content.as_ref()).chain(&self.current);
+        let replaced: HashSet<_> =
+            earlier.chain([content]).flat_map(|content| &content.entries).map(|(entry, _)| entry.fingerprint).collect();
+        let others = listing.entries.iter().filter(|entry| !replaced.contains(&entry.fingerprint));
+        let entries: Vec<&Entry> =
+            others.chain(content.entries.iter().map(|(entry, _)| entry)).map(|entry| &**entry).collect();
+        (!entries.is_empty()).then(|| format.join(&mut entries.into_iter()))
+    }
+
+    /// Reports conflicts, and gives the merged text if the schema needs it.
+    fn whole_with(
+        &mut self,
+        format: &dyn WholeFormat,
+        content: &Arc<Content>,
+        findings: &mut Vec<Finding>,
+    ) -> Option<String> {
+        let merge = self.merge.clone();
+        let others = merge
+            .fragments
+            .iter()
+            .filter(|other| other.author.key == self.author.key && other.author.id != self.author.id);
+        let (predecessors, mut parts): (Vec<_>, Vec<_>) = others
+            .map(|fragment| (&*fragment.author, fragment.content.as_ref()))
+            .partition(|(other, _)| self.author.is_regenerated_from(other));
+        let clashes = |parts: &[(&Author, Option<&Arc<Content>>)]| {
+            whole::add(&mut *whole::combine(format, parts.iter().copied()).0, &self.author, Some(content)).err()
+        };
+        if let Some(conflicts) = clashes(&parts) {
+            findings.extend(conflicts);
+            self.is_crowded_out = true;
+            return None;
+        }
+        if let Some((predecessor, _)) = predecessors.first().filter(|_| clashes(&predecessors).is_some()) {
+            let message =
+                format!("it differs from {}, so it waits, and is merged when that one is removed", predecessor.label());
+            findings.push(Finding::warning(Code::Waiting, message));
+        }
+        parts.insert(parts.partition_point(|(other, _)| other.id < self.author.id), (&self.author, Some(content)));
+        self.key.has_whole_rules().then(|| whole::combine(format, parts.into_iter()).0.text())
+    }
+}

@@ -1,0 +1,97 @@
+//! Asks the API server about whatever a plan rests on that no precondition will check.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Reconciler;
+use super::apply::Failure;
+use crate::cluster::ApiError;
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Merge, RecordChange, Resource};
+use crate::kind::Endpoint;
+use crate::name::Name;
+use crate::object::ObjectRef;
+
+const CRDS: Endpoint = Endpoint {
+    group: "apiextensions.k8s.io",
+    version: "v1",
+    plural: "customresourcedefinitions",
+    kind: "CustomResourceDefinition",
+};
+/// How long revocations may wait to see whether their fragments have only moved.
+const LONGEST_LOOK: Duration = Duration::from_secs(2);
+
+fn fresh(holds: bool) -> Result<(), Failure> {
+    if holds { Ok(()) } else { Err(Failure::Stale) }
+}
+
+impl Reconciler {
+    pub(super) async fn confirm(&self, merge: &Merge) -> Result<(), Failure> {
+        let target = &merge.target;
+        if merge.stored.is_none() && !merge.plan.finalizes {
+            let live = self.cluster.get(&MERGE_TARGETS, &target.name).await?.unwrap_or_default();
+            fresh(
+                live["metadata"]["uid"] == target.meta.uid
+                    && live["metadata"]["generation"].as_i64() == target.meta.generation,
+            )?;
+        }
+        let world = self.store.world();
+        let leaving = |name: &Name| world.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
+        if target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &*fragment.sources).any(leaving) {
+            let uninstalling = self.is_uninstalling().await?;
+            if uninstalling != merge.uninstalling {
+                self.store.set_uninstalling(uninstalling);
+                return Err(Failure::Stale);
+            }
+        }
+        match (&merge.id, &merge.plan.write, &merge.plan.record) {
+            (Some(id), None, RecordChange::Set(_) | RecordChange::Delete) => {
+                fresh(self.refresh(id, merge).await? == merge.plan.base)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a fragment that the plan revokes was only relabelled, and has left one watch a moment
+    /// before it reaches another. This only avoids a gap in access, so in doubt the answer is no.
+    pub(super) async fn has_moving_fragment(&self, merge: &Merge) -> bool {
+        let world = self.store.world();
+        let (snapshot, name) = (&world.snapshot, &merge.target.name);
+        let feeds: BTreeSet<_> = snapshot.sources_of(name).map(|source| source.feed()).collect();
+        if feeds.len() < 2 || merge.target.meta.deleting() {
+            return false;
+        }
+        let gone: Vec<_> = merge.revoked().filter(|id| !snapshot.objects.contains_key(*id)).cloned().collect();
+        let is_unselected = |id: ObjectRef| async move {
+            let Ok(Some(Resource::Object(object))) = self.read(&id).await else { return Ok(()) };
+            fresh(snapshot.selecting(&object).all(|source| source.merge_target.as_ref() != Some(name)))
+        };
+        let all_unselected = stream::iter(gone).map(is_unselected).buffer_unordered(8).try_collect::<()>();
+        matches!(tokio::time::timeout(LONGEST_LOOK, all_unselected).await, Ok(Err(_)))
+    }
+
+    async fn is_uninstalling(&self) -> Result<bool, ApiError> {
+        for endpoint in [&MERGE_TARGETS, &MERGE_SOURCES] {
+            let crd =
+                self.cluster.get(&CRDS, &Name::new("", &format!("{}.{}", endpoint.plural, endpoint.group))).await?;
+            if crd.is_none_or(|crd| !crd["metadata"]["deletionTimestamp"].is_null()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn read(&self, id: &ObjectRef) -> Result<Option<Resource>, ApiError> {
+        let endpoint = id.kind.endpoint();
+        Ok(self.cluster.get(endpoint, &id.name).await?.and_then(|object| self.resource(endpoint, object)))
+    }
+
+    /// Reads the target into the store, and gives its resourceVersion.
+    pub(super) async fn refresh(&self, id: &ObjectRef, merge: &Merge) -> Result<Option<String>, ApiError> {
+        let live = self.read(id).await?;
+        let version = live.as_ref().map(|live| live.meta().resource_version.clone());
+        self.store.observe(id, live, merge.plan.base.as_deref().unwrap_or_default());
+        Ok(version)
+    }
+}

@@ -1,0 +1,138 @@
+//! Whether a target is known to hold what its accepted fragments say. The condition `Synced` and the
+//! gauge both come from here, so they cannot disagree.
+
+use std::time::Duration;
+
+use crate::cluster::Health;
+use crate::engine::{Merge, State, Target, Withheld};
+use crate::finding::{Code, Finding, listed};
+
+/// A change that has waited for this long is stuck, whether or not anything has said why.
+const LONGEST_LAG: Duration = Duration::from_secs(30);
+
+#[derive(Debug, PartialEq)]
+pub enum Synced {
+    Yes,
+    /// A change is on its way, and not yet late.
+    Soon,
+    No(Cause, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    InvalidSpec,
+    WatchFailing,
+    WriteFailed,
+    Behind,
+    Suspended,
+    Blocked,
+}
+
+impl Cause {
+    /// The condition's reason.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InvalidSpec => "invalidSpec",
+            Self::WatchFailing => "watchFailing",
+            Self::WriteFailed => "writeFailed",
+            Self::Behind => "behind",
+            Self::Suspended => "suspended",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+/// `merge` is the newest, which may have been made for an earlier version of `target`.
+pub fn assess(target: &Target, merge: &Merge, health: &Health) -> Synced {
+    let is_current = merge.target.meta.generation == target.meta.generation;
+    if let Some(why) = &merge.blind {
+        return Synced::No(Cause::WatchFailing, format!("Cannot read what is to be merged: {why}"));
+    }
+    if let (State::Invalid(findings), true) = (&merge.state, is_current) {
+        return Synced::No(Cause::InvalidSpec, listed(findings).join("; "));
+    }
+    if let Some(why) = &health.write_failure {
+        return Synced::No(
+            Cause::WriteFailed,
+            format!("Failed to update target {}: {why}", target.rules.spec.kind.name()),
+        );
+    }
+    if health.lag.is_some_and(|lag| lag > LONGEST_LAG) {
+        let cause = match merge.state {
+            State::Waiting(_) => "a watch has not been listed",
+            _ if is_current && !merge.plan.is_empty() => "the write does not go through",
+            _ => "the merge has not finished",
+        };
+        return Synced::No(Cause::Behind, format!("A change has waited for over {LONGEST_LAG:?}: {cause}."));
+    }
+    if !is_current || matches!(merge.state, State::Waiting(_)) || !merge.plan.is_empty() {
+        return Synced::Soon;
+    }
+    let faults = spec_faults(target, merge);
+    if !faults.is_empty() {
+        return Synced::No(Cause::InvalidSpec, listed(faults).join("; "));
+    }
+    if !merge.blockers.is_empty() {
+        return Synced::No(Cause::Blocked, listed(&merge.blockers).join("; "));
+    }
+    if merge.plan.withheld == Some(Withheld::Suspended) {
+        return Synced::No(Cause::Suspended, "Suspended, and the target differs from what the fragments say.".into());
+    }
+    Synced::Yes
+}
+
+/// What is wrong with a spec that is merged all the same.
+fn spec_faults<'a>(target: &'a Target, merge: &'a Merge) -> Vec<&'a Finding> {
+    let policy = target.rules.policy_findings.iter().filter(|finding| finding.is_error());
+    let keys = merge.blockers.iter().filter(|blocker| matches!(blocker.code, Code::InvalidSchema | Code::FormatChange));
+    policy.chain(keys).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::tests::*;
+
+    fn cause(sim: &Sim, health: &Health) -> Option<Cause> {
+        let merge = sim.merge();
+        match assess(&merge.target, &merge, health) {
+            Synced::No(cause, _) => Some(cause),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn a_change_that_waits_too_long_is_stuck_whatever_the_reason() {
+        let mut sim = with_node_and_app();
+        sim.remove("ConfigMap", "a/x");
+        let after = |seconds| Health { lag: Some(Duration::from_secs(seconds)), write_failure: None };
+        assert_eq!((cause(&sim, &after(29)), cause(&sim, &after(31))), (None, Some(Cause::Behind)));
+    }
+
+    #[test]
+    fn a_suspended_target_is_synced_only_until_it_differs() {
+        let mut sim = with_node_and_app();
+        sim.slip(target(json!({"suspend": true})));
+        assert_eq!(cause(&sim, &Health::default()), None);
+        sim.remove("ConfigMap", "a/x");
+        assert_eq!(cause(&sim, &Health::default()), Some(Cause::Suspended));
+    }
+
+    #[test]
+    fn each_kind_of_trouble_has_its_cause() {
+        for (trouble, expected) in [
+            (fragment("a/x", "- oops: ["), None),
+            (aws_auth("- oops: ["), Some(Cause::Blocked)),
+            (with(source("mapRoles"), json!({"spec": {"selector": {"not a label": "x"}}})), Some(Cause::Blocked)),
+            (target(json!({"labels": {"a": "b c"}})), Some(Cause::InvalidSpec)),
+            (target(json!({"policy": {"deniedArns": ["role/app"]}})), Some(Cause::InvalidSpec)),
+            (target(json!({"data": {"mapRoles": {"jsonSchema": "{"}}})), Some(Cause::InvalidSpec)),
+        ] {
+            let mut sim = with_node_and_app();
+            sim.slip(trouble.clone());
+            assert_eq!(cause(&sim, &Health::default()), expected, "{trouble}");
+        }
+    }
+}
