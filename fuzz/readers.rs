@@ -3,6 +3,8 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
+#[path = "../src/ascii.rs"]
+mod ascii;
 #[path = "../src/bytes.rs"]
 mod bytes;
 #[path = "../src/code.rs"]
@@ -31,11 +33,7 @@ thread_local! {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = bytes::to_text(input);
     let _ = yaml::read_first(&text);
-    // The short cut, which `read_one` may take, must agree with libyaml. A tab in a comment rules it out.
-    if let Ok(Some(document)) = yaml::read_one(&text) {
-        let full = yaml::read_one(&format!("{text}\n#\t")).ok().flatten().filter(|_| !text.contains(['|', '>']));
-        assert!(full.is_none_or(|full| full.to_json().ok() == document.to_json().ok()), "{text:?}");
-    }
+    let _ = yaml::count_nodes(&text);
     // Whatever we read, we can write so that it means the same.
     for document in yaml::read_file(&text).iter().flatten() {
         let Ok(meaning) = document.to_json() else { continue };

@@ -40,8 +40,10 @@ codes! {
     "Text" {
         Syntax = "syntax", "A field that lost its indent, a tab, or an unclosed quote",
             "Mend the YAML at the line and column given.";
-        YamlLimit = "yaml-limit", "Nesting deeper than 64 levels, or aliases that expand too far",
+        YamlLimit = "yaml-limit", "Nesting deeper than 64 levels, too many nodes, or aliases that expand too far",
             "Flatten the text, or write the values out.";
+        TooManyFindings = "too-many-findings", "Thousands of copies of one faulty entry",
+            "Mend those that are listed, and try again.";
         ExtraDocument = "extra-document", "A `---` between two lists",
             "Remove the `---`, so that there is one document.";
         NotText = "not-text", "A file saved as UTF-16, which kubectl puts under `binaryData`", "Save it as UTF-8.";
@@ -102,6 +104,8 @@ codes! {
         DeniedArn = "denied-arn", "A principal in `deniedArns`", "Remove the entry.";
         NamespaceSize = "namespace-size", "A namespace's entries above `maxBytesPerNamespace`",
             "Remove entries, or have the limit raised.";
+        NamespaceBudget = "namespace-budget", "Dozens of very large fragments in one namespace",
+            "Delete or shrink some of the namespace's fragments or MergeTargets.";
         TenantsSize = "tenants-size", "All tenants' entries above 768 KiB",
             "Remove entries that are no longer needed.";
         TargetSize = "target-size", "A merged target above 1 MiB", "Remove content, or split it between targets.";
@@ -186,6 +190,7 @@ codes! {
             "Name the file that is mounted.";
     }
     "Requests and files" {
+        ObjectLimit = "object-limit", "A `spec` that is a list of a hundred thousand maps", "Split the object up.";
         UnreadableInput = "unreadable-input", "A file that is not YAML, or a path with no manifests",
             "Give `check` only manifests, in UTF-8 or UTF-16.";
     }

@@ -9,6 +9,8 @@ use crate::yaml;
 
 /// How many findings a denial or a status lists before it gives a count.
 pub const LISTED: usize = 20;
+/// How many findings one text may have before it is no longer looked at.
+pub const MOST_FOUND: usize = 10_000;
 const LONGEST_QUOTE: usize = 200;
 const LONGEST_MESSAGE: usize = 900;
 
@@ -113,6 +115,31 @@ impl fmt::Display for Finding {
 
 pub fn any_error(findings: &[Finding]) -> bool {
     findings.iter().any(Finding::is_error)
+}
+
+/// Whether a check has found so much that it must stop. If so, an error says that it did.
+pub fn is_full(findings: &mut Vec<Finding>) -> bool {
+    if findings.len() < MOST_FOUND {
+        return false;
+    }
+    if findings.last().is_none_or(|last| last.code != Code::TooManyFindings) {
+        let message =
+            format!("it has more than {MOST_FOUND} findings, so the rest was not looked at; mend these first");
+        findings.push(Finding::error(Code::TooManyFindings, message));
+    }
+    true
+}
+
+/// Keeps `most` findings, errors before warnings, and a count of the rest.
+pub fn keep_first(findings: &mut Vec<Finding>, most: usize) {
+    if findings.len() <= most {
+        return;
+    }
+    let more = findings.len() - most;
+    findings.sort_by_key(|finding| finding.severity);
+    findings.truncate(most);
+    findings.push(Finding::warning(Code::TooManyFindings, format!("it has {more} more findings")));
+    findings.shrink_to_fit();
 }
 
 /// Softens the errors that an object already had, so that it can be repaired one step at a time.

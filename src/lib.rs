@@ -11,6 +11,7 @@ mod code;
 mod engine;
 mod finding;
 mod format;
+mod json_size;
 mod kind;
 mod name;
 mod object;
@@ -21,6 +22,7 @@ mod cli;
 mod cluster;
 #[cfg(test)]
 mod generated;
+mod lanes;
 mod metrics;
 mod reconcile;
 mod webhook;

@@ -87,6 +87,15 @@ impl Metrics {
             "When the serving certificate expires",
             self.certificate_expiry.clone(),
         );
+        let merges = Family::<Labels, Counter>::default();
+        let merge_time = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        for name in world.snapshot.targets.keys() {
+            let progress = *store.progress(name).borrow();
+            merges.get_or_create(&named(name, [])).inc_by(progress.merges);
+            merge_time.get_or_create(&named(name, [])).inc_by(progress.merge_time.as_secs_f64());
+        }
+        registry.register("mergegate_merges", "Merges by MergeTarget", merges);
+        registry.register("mergegate_merge_seconds", "Time spent merging by MergeTarget", merge_time);
         let mut gauge = |name: &str, help: &str| {
             let family = Family::<Labels, Gauge>::default();
             registry.register(name, help, family.clone());

@@ -89,6 +89,14 @@ impl Meta {
         Name::new(&self.namespace, if self.name.is_empty() { &self.generate_name } else { &self.name })
     }
 
+    /// The length of each text of which a user can add any number.
+    fn field_lengths(&self) -> impl Iterator<Item = usize> {
+        let labels = self.labels.iter().map(|(label, value)| label.len() + value.len());
+        let annotations = self.annotations.ours.iter().map(|(_, value)| value.len());
+        let owners = self.owner_references.iter().map(|owner| owner.kind.len() + owner.name.len() + owner.uid.len());
+        labels.chain(annotations).chain(owners).chain(self.finalizers.iter().map(String::len))
+    }
+
     pub fn deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -220,7 +228,18 @@ pub struct Object {
     pub immutable: bool,
     /// What is left of its spec, if it has one, once the keys are taken out.
     pub spec: Value,
+    /// About how much memory it takes when it is held whole.
+    pub footprint: usize,
+    /// Its keys were not kept, because its namespace has too much.
+    pub is_stub: bool,
 }
+
+/// What an object, and each of its keys and labels, takes besides its text.
+const OBJECT_BYTES: usize = 600;
+const FIELD_BYTES: usize = 100;
+/// What a stub keeps of its metadata.
+const MOST_STUB_LABELS: usize = 64;
+const LONGEST_STUB_ANNOTATION: usize = 4 << 10;
 
 impl Object {
     pub fn new(kind: Kind, mut manifest: Manifest) -> Self {
@@ -228,14 +247,39 @@ impl Object {
         let binary_bytes = manifest.binary_data.values().map(decoded_length).sum();
         let (data, binary) = kind.storage().read(&mut manifest);
         let id = ObjectRef { kind, name: manifest.metadata.name() };
+        let Manifest { metadata: meta, immutable, spec, .. } = manifest;
+        let keys = data.iter().map(|(key, text)| key.len() + text.len()).chain(binary.iter().map(String::len));
+        let footprint =
+            OBJECT_BYTES + keys.chain(meta.field_lengths()).map(|length| FIELD_BYTES + length).sum::<usize>();
+        Self { id, meta, data, binary, binary_bytes, immutable, spec, footprint, is_stub: false }
+    }
+
+    pub fn with_spec(&self, spec: Value) -> Self {
         Self {
-            id,
-            meta: manifest.metadata,
-            data,
-            binary,
-            binary_bytes,
-            immutable: manifest.immutable,
-            spec: manifest.spec,
+            id: self.id.clone(),
+            meta: self.meta.clone(),
+            data: self.data.clone(),
+            binary: self.binary.clone(),
+            spec,
+            ..*self
+        }
+    }
+
+    /// Only what tells whether it is selected. Of very many labels, only those that `is_needed` stay.
+    pub fn stub(&self, is_needed: impl Fn(&str) -> bool) -> Self {
+        let mut meta = Meta { finalizers: Vec::new(), owner_references: Box::default(), ..self.meta.clone() };
+        if meta.labels.len() > MOST_STUB_LABELS {
+            meta.labels = meta.labels.into_iter().filter(|(label, _)| is_needed(label)).collect();
+        }
+        meta.annotations.ours.retain(|(_, value)| value.len() <= LONGEST_STUB_ANNOTATION);
+        Self {
+            id: self.id.clone(),
+            meta,
+            data: Data::new(),
+            binary: Vec::new(),
+            spec: Value::Null,
+            is_stub: true,
+            ..*self
         }
     }
 
@@ -244,8 +288,9 @@ impl Object {
         self.binary_bytes + self.data.values().map(|text| crate::bytes::len(text)).sum::<usize>()
     }
 
+    /// A stub may hold any key.
     pub fn holds(&self, key: &str) -> bool {
-        self.data.contains_key(key) || self.binary.iter().any(|binary| binary == key)
+        self.is_stub || self.data.contains_key(key) || self.binary.iter().any(|binary| binary == key)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

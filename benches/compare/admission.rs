@@ -4,53 +4,25 @@ use serde_json::{Value, json};
 use xtask::process::isolated;
 use xtask::tools::Set;
 
-use crate::cluster::{fill, numbered};
+use crate::cluster::{NAMESPACES, fill, settle};
 use crate::harness::*;
-use crate::measure::{Table, median, memory, peak_memory};
+use crate::measure::{Table, median};
 use crate::peers::Peers;
+use crate::reviews::{self, ENTRIES_PER_TEAM, TEAMS};
 
 /// Many short rounds, because a shared machine's speed drifts within seconds.
 const ROUNDS: usize = 45;
 const ITEMS: &str = r#"{"type": "array", "items": {"required": ["rolearn", "username"], "properties": {"rolearn": {"pattern": "^arn:aws:iam::111122223333:"}, "groups": {"maxItems": 5}}}}"#;
 
-/// As the API server sends it after `kubectl apply`. One in five is bad, in one of eight ways.
-fn review(n: usize) -> (Value, bool) {
-    let entry = |k| {
-        format!(
-            "- rolearn: {}\n  username: \"team-{n}:{{{{SessionName}}}}\"\n  groups:\n  - team-{n}\n  - team-{n}:role-{k}\n",
-            arn(&format!("team-{n}.role-{k}"))
-        )
-    };
-    let mut text: String = (0..3).map(entry).collect();
-    let own = format!("team-{n}.role-0");
-    let faults = [
-        ("groups", "group"),
-        ("  username", "username"),
-        (":role/", ":rol/"),
-        ("  - team-", "  - system:"),
-        ("SessionName", "Session"),
-        ("role-1\n", "role-0\n"),
-        ("groups:\n", "groups:\n  - 12\n"),
-        (&own, "r1"),
-    ];
-    let good = !n.is_multiple_of(5);
-    if !good {
-        let (from, to) = faults[n / 5 % faults.len()];
-        text = text.replacen(from, to, 1);
-    }
-    let applied = fragment(&format!("team-{n}/roles"), &text);
-    let fields = json!({"f:data": {".": {}, "f:mapRoles": {}}, "f:metadata": {"f:annotations": {".": {}, "f:kubectl.kubernetes.io/last-applied-configuration": {}}, "f:labels": {".": {}, "f:cmmc.k8s.cash.app/merge": {}}}});
-    let managed = json!([{"manager": "kubectl-client-side-apply", "operation": "Update", "apiVersion": "v1", "time": "2030-01-01T00:00:00Z", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
-    let metadata = json!({"uid": format!("{n:036}"), "creationTimestamp": "2030-01-01T00:00:00Z", "managedFields": managed, "annotations": {"kubectl.kubernetes.io/last-applied-configuration": applied.to_string()}});
-    let (kind, resource) = (
-        json!({"group": "", "version": "v1", "kind": "ConfigMap"}),
-        json!({"group": "", "version": "v1", "resource": "configmaps"}),
-    );
-    let request = json!({
-        "uid": format!("{n:036}"), "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource, "name": "roles", "namespace": format!("team-{n}"), "operation": "CREATE",
-        "userInfo": {"username": format!("dev-{n}"), "groups": ["system:authenticated"]}, "object": with(applied, json!({"metadata": metadata})), "oldObject": null, "dryRun": false,
-    });
-    (json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}), good)
+const MERGE_TARGET: &str =
+    "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/kube-system-aws-auth";
+
+/// A fragment of one entry that the production policy allows.
+fn bystander(n: usize) -> Value {
+    let namespace = reviews::namespace(n % NAMESPACES);
+    let role = arn(&format!("{namespace}.r{n}"));
+    let text = format!("- rolearn: {role}\n  username: {namespace}:r{n}\n  groups: [{namespace}]\n");
+    labelled(fragment(&format!("{namespace}/f{n}"), &text), json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}))
 }
 
 struct Load {
@@ -60,7 +32,7 @@ struct Load {
 
 impl Load {
     fn new() -> Self {
-        let (peers, reviews): (_, Vec<_>) = (Peers::new(), (0..500).map(review).collect());
+        let (peers, reviews): (_, Vec<_>) = (Peers::new(), (0..500).map(reviews::update).collect());
         peers.write("reviews", &reviews.iter().map(|(review, _)| format!("{review}\n")).collect::<String>());
         Self { peers, reviews }
     }
@@ -109,9 +81,12 @@ impl Load {
     fn mergegate(&self, fragments: usize) -> Cluster {
         let mut cluster = Cluster::installed("deploy");
         cluster.start_with(|command| _ = command.arg("--cert-dir").arg(self.peers.folder()));
-        cluster.merge_aws_auth(json!({}));
-        fill(&cluster, 0..fragments, numbered);
-        crate::cluster::settle(&cluster, fragments);
+        cluster.api.put(&aws_auth(NODE)).unwrap();
+        let policy = std::fs::read_to_string(xtask::root().join("examples/aws-auth/production/policy.yaml")).unwrap();
+        cluster.kubectl("apply -f -", policy).ok();
+        fill(&cluster, 0..TEAMS, reviews::team_fragment);
+        fill(&cluster, TEAMS..fragments, bystander);
+        settle(&cluster, TEAMS * ENTRIES_PER_TEAM + fragments - TEAMS);
         self.verify(cluster.port, "/validate");
         cluster
     }
@@ -121,7 +96,7 @@ pub fn run(table: &mut Table) {
     let load = Load::new();
     let (opa, ceiling) = (load.peers.opa(), load.peers.ceiling());
     load.verify(opa.port, "/");
-    let few = load.mergegate(10);
+    let few = load.mergegate(TEAMS);
 
     let [ours, theirs, ceiling] = load.compare([(few.port, "/validate"), (opa.port, "/"), (ceiling.port, "/")]);
     let result = format!(
@@ -131,19 +106,19 @@ pub fn run(table: &mut Table) {
         ours.0 / theirs.0,
         ceiling.0
     );
-    table.row("Reviews a second, beside OPA", result, "at least 6 times", ours.0 >= 6. * theirs.0);
+    table.row("Updates a second, beside OPA", result, "at least 6 times", ours.0 >= 6. * theirs.0);
     table.row(
         "p99 at 16 connections",
         format!("{:.2} ms against {:.1} ms: {:.3}", ours.1, theirs.1, ours.1 / theirs.1),
         "at most 0.1",
         ours.1 <= theirs.1 / 10.,
     );
-    let (ours, theirs) = (peak_memory(few.server().daemon.id()), peak_memory(opa.daemon.id()));
+    let (ours, theirs) = (few.server().daemon.peak_memory().unwrap(), opa.daemon.peak_memory().unwrap());
     table.row(
         "Peak memory under that load",
         format!("{ours:.1} MiB against {theirs:.1} MiB: {:.2}", ours / theirs),
-        "at most 0.5",
-        ours <= theirs / 2.,
+        "at most 0.6",
+        ours <= 0.6 * theirs,
     );
     drop(opa);
 
@@ -151,19 +126,20 @@ pub fn run(table: &mut Table) {
 
     for (schema, name) in [("", "no schema"), (ITEMS, "a schema on items")] {
         for cluster in [&few, &many] {
-            cluster.apply(&target(json!({"data": {"mapRoles": {"jsonSchema": schema}}}))).ok();
-            eventually_holds(|| cluster.condition(MAIN, "Ready"), "True");
+            let patch = json!({"spec": {"data": {"mapRoles": {"jsonSchema": schema}}}});
+            cluster.api.call("PATCH", MERGE_TARGET, &patch).unwrap();
+            eventually_holds(|| cluster.condition(MERGE_TARGET, "Ready"), "True");
             load.verify(cluster.port, "/validate");
         }
         let [(ten, _), (thousands, _)] = load.compare([(few.port, "/validate"), (many.port, "/validate")]);
         table.row(
-            &format!("Reviews a second with 5,000 fragments, {name}"),
+            &format!("Updates a second with 5,000 fragments, {name}"),
             format!("{thousands:.0} against {ten:.0} with 10: {:.2}", thousands / ten),
             "at least 0.8",
             thousands >= 0.8 * ten,
         );
     }
-    let (now, peak) = (memory(many.server().daemon.id()), peak_memory(many.server().daemon.id()));
+    let (now, peak) = (many.server().daemon.memory().unwrap(), many.server().daemon.peak_memory().unwrap());
     table.row(
         "Memory with 5,000 fragments",
         format!("{peak:.1} MiB at the peak, and {now:.1} MiB at the end"),

@@ -8,29 +8,33 @@ use serde_json::{Value, json};
 use xtask::control_plane::ControlPlane;
 
 use crate::harness::*;
-use crate::measure::{Table, cpu, median, milliseconds, peak_memory};
+use crate::measure::{Table, cpu, median, milliseconds};
 
 /// Enough that none reaches its size limit.
-const NAMESPACES: usize = 20;
+pub const NAMESPACES: usize = 50;
 
 pub fn numbered(n: usize) -> Value {
     fragment(&format!("n{}/f{n}", n % NAMESPACES), &role(&format!("r{n}"), "g"))
 }
 
 /// Creates objects through four connections at once.
-pub fn fill(cluster: &Cluster, numbers: Range<usize>, make: fn(usize) -> Value) {
+pub fn fill(cluster: &Cluster, numbers: Range<usize>, make: impl Fn(usize) -> Value + Sync) {
     (0..NAMESPACES).for_each(|n| _ = cluster.api.create(&object("v1", "Namespace", &format!("n{n}"), json!({}))));
     std::thread::scope(|scope| {
         for lane in 0..4 {
-            let (api, numbers) = (&cluster.api, numbers.clone());
+            let (api, numbers, make) = (&cluster.api, numbers.clone(), &make);
             scope.spawn(move || numbers.skip(lane).step_by(4).for_each(|n| _ = api.create(&make(n)).unwrap()));
         }
     });
 }
 
-/// Waits until the fragments are merged, and the Events about them are sent.
-pub fn settle(cluster: &Cluster, fragments: usize) {
-    eventually(|| cluster.roles().matches("- rolearn").count(), fragments + 1);
+/// Waits until so many entries are merged, and the Events about them are sent.
+pub fn settle(cluster: &Cluster, entries: usize) {
+    eventually(|| cluster.roles().matches("- rolearn").count(), entries + 1);
+    wait_for_quiet(cluster);
+}
+
+pub fn wait_for_quiet(cluster: &Cluster) {
     let quiet = || {
         let before = writes(cluster);
         sleep(Duration::from_millis(700));
@@ -110,7 +114,7 @@ pub fn unrelated(table: &mut Table) {
             sleep(Duration::from_millis(20));
         }
         settle(cluster, 100);
-        (peak_memory(cluster.server().daemon.id()), cpu(cluster.server().daemon.id()))
+        (cluster.server().daemon.peak_memory().unwrap(), cpu(cluster.server().daemon.id()))
     };
     let trials: Vec<_> = (0..5).map(|round| [trial(0, round), trial(1, round)]).collect();
     let [none, crowd] = [0, 1]

@@ -3,25 +3,33 @@
 mod admission;
 mod ceiling;
 mod cluster;
+#[allow(dead_code)]
+#[path = "../../tests/it/costly.rs"]
+mod costly;
 mod files;
 #[allow(dead_code)]
 #[path = "../../tests/it/harness.rs"]
 mod harness;
 mod latency;
 mod measure;
+mod merges;
 mod peers;
+mod reviews;
+mod tenants;
 
 use std::process::ExitCode;
 
 type Part = fn(&mut measure::Table);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 8] = [
     ("admission", admission::run),
     ("latency", latency::run),
     ("burst", cluster::burst),
     ("idle", cluster::idle),
     ("unrelated", cluster::unrelated),
     ("check", files::run),
+    ("merges", merges::run),
+    ("tenants", tenants::run),
 ];
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! Reading a process's memory and CPU, and printing results.
+//! Timing, and printing results.
 
 use std::time::Instant;
 
@@ -25,32 +25,16 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
+pub fn p99(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values[values.len() * 99 / 100]
+}
+
 pub fn milliseconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64() * 1000.
-}
-
-/// The most resident memory that a process has had, in MiB.
-pub fn peak_memory(process: u32) -> f64 {
-    status(process, "VmHWM:")
-}
-
-pub fn memory(process: u32) -> f64 {
-    status(process, "VmRSS:")
-}
-
-fn status(process: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))
-        .unwrap()
-        .trim_end_matches("kB")
-        .trim()
-        .parse::<f64>()
-        .unwrap()
-        / 1024.
 }
 
 /// The CPU time that a process has used, in milliseconds.

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use xtask::process::{Daemon, free_port, isolated};
 use xtask::tools::Set;
 
-use crate::harness::arn;
+use crate::reviews::{ENTRIES_PER_TEAM, TEAMS, namespace, team_role};
 
 pub struct Peers(TempDir);
 
@@ -35,9 +35,10 @@ impl Peers {
         std::fs::write(self.folder().join(name), text).unwrap();
     }
 
-    /// It knows the ten roles that mergegate has merged.
+    /// It knows the roles that mergegate has merged.
     pub fn opa(&self) -> Peer {
-        let owners: Value = (0..10).map(|n| (arn(&format!("r{n}")), "other")).collect();
+        let roles = |team| (0..ENTRIES_PER_TEAM).map(move |entry| (team_role(team, entry), namespace(team)));
+        let owners: Value = (0..TEAMS).flat_map(roles).collect();
         self.write("owners.json", &json!({"owners": owners}).to_string());
         self.write("policy.rego", include_str!("policy.rego"));
         let flags = "--tls-cert-file=tls.crt --tls-private-key-file=tls.key --skip-version-check --log-level=error";

@@ -1,4 +1,5 @@
-# The checks that mergegate makes on a tenant's mapRoles fragment, as one would write them for OPA.
+# The checks that mergegate makes on a tenant's mapRoles fragment under the production policy, as one would write
+# them for OPA.
 package system
 
 main := {
@@ -8,15 +9,27 @@ main := {
 }
 
 response := {"uid": input.request.uid, "allowed": true} if {
+	count(introduced) == 0
+} else := {"uid": input.request.uid, "allowed": false, "status": {"message": concat("\n", introduced)}}
+
+# Only what a request introduces is denied. Like mergegate, it reads the old object only if the new one has a fault.
+introduced := set() if {
 	count(deny) == 0
-} else := {"uid": input.request.uid, "allowed": false, "status": {"message": concat("\n", deny)}}
+} else := deny - existing
+
+existing := found if {
+	old := input.request.oldObject
+	found := deny with input.request.object as old
+}
 
 namespace := input.request.namespace
+
+prefix := concat("", [namespace, ":"])
 
 default entries := null
 
 entries := yaml.unmarshal(input.request.object.data.mapRoles) if {
-	input.request.object.metadata.labels["cmmc.k8s.cash.app/merge"] == "mapRoles"
+	input.request.object.metadata.labels["cmmc.k8s.cash.app/merge"] == "aws-auth-map-roles"
 }
 
 deny contains "mapRoles must be a YAML list" if not is_array(entries)
@@ -52,6 +65,18 @@ deny contains sprintf("%v is not text with known templates", [name]) if {
 deny contains sprintf("%q is reserved", [name]) if {
 	some name in names
 	regex.match(`^(system:|eks:|[^:]*\{\{[^:]*:)`, name)
+}
+
+deny contains sprintf("%s is not an allowed role", [entry.rolearn]) if {
+	allowed := concat("", ["arn:aws:iam::111122223333:role/", namespace, "."])
+	some entry in entries
+	not startswith(entry.rolearn, allowed)
+}
+
+deny contains sprintf("%v is not an allowed name", [name]) if {
+	some name in names
+	name != namespace
+	not startswith(name, prefix)
 }
 
 deny contains "a role is mapped twice" if count({lower(entry.rolearn) | some entry in entries}) < count(entries)

@@ -1,15 +1,19 @@
 //! Calls to the API server. Each has a deadline, and says whether a failed write may have landed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::stream::BoxStream;
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, AsyncReadExt, StreamExt};
 use http::Method;
-use kube::api::{ListParams, WatchParams};
+use kube::api::{ListMeta, ListParams, WatchParams};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::query::Query;
+use super::shared_connections::SharedConnections;
 use super::watch::WatchErrors;
 use crate::api;
 use crate::finding::{cut, printable};
@@ -21,8 +25,10 @@ use crate::object::Manifest;
 const DEADLINE: Duration = Duration::from_secs(35);
 /// Watches are renewed this often, so a longer silence means that the connection is dead.
 pub const WATCH_SECONDS: u32 = 25;
-/// Small pages keep the peak of memory low while a large list is read.
-const PAGE: u32 = 200;
+/// Small pages keep the peak of memory low while a large list is read. The API server counts only
+/// objects, so a page that turns out to have too many bytes is asked for again with fewer.
+const MOST_PER_PAGE: u32 = 200;
+const LARGEST_PAGE: usize = 8 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -82,17 +88,38 @@ pub type Lines = BoxStream<'static, std::io::Result<String>>;
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
+    client: Arc<kube::Client>,
+    shared: Arc<SharedConnections>,
     pub watch_errors: WatchErrors,
 }
 
 /// One page of a list.
 pub struct Page {
-    pub objects: Vec<Value>,
+    /// Parsed one at a time, since together they could take a hundred times their text.
+    pub objects: Vec<Box<RawValue>>,
     /// The resourceVersion of the whole list.
     pub version: String,
-    /// The token for the next page, if there is one.
-    pub next: Option<String>,
+    pub next: Option<Position>,
+}
+
+/// Where a list goes on, and how many objects to ask for there.
+pub struct Position {
+    token: Option<String>,
+    limit: u32,
+}
+
+impl Position {
+    pub const START: Self = Self { token: None, limit: MOST_PER_PAGE };
+
+    pub fn is_start(&self) -> bool {
+        self.token.is_none()
+    }
+}
+
+#[derive(Deserialize)]
+struct List {
+    metadata: ListMeta,
+    items: Option<Vec<Box<RawValue>>>,
 }
 
 impl Cluster {
@@ -101,22 +128,46 @@ impl Cluster {
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
         // A repeated write that had landed would come back as a conflict, and look as if it had not.
         config.default_retry = false;
-        let client = config.try_into().context("setting up the Kubernetes client")?;
-        Ok(Self { client, watch_errors: WatchErrors::default() })
+        let shared = Arc::new(SharedConnections::new(config.clone()));
+        let client = Arc::new(config.try_into().context("setting up the Kubernetes client")?);
+        Ok(Self { client, shared, watch_errors: WatchErrors::default() })
     }
 
-    pub(super) async fn page(&self, query: &Query, token: Option<String>) -> Result<Page, ApiError> {
-        let parameters = ListParams { limit: Some(PAGE), continue_token: token, ..query.list_parameters() };
-        let mut list = self.send(query.collection().list(&parameters)?).await?;
-        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    /// The same cluster, for one watch that shares its connection with others.
+    pub(super) fn on_shared_connection(&self) -> anyhow::Result<Self> {
+        Ok(Self { client: self.shared.client()?, shared: self.shared.clone(), watch_errors: self.watch_errors.clone() })
+    }
+
+    pub(super) async fn page(&self, query: &Query, Position { token, mut limit }: Position) -> Result<Page, ApiError> {
+        let body = loop {
+            let parameters =
+                ListParams { limit: Some(limit), continue_token: token.clone(), ..query.list_parameters() };
+            let reading = self.read_up_to(query.collection().list(&parameters)?, LARGEST_PAGE);
+            match tokio::time::timeout(DEADLINE, reading).await.map_err(|_| no_answer())?? {
+                Some(body) => break body,
+                None if limit > 1 => limit = (limit / 8).max(1),
+                None => return Err(ApiError::Unknown("the API server sent a page that is too large".into())),
+            }
+        };
+        let list: List = serde_json::from_slice(&body).map_err(|_| not_json())?;
+        if body.len() < LARGEST_PAGE / 4 {
+            limit = (limit * 2).min(MOST_PER_PAGE);
+        }
+        let token = list.metadata.continue_.filter(|token| !token.is_empty());
         Ok(Page {
-            version: text(&list["metadata"]["resourceVersion"]).unwrap_or_default(),
-            next: text(&list["metadata"]["continue"]),
-            objects: match list.get_mut("items") {
-                Some(Value::Array(objects)) => std::mem::take(objects),
-                _ => Vec::new(),
-            },
+            objects: list.items.unwrap_or_default(),
+            version: list.metadata.resource_version.unwrap_or_default(),
+            next: token.map(|token| Position { token: Some(token), limit }),
         })
+    }
+
+    /// `None` if the answer is longer than `bytes`.
+    async fn read_up_to(&self, request: http::Request<Vec<u8>>, bytes: usize) -> Result<Option<Vec<u8>>, ApiError> {
+        let mut body = Vec::new();
+        let answer = self.client.request_stream(request).await?;
+        let read = std::pin::pin!(answer).take(bytes as u64 + 1).read_to_end(&mut body).await;
+        read.map_err(|error| ApiError::Unknown(format!("the list broke off: {error}")))?;
+        Ok((body.len() <= bytes).then_some(body))
     }
 
     /// A list in which each object has only its metadata.
@@ -189,10 +240,21 @@ impl Cluster {
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
-        let text =
-            answer.map_err(|_| ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}")))??;
-        serde_json::from_str(&text).map_err(|_| ApiError::Unknown("the API server's answer is not JSON".into()))
+        serde_json::from_str(&answer.map_err(|_| no_answer())??).map_err(|_| not_json())
     }
+}
+
+fn no_answer() -> ApiError {
+    ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}"))
+}
+
+fn not_json() -> ApiError {
+    ApiError::Unknown("the API server's answer is not JSON".into())
+}
+
+/// One object of a page.
+pub(super) fn parsed(object: &RawValue) -> Value {
+    serde_json::from_str(object.get()).unwrap_or_default()
 }
 
 pub(super) fn path(endpoint: &Endpoint, name: &Name) -> String {

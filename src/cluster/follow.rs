@@ -3,29 +3,59 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::client::parsed;
 use super::query::{self, Query};
 use super::watch::{Event, Watch};
 use super::{ApiError, Cluster, Store, Tasks, records};
-use crate::engine::{Feed, Resource, Stored};
+use crate::engine::{Feed, Held, Resource, Stored};
 use crate::kind::Endpoint;
+use crate::lanes::Lanes;
 use crate::name::Name;
 
+const BETWEEN_FILLS: Duration = Duration::from_secs(1);
+
 pub async fn follow_feeds(cluster: Cluster, store: Arc<Store>, namespace: Arc<str>) -> anyhow::Result<()> {
-    let start = |feed| {
+    let lanes = Arc::new(Lanes::new(1, 8));
+    let start = |feed: Feed| {
+        let tenant = feed.namespace().filter(|_| !store.world().snapshot.admin_feeds().contains(&feed)).cloned();
+        let shared = tenant.as_ref().and_then(|_| {
+            cluster.on_shared_connection().inspect_err(|error| tracing::warn!(%error, "cannot share a connection")).ok()
+        });
         let follower = Follower {
-            cluster: cluster.clone(),
+            cluster: shared.unwrap_or_else(|| cluster.clone()),
             store: store.clone(),
             feed,
-            resources: Vec::new(),
-            records: HashMap::new(),
+            lane: tenant.map(|tenant| (lanes.clone(), tenant)),
+            list: Listing::default(),
         };
         follower.run(namespace.clone())
     };
     Tasks::supervise(store.on_structure(), || store.world().snapshot.feeds(), start).await
+}
+
+/// Reads again the objects that are held as stubs, once their namespaces have room for them.
+pub async fn fill_stubs(cluster: Cluster, store: Arc<Store>) -> anyhow::Result<()> {
+    let mut changes = store.on_any();
+    loop {
+        tokio::time::sleep(BETWEEN_FILLS).await;
+        let stubs = store.world().snapshot.stubs.clone();
+        if stubs.is_empty() {
+            changes.changed().await?;
+        }
+        for id in stubs {
+            let snapshot = store.world().snapshot.clone();
+            if !snapshot.objects.get(&id).is_some_and(|stub| snapshot.has_room_for(stub)) {
+                continue;
+            }
+            let Ok(Some(object)) = cluster.get(id.kind.endpoint(), &id.name).await else { continue };
+            query::wanted(&Feed::Named(id), object, &snapshot.settings).into_iter().for_each(|whole| store.fill(whole));
+        }
+    }
 }
 
 /// Publishes each version of one object. The outer `None` stands until the first answer.
@@ -38,7 +68,7 @@ pub async fn follow_object(
     let mut watch = Watch::new(cluster, Query::for_object(endpoint, &name), "own", None);
     loop {
         let object = match watch.next().await {
-            Event::Page { mut objects, .. } => objects.pop(),
+            Event::Page { objects, .. } => objects.first().map(|object| parsed(object)),
             Event::Applied(object) => Some(object),
             Event::Deleted(_) => None,
             Event::Failed(_) | Event::Recovered | Event::WentBack => continue,
@@ -63,9 +93,17 @@ struct Follower {
     cluster: Cluster,
     store: Arc<Store>,
     feed: Feed,
-    /// The list being read.
+    lane: Option<(Arc<Lanes>, Arc<str>)>,
+    list: Listing,
+}
+
+/// The list being read.
+#[derive(Default)]
+struct Listing {
     resources: Vec<Resource>,
     records: HashMap<String, Stored>,
+    /// The bytes in `resources` from each namespace. The limit must hold before the store sees them.
+    held: HashMap<Arc<str>, Held>,
 }
 
 impl Drop for Follower {
@@ -81,7 +119,8 @@ impl Follower {
         loop {
             let this_round = relist.clone();
             let failure = self.store.world().snapshot.failures.get(&self.feed).cloned();
-            let watch = Watch::new(self.cluster.clone(), query.clone(), kind_of(&self.feed), failure);
+            let watch = Watch::new(self.cluster.clone(), query.clone(), kind_of(&self.feed), failure)
+                .in_lane(self.lane.clone());
             tokio::select! {
                 () = self.follow(watch, &this_round) => {}
                 _ = relist.changed() => {}
@@ -100,9 +139,8 @@ impl Follower {
     }
 
     async fn take(&mut self, event: Event, relist: &watch::Receiver<()>) -> Result<(), ApiError> {
-        if let Event::Page { is_first: true, .. } = event {
-            self.resources.clear();
-            self.records.clear();
+        if let Event::Page { is_first: true, .. } | Event::Failed(_) = event {
+            self.list = Listing::default();
         }
         match event {
             Event::Failed(why) => self.store.failed(&self.feed, why),
@@ -111,10 +149,12 @@ impl Follower {
             event if self.feed == Feed::Records => self.take_records(event, relist).await?,
             Event::Page { objects, is_last, .. } => {
                 for object in objects {
-                    self.resources.extend(self.wanted(object));
+                    if let Some(resource) = self.wanted(parsed(&object)) {
+                        self.add_to_list(resource);
+                    }
                 }
                 if is_last {
-                    self.store.listed(&self.feed, std::mem::take(&mut self.resources), relist);
+                    self.store.listed(&self.feed, std::mem::take(&mut self.list).resources, relist);
                 }
             }
             Event::Applied(object) => {
@@ -132,6 +172,21 @@ impl Follower {
         Ok(())
     }
 
+    fn add_to_list(&mut self, mut resource: Resource) {
+        if let Resource::Object(object) = &mut resource
+            && self.feed.is_unbounded()
+            && !self.store.world().snapshot.settings.is_admin(&object.id.name.namespace)
+        {
+            let held = self.list.held.entry(object.id.name.namespace.clone()).or_default();
+            if held.has_room(object.footprint, true) {
+                held.add(object);
+            } else {
+                *object = Arc::new(self.feed.stub_of(object));
+            }
+        }
+        self.list.resources.push(resource);
+    }
+
     fn wanted(&self, object: Value) -> Option<Resource> {
         query::wanted(&self.feed, object, &self.store.world().snapshot.settings)
     }
@@ -140,11 +195,12 @@ impl Follower {
         match event {
             Event::Page { objects, is_last, .. } => {
                 for secret in objects {
+                    let secret = parsed(&secret);
                     let Some(uid) = records::uid(&secret).map(str::to_owned) else { continue };
-                    self.records.insert(uid, records::read(&self.cluster, secret).await?);
+                    self.list.records.insert(uid, records::read(&self.cluster, secret).await?);
                 }
                 if is_last {
-                    self.store.records_listed(std::mem::take(&mut self.records), relist);
+                    self.store.records_listed(std::mem::take(&mut self.list).records, relist);
                 }
             }
             Event::Applied(secret) => {

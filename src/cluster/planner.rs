@@ -7,6 +7,7 @@ use tokio::task::JoinError;
 
 use super::{Kms, Store, Tasks};
 use crate::engine::{Merge, Snapshot, State, Target};
+use crate::lanes::Lanes;
 use crate::name::Name;
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
@@ -16,11 +17,15 @@ const FIRST_RETRY: Duration = Duration::from_secs(3);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub async fn plan_continuously(store: Arc<Store>, kms: Arc<Kms>) -> anyhow::Result<()> {
+    // A tenant's MergeTargets are merged one at a time, each within what the others have left of its allowance.
+    let tenants = Arc::new(Lanes::new(1, 2));
     let wanted = || store.world().snapshot.targets.keys().cloned().collect();
-    Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), name)).await
+    Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), tenants.clone(), name)).await
 }
 
-async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
+async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name) {
+    let is_admin = store.world().snapshot.settings.is_admin(&name.namespace);
+    let take_turn = async || if is_admin { None } else { Some(tenants.turn(&name.namespace).await) };
     let mut progress = store.progress(&name);
     let (mut done, mut retry) = (0, None);
     loop {
@@ -34,6 +39,8 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
                 continue;
             }
         };
+        let mut turn = take_turn().await;
+        let seen = if is_admin { seen } else { progress.borrow().seen() };
         done = seen.inputs;
         let world = store.world();
         let Some(target) = world.snapshot.targets.get(&name) else { return };
@@ -41,8 +48,10 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
         let mut merged = merge(world.snapshot.clone(), target, world.merges.get(&name).cloned()).await;
         let took = started.elapsed();
         if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.wanted_keys().is_empty()) {
-            merged =
-                merge(kms.answered(&world.snapshot, locked.wanted_keys()).await, target, Some(locked.clone())).await;
+            drop(turn);
+            let answered = kms.answered(&world.snapshot, locked.wanted_keys()).await;
+            turn = take_turn().await;
+            merged = merge(answered, target, Some(locked.clone())).await;
         }
         drop(world);
         match merged {
@@ -52,7 +61,7 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
                 if merge.plan.is_empty() && !matches!(merge.state, State::Waiting(_)) {
                     store.caught_up(&name, seen);
                 }
-                store.publish(done, merge);
+                store.publish(done, merge, took);
             }
             // Ending the process would let one team's object take the webhook from everybody.
             Err(error) => tracing::error!(merge_target = %name, %error, "merging failed; the target is left as it is"),
@@ -60,6 +69,7 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, name: Name) {
         if took > QUICK {
             tokio::time::sleep(took.min(Duration::from_secs(1))).await;
         }
+        drop(turn);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::client::path;
+use super::client::{Position, parsed, path};
 use super::{ApiError, Cluster, manifest, records};
 use crate::api;
 use crate::engine::{Feed, NAMESPACES, Resource, Settings};
@@ -82,14 +82,12 @@ impl Cluster {
 
     pub(super) async fn list_all(&self, query: &Query) -> Result<Vec<Value>, ApiError> {
         let mut objects = Vec::new();
-        let mut token = None;
-        loop {
-            let mut page = self.page(query, token).await?;
-            objects.append(&mut page.objects);
-            token = page.next;
-            if token.is_none() {
-                return Ok(objects);
-            }
+        let mut next = Some(Position::START);
+        while let Some(position) = next {
+            let page = self.page(query, position).await?;
+            objects.extend(page.objects.iter().map(|object| parsed(object)));
+            next = page.next;
         }
+        Ok(objects)
     }
 }

@@ -1,9 +1,12 @@
 //! One task for each of a changing set of keys.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use tokio::sync::watch;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
+
+use super::rest_after;
 
 pub struct Tasks<K> {
     running: BTreeMap<K, AbortHandle>,
@@ -23,6 +26,7 @@ impl<K: Ord + Clone + Send + 'static> Tasks<K> {
     {
         let mut tasks = Self { running: BTreeMap::new(), set: JoinSet::new() };
         loop {
+            let started = Instant::now();
             let wanted = wanted();
             tasks.running.iter().filter(|(key, _)| !wanted.contains(key)).for_each(|(_, task)| task.abort());
             for key in wanted {
@@ -34,15 +38,24 @@ impl<K: Ord + Clone + Send + 'static> Tasks<K> {
                     })
                 });
             }
+            rest_after(started.elapsed()).await;
             tokio::select! {
                 result = changed.changed() => result?,
-                // A key is started again only after its last task has ended and cleaned up.
-                Some(ended) = tasks.set.join_next_with_id() => match ended {
-                    Ok((_, key)) => drop(tasks.running.remove(&key)),
-                    Err(error) if error.is_cancelled() => tasks.running.retain(|_, task| task.id() != error.id()),
-                    Err(error) => return Err(error.into()),
-                },
+                Some(ended) = tasks.set.join_next_with_id() => tasks.forget(ended)?,
+            }
+            while let Some(ended) = tasks.set.try_join_next_with_id() {
+                tasks.forget(ended)?;
             }
         }
+    }
+
+    /// A key is started again only after its last task has ended and cleaned up.
+    fn forget(&mut self, ended: Result<(Id, K), JoinError>) -> Result<(), JoinError> {
+        match ended {
+            Ok((_, key)) => drop(self.running.remove(&key)),
+            Err(error) if error.is_cancelled() => self.running.retain(|_, task| task.id() != error.id()),
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }

@@ -7,19 +7,22 @@
 //! - has the API server end each watch after a few seconds, and takes a longer silence for a failure;
 //! - checks before it resumes that etcd has not gone back behind the version that it resumes from.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::{Lines, WATCH_SECONDS};
+use super::client::{Lines, Position, WATCH_SECONDS};
 use super::query::Query;
 use super::version::is_older;
 use super::{ApiError, Cluster};
 use crate::finding::{cut, printable};
+use crate::lanes::{Lanes, Turn};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
@@ -35,7 +38,7 @@ pub type WatchErrors = Family<[(&'static str, &'static str); 2], Counter>;
 pub enum Event {
     /// One page of a list of everything.
     Page {
-        objects: Vec<Value>,
+        objects: Vec<Box<RawValue>>,
         is_first: bool,
         is_last: bool,
     },
@@ -49,19 +52,18 @@ pub enum Event {
 }
 
 enum State {
-    /// Holds the token for the next page.
-    Listing(Option<String>),
+    Listing(Position),
     Opening,
-    Reading {
-        lines: Lines,
-        opened: Instant,
-    },
+    Reading { lines: Lines, opened: Instant },
 }
 
 pub struct Watch {
     cluster: Cluster,
     query: Query,
     errors: Counter,
+    /// For a tenant's watch: where it waits to list, and its turn there until the list has been taken in.
+    lane: Option<(Arc<Lanes>, Arc<str>)>,
+    turn: Option<Turn>,
     state: State,
     /// The last resourceVersion seen, and whether a list gave it.
     version: String,
@@ -81,7 +83,9 @@ impl Watch {
             cluster,
             query,
             errors,
-            state: State::Listing(None),
+            lane: None,
+            turn: None,
+            state: State::Listing(Position::START),
             version: String::new(),
             just_listed: false,
             failure,
@@ -90,14 +94,18 @@ impl Watch {
         }
     }
 
+    pub fn in_lane(self, lane: Option<(Arc<Lanes>, Arc<str>)>) -> Self {
+        Self { lane, ..self }
+    }
+
     pub async fn next(&mut self) -> Event {
         if !self.pause.is_zero() {
             tokio::time::sleep(std::mem::take(&mut self.pause)).await;
         }
         loop {
             // Whatever goes wrong leaves the state at the start of a list.
-            let step = match std::mem::replace(&mut self.state, State::Listing(None)) {
-                State::Listing(token) => self.list(token).await,
+            let step = match std::mem::replace(&mut self.state, State::Listing(Position::START)) {
+                State::Listing(position) => self.list(position).await,
                 State::Opening => self.open().await,
                 State::Reading { lines, opened } => self.read(lines, opened).await,
             };
@@ -118,22 +126,26 @@ impl Watch {
             self.failure = Some(why.clone());
         }
         self.errors.inc();
-        self.state = State::Listing(None);
+        self.turn = None;
+        self.state = State::Listing(Position::START);
         self.pause = self.retry;
         self.retry = (self.retry * 2).min(LAST_RETRY);
         Event::Failed(why)
     }
 
-    async fn list(&mut self, token: Option<String>) -> Result<Option<Event>, ApiError> {
-        let is_first = token.is_none();
-        let page = self.cluster.page(&self.query, token).await?;
+    async fn list(&mut self, position: Position) -> Result<Option<Event>, ApiError> {
+        let is_first = position.is_start();
+        if let Some((lanes, namespace)) = self.lane.as_ref().filter(|_| self.turn.is_none()) {
+            self.turn = Some(lanes.turn(namespace).await);
+        }
+        let page = self.cluster.page(&self.query, position).await?;
         if let Some(event) = self.went_back(&page.version) {
             return Ok(Some(event));
         }
         self.version = page.version;
         self.just_listed = true;
         let is_last = page.next.is_none();
-        self.state = if is_last { State::Opening } else { State::Listing(page.next) };
+        self.state = page.next.map_or(State::Opening, State::Listing);
         Ok(Some(Event::Page { objects: page.objects, is_first, is_last }))
     }
 
@@ -147,6 +159,7 @@ impl Watch {
     }
 
     async fn open(&mut self) -> Result<Option<Event>, ApiError> {
+        self.turn = None;
         let late = |_| ApiError::Unknown(format!("the API server did not open the watch within {PATIENCE:?}"));
         // A watch from a version that lies in the future is accepted, and stays silent.
         if !self.just_listed {

@@ -1,14 +1,12 @@
-//! Gathers the fragments of one key: those selected now, and those that the record remembers.
+//! One fragment within a merge: who gives it, its verdict, and what of it is live.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::judge::{Content, Judged, judge};
-use super::record::{FragmentId, KeyRecord, Live, Record, Tag};
+use super::record::{FragmentId, Live};
 use super::target::Key;
 use super::unlock::Keyring;
-use super::{Merge, Snapshot, Source, Target};
-use crate::api::DeletionPolicy;
+use super::{Target, allowance, holding};
 use crate::finding::{Code, Finding, Place};
 use crate::format::{Entry, Merger};
 use crate::name::Name;
@@ -24,7 +22,7 @@ pub struct Author {
     pub age: Box<str>,
     /// No source selects it, but its content stays.
     pub orphan: bool,
-    from_file: bool,
+    pub(super) from_file: bool,
 }
 
 impl Author {
@@ -78,8 +76,14 @@ impl Author {
 
     /// Judges the fragment in `object`.
     pub fn judge(&self, target: &Target, key: &Key, object: &Object, keyring: &Keyring<'_>) -> Judged {
+        if object.is_stub {
+            return Judged::refused(holding::refusal(self.namespace()));
+        }
         let Some(text) = object.data.get(&*self.id.key) else { return Judged::refused(Finding::not_text()) };
-        keyring.open(text, |text| judge(key, &target.rules.policy, self.tenant().map(|namespace| &**namespace), text))
+        let tenant = self.tenant().map(|namespace| &**namespace);
+        let mut judged = keyring.open(text, |text| judge(key, &target.rules.policy, tenant, text));
+        judged.cost = allowance::of_fragment(text, &judged);
+        judged
     }
 }
 
@@ -102,13 +106,13 @@ pub struct Fragment {
     pub standing: Standing,
     pub(super) judged: Arc<Judged>,
     /// Tells whether `judged` was reached with the same keys as would be used now.
-    keys_version: Option<String>,
+    pub(super) keys_version: Option<String>,
     /// What the record says is live.
     pub(super) previous: Option<Arc<Content>>,
     /// Whether the record has `previous` as an orphan.
     pub(super) was_orphan: bool,
     /// When `previous` ends.
-    expires: Option<Box<str>>,
+    pub(super) expires: Option<Box<str>>,
     /// What is merged now.
     pub(super) content: Option<Arc<Content>>,
     /// The findings that arise only beside other fragments.
@@ -116,6 +120,22 @@ pub struct Fragment {
 }
 
 impl Fragment {
+    pub(super) fn new(author: Arc<Author>, standing: Standing, judged: Arc<Judged>) -> Self {
+        Self {
+            author,
+            object: None,
+            sources: Arc::default(),
+            standing,
+            judged,
+            keys_version: None,
+            previous: None,
+            was_orphan: false,
+            expires: None,
+            content: None,
+            clashes: Vec::new(),
+        }
+    }
+
     pub fn is_rejected(&self) -> bool {
         self.judged.findings.iter().chain(&self.clashes).any(Finding::is_error)
     }
@@ -165,167 +185,4 @@ impl Fragment {
             expires: if self.is_merged_as_written() { None } else { self.expires.clone() },
         }
     }
-}
-
-pub struct Gathering<'a> {
-    pub snapshot: &'a Snapshot,
-    pub target: &'a Target,
-    /// The last merge under the same rules, whose verdicts hold for unchanged objects.
-    pub cache: Option<&'a Merge>,
-}
-
-impl Gathering<'_> {
-    /// The fragments that sources select for a key, in order.
-    pub fn selected(&self, name: &Arc<str>, key: &Key) -> Vec<Fragment> {
-        /// The object, the source that opens it, and every source that selects it.
-        type Found<'a> = (&'a Arc<Object>, &'a Source, Vec<&'a Name>);
-        let mut found: BTreeMap<FragmentId, Found<'_>> = BTreeMap::new();
-        for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
-            for object in self.snapshot.selected(source) {
-                let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                let (_, opener, names) = found.entry(id).or_insert_with(|| (object, source, Vec::new()));
-                names.push(&source.name);
-                *opener = std::cmp::min_by_key(*opener, source, |source| source.precedence());
-            }
-        }
-        let mut shared: Arc<[Name]> = Arc::default();
-        let fragment = |(id, (object, opener, names)): (FragmentId, Found<'_>)| {
-            // Neighbours nearly always have the same sources, and then share one list.
-            if !shared.iter().eq(names.iter().copied()) {
-                shared = names.into_iter().cloned().collect();
-            }
-            let sources = shared.clone();
-            let keyring = Keyring::new(self.snapshot, opener, object);
-            let keys_version = keyring.version();
-            let unchanged = |known: &&Fragment| {
-                known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object))
-                    && known.keys_version == keys_version
-                    && known.judged.wanted.is_empty()
-            };
-            let (author, judged) = match self.cache.and_then(|merge| merge.fragment(name, &id)).filter(unchanged) {
-                Some(known) => (known.author.clone(), known.judged.clone()),
-                None => {
-                    let author = Author::new(self.target, name, id, Some(object));
-                    let judged = author.judge(self.target, key, object, &keyring);
-                    (Arc::new(author), Arc::new(judged))
-                }
-            };
-            Fragment {
-                author,
-                object: Some(object.clone()),
-                sources,
-                standing: Standing::Selected,
-                judged,
-                keys_version,
-                previous: None,
-                was_orphan: false,
-                expires: None,
-                content: None,
-                clashes: Vec::new(),
-            }
-        };
-        found.into_iter().map(fragment).collect()
-    }
-
-    /// The starting content of a key, as a fragment that comes before all others.
-    pub fn starting(&self, name: &Arc<str>, judged: Judged) -> Fragment {
-        self.without_object(name, FragmentId::default(), Standing::Selected, judged)
-    }
-
-    fn without_object(&self, name: &Arc<str>, id: FragmentId, standing: Standing, judged: Judged) -> Fragment {
-        let orphan = standing == Standing::Orphaned;
-        let author = Arc::new(Author { orphan, ..Author::new(self.target, name, id, None) });
-        Fragment {
-            author,
-            object: None,
-            sources: Arc::default(),
-            standing,
-            judged: Arc::new(judged),
-            keys_version: None,
-            previous: None,
-            was_orphan: false,
-            expires: None,
-            content: None,
-            clashes: Vec::new(),
-        }
-    }
-
-    /// Gives each fragment its live content, and adds those that are live but no longer selected.
-    /// `gone` gives their standing where the key itself is not in the spec.
-    pub fn recall(
-        &self,
-        fragments: &mut Vec<Fragment>,
-        name: &Arc<str>,
-        merger: &Merger,
-        (record, key): (&Record, &KeyRecord),
-        gone: Option<&dyn Fn(&Live) -> Standing>,
-    ) {
-        let selected = fragments.len();
-        let (nameless, named): (Vec<_>, Vec<_>) = key.fragments.iter().partition(|live| live.id.is_nameless());
-        let by_tag = if nameless.is_empty() { HashMap::new() } else { by_tag(fragments) };
-        let mut orphans = None;
-        for live in named.into_iter().chain(nameless) {
-            let found = if live.id.is_nameless() {
-                let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
-                tagged.copied().filter(|index| fragments[*index].previous.is_none())
-            } else {
-                fragments[..selected].binary_search_by(|fragment| fragment.author.id.cmp(&live.id)).ok()
-            };
-            let index = found.unwrap_or_else(|| {
-                let standing = match gone {
-                    Some(gone) => gone(live),
-                    None => self.standing(record, live, &mut orphans),
-                };
-                let fragment = self.without_object(name, live.id.clone(), standing, Judged::default());
-                fragments.push(Fragment { sources: live.sources.clone(), ..fragment });
-                fragments.len() - 1
-            });
-            let fragment = &mut fragments[index];
-            let same = fragment.judged.content.clone().filter(|content| content.text == live.text);
-            fragment.previous = same.or_else(|| Content::restore(merger, live).map(Arc::new));
-            fragment.was_orphan = live.is_orphan();
-            fragment.expires = live.expires.clone();
-        }
-        fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
-    }
-
-    fn standing(&self, record: &Record, live: &Live, orphans: &mut Option<HashSet<FragmentId>>) -> Standing {
-        let snapshot = self.snapshot;
-        let orphans = orphans.get_or_insert_with(|| {
-            let leaving = |source: &&Arc<Source>| {
-                source.meta.deleting()
-                    && source.spec.deletion_policy == DeletionPolicy::Orphan
-                    && snapshot.source_works(source)
-            };
-            let offered = |source: &Arc<Source>| -> Vec<_> {
-                snapshot
-                    .selected(source)
-                    .map(|object| FragmentId { object: object.id.clone(), key: source.key.clone() })
-                    .collect()
-            };
-            snapshot.sources_of(&self.target.name).filter(leaving).flat_map(offered).collect()
-        });
-        let by_source = |name: &Name| match snapshot.sources.get(name) {
-            None if snapshot.uninstalling || record.orphaning.contains(name) => Standing::Orphaned,
-            Some(source) if source.meta.deleting() => {
-                let unverifiable = !snapshot.source_works(source) && record.orphaning.contains(name);
-                if snapshot.uninstalling || unverifiable || orphans.contains(&live.id) {
-                    Standing::Orphaned
-                } else {
-                    Standing::Revoked
-                }
-            }
-            Some(source) if !snapshot.source_works(source) => Standing::Held,
-            _ => Standing::Revoked,
-        };
-        let standings: Vec<_> = live.sources.iter().map(by_source).collect();
-        let kept = [Standing::Held, Standing::Orphaned].into_iter().find(|standing| standings.contains(standing));
-        kept.unwrap_or(if live.is_orphan() { Standing::Orphaned } else { Standing::Revoked })
-    }
-}
-
-/// The position of each fragment, by what a mark calls it.
-pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
-    let name = |fragment: &Fragment| (fragment.author.namespace().clone(), fragment.author.id.tag());
-    fragments.iter().map(name).zip(0..).collect()
 }

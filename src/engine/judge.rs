@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::policy::Policy;
 use super::record::Live;
 use super::target::Key;
-use crate::finding::{Code, Finding, Place, any_error};
+use crate::finding::{Code, Finding, Place, any_error, is_full};
 use crate::format::aws_auth::arn;
 use crate::format::schema::Schema;
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
@@ -77,6 +77,10 @@ pub struct Judged {
     pub mentioned: Option<HashSet<Arc<str>>>,
     /// The answers from KMS that could unlock it.
     pub wanted: Vec<KmsKey>,
+    /// What reaching this verdict took of its namespace's allowance.
+    pub cost: usize,
+    /// The allowance had no room for `cost`, so the real verdict was dropped or never reached.
+    pub is_over_budget: bool,
     /// Whether lines mean nothing, because they are those of a plaintext.
     pub decrypted: bool,
 }
@@ -153,9 +157,17 @@ fn judge_entries(
 ) -> Judged {
     let mut judged = Judged::default();
     let written = format.read_fragment(text, &mut judged.findings);
-    let well_formed = !any_error(&judged.findings);
+    let bytes = written.iter().map(|item| item.entry.text.len()).sum();
+    let too_slow = schema.and_then(|schema| schema.too_slow_for(bytes));
+    let schema = schema.filter(|_| too_slow.is_none());
+    judged.findings.extend(too_slow);
+    let mut well_formed = !any_error(&judged.findings);
     let mut entries = Vec::with_capacity(written.len());
     for item in written {
+        if is_full(&mut judged.findings) {
+            well_formed = false;
+            break;
+        }
         let line = item.node.line;
         let mut objections = tenant.map(|namespace| policy.check_tenant(namespace, &item)).unwrap_or_default();
         if tenant.is_some() && policy.shares(&item.entry) {

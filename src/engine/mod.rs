@@ -2,11 +2,14 @@
 //! synchronous: a [`Snapshot`] goes in, and findings and a plan come out.
 
 pub mod admit;
+mod allowance;
 mod audit;
 mod budget;
 mod by_namespace;
 mod entries;
 mod fragment;
+mod gathering;
+mod holding;
 pub mod inspect;
 mod judge;
 mod merge;
@@ -19,6 +22,7 @@ mod rank;
 pub mod record;
 mod resource;
 mod revocations;
+mod schemas;
 mod select;
 mod snapshot;
 mod source;
@@ -33,6 +37,7 @@ mod world;
 pub use audit::{Cause, Change};
 pub use budget::TARGET_BYTES;
 pub use fragment::Fragment;
+pub use holding::Held;
 pub use merge::{Merge, State};
 pub use plan::{RecordChange, Withheld, Write};
 pub use resource::{HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};

@@ -2,7 +2,7 @@
 
 use super::pattern::{self, Principals};
 use crate::api::PolicySpec;
-use crate::finding::{Code, Finding, Place, cut, quote};
+use crate::finding::{Code, Finding, Place, cut, is_full, quote};
 use crate::format::aws_auth::arn::{self, Arn, Principal};
 use crate::format::aws_auth::{Grant, List, RESERVED_PREFIXES, template};
 use crate::format::{Entry, Written};
@@ -89,7 +89,9 @@ impl Policy {
         }
         let mut findings = Vec::new();
         let mut refuse = |code, at: Option<&Node>, message: String| {
-            findings.push(Finding::error(code, message).line(at.unwrap_or(node).line))
+            if !is_full(&mut findings) {
+                findings.push(Finding::error(code, message).line(at.unwrap_or(node).line));
+            }
         };
         let (account, shared) = (arn::account(&grant.arn), self.shares(entry));
         let arn_node = node.get(grant.list.arn_field());

@@ -101,10 +101,12 @@ impl Contest {
                 ),
             ));
         }
-        let above = self.claims.iter().take_while(|other| other.rank() < claim.rank());
+        // On a shared principal only usernames clash, so a claim without one has no rival.
+        let has_rivals = !shared || !claim.username().is_empty();
+        let above = self.claims.iter().take_while(|other| has_rivals && other.rank() < claim.rank());
         let mut rivals = above.filter(|other| {
             let yields = other.author.is(&claim.author) || claim.author.takes_over_from(&other.author);
-            let gives_no_username = shared && (claim.username().is_empty() || other.username().is_empty());
+            let gives_no_username = shared && other.username().is_empty();
             !yields && !gives_no_username && !self.loses_to_foreign(other, shared)
         });
         let differs = |other: &Claim| {

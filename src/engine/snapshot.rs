@@ -7,6 +7,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::by_namespace::Resources;
+use super::holding::Held;
 use super::inspect::Mode;
 use super::record::{Record, Unreadable};
 use super::{KmsAccess, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Source, Target};
@@ -21,6 +22,8 @@ use crate::sops::{Key, KmsKey};
 /// namespace gets only so many of each kind, and only so many bytes of selectors.
 const MOST_PER_TENANT: usize = 32;
 const MOST_SELECTOR_BYTES: usize = 8192;
+/// The memory that the specs of its MergeTargets may take.
+const MOST_SPEC_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -72,6 +75,15 @@ impl Feed {
     pub const BASIC: [Self; 5] =
         [Self::Namespaces, Self::MergeTargets, Self::MergeSources, Self::Records, Self::Labelled];
 
+    /// The one namespace that it looks into, if there is just one.
+    pub fn namespace(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Selected { namespace, .. } | Self::Keys { namespace, .. } => namespace.as_ref(),
+            Self::Named(id) => Some(&id.name.namespace),
+            _ => None,
+        }
+    }
+
     pub fn endpoint(&self) -> &'static Endpoint {
         match self {
             Self::Namespaces => &NAMESPACES,
@@ -113,6 +125,11 @@ pub struct Snapshot {
     pub uninstalling: bool,
     /// What KMS said, for the one verdict or merge that asked.
     pub kms_answers: Arc<HashMap<KmsKey, Result<Key, String>>>,
+    /// What the last merge of each of a tenant's MergeTargets spent of its namespace's allowance.
+    pub spent: OrdMap<Name, usize>,
+    /// The objects that are held without their text.
+    pub stubs: OrdSet<ObjectRef>,
+    pub(super) held: OrdMap<Arc<str>, Held>,
     over_quota: OrdSet<(&'static str, Name)>,
 }
 
@@ -125,7 +142,7 @@ impl Snapshot {
         match resource {
             Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.insert(meta.name.as_str().into(), meta)),
-            Resource::Object(object) => drop(self.objects.insert(object.id.clone(), object)),
+            Resource::Object(object) => self.set_object(&object.id.clone(), Some(object)),
             Resource::Source(source) => {
                 let namespace = source.name.namespace.clone();
                 self.sources.set(&source.name.clone(), Some(source));
@@ -160,15 +177,42 @@ impl Snapshot {
         match resource {
             Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
-            Resource::Object(object) => drop(self.objects.remove(&object.id)),
+            Resource::Object(object) => self.set_object(&object.id, None),
             Resource::Source(source) => {
                 self.sources.set(&source.name, None);
                 self.apply_quota(&source.name.namespace);
             }
             Resource::Target(target) => {
                 self.targets.set(&target.name, None);
+                self.spent.remove(&target.name);
                 self.apply_quota(&target.name.namespace);
             }
+        }
+    }
+
+    fn set_object(&mut self, id: &ObjectRef, object: Option<Arc<Object>>) {
+        let namespace = &id.name.namespace;
+        let mut held = self.held.get(namespace).copied().unwrap_or_default();
+        if let Some(old) = self.objects.get(id) {
+            held.subtract(old);
+            if old.is_stub {
+                self.stubs.remove(id);
+            }
+        }
+        match object {
+            Some(object) => {
+                held.add(&object);
+                if object.is_stub {
+                    self.stubs.insert(id.clone());
+                }
+                self.objects.insert(id.clone(), object)
+            }
+            None => self.objects.remove(id),
+        };
+        if held == Held::default() {
+            self.held.remove(namespace);
+        } else {
+            self.held.insert(namespace.clone(), held);
         }
     }
 
@@ -177,8 +221,12 @@ impl Snapshot {
         if self.settings.is_admin(namespace) {
             return;
         }
-        let targets: Vec<_> =
-            self.targets.within(namespace).iter().map(|target| (target.meta.age(), &target.name, 0)).collect();
+        let targets: Vec<_> = self
+            .targets
+            .within(namespace)
+            .iter()
+            .map(|target| (target.meta.age(), &target.name, target.rules.spec_bytes))
+            .collect();
         let sources: Vec<_> = self
             .sources
             .within(namespace)
@@ -187,11 +235,13 @@ impl Snapshot {
             .collect();
         let mut over: OrdSet<_> =
             self.over_quota.iter().filter(|(_, name)| &*name.namespace != namespace).cloned().collect();
-        for (kind, mut resources) in [(MERGE_TARGETS.kind, targets), (MERGE_SOURCES.kind, sources)] {
+        let quotas =
+            [(MERGE_TARGETS.kind, targets, MOST_SPEC_BYTES), (MERGE_SOURCES.kind, sources, MOST_SELECTOR_BYTES)];
+        for (kind, mut resources, most_bytes) in quotas {
             resources.sort();
             let (mut count, mut bytes) = (0, 0);
             for (_, name, size) in resources {
-                if count < MOST_PER_TENANT && bytes + size <= MOST_SELECTOR_BYTES {
+                if count < MOST_PER_TENANT && bytes + size <= most_bytes {
                     (count, bytes) = (count + 1, bytes + size);
                 } else {
                     over.insert((kind, name.clone()));
@@ -214,8 +264,13 @@ impl Snapshot {
     }
 
     pub fn quota_finding(place: &Place) -> Finding {
+        let size = if place.kind == MERGE_TARGETS.kind {
+            format!("{} MiB of specs", MOST_SPEC_BYTES >> 20)
+        } else {
+            format!("{MOST_SELECTOR_BYTES} bytes of selectors")
+        };
         let message = format!(
-            "a tenant namespace may have {MOST_PER_TENANT} {}s, and {MOST_SELECTOR_BYTES} bytes of selectors in all; remove or combine some",
+            "a tenant namespace may have {MOST_PER_TENANT} {}s, and {size} in all; remove or combine some",
             place.kind
         );
         Finding::error(Code::TooManyResources, message).at(place)
@@ -288,18 +343,34 @@ impl Snapshot {
         self.synced.as_ref().is_none_or(|synced| synced.contains(feed))
     }
 
-    /// Whether every watch is listed, or is known to fail and not needed by all.
-    pub fn is_settled(&self) -> bool {
-        self.feeds()
+    /// Whether each of these watches is listed, or is known to fail and not needed by all.
+    pub fn has_settled(&self, feeds: &BTreeSet<Feed>) -> bool {
+        feeds
             .iter()
             .all(|feed| self.is_synced(feed) || (self.failures.contains_key(feed) && !Feed::BASIC.contains(feed)))
     }
 
     /// The watches that the present resources call for.
     pub fn feeds(&self) -> BTreeSet<Feed> {
-        let targets = self.targets.values().filter_map(|target| self.written_by(target)).cloned();
-        let sources =
-            self.sources.values().filter(|source| self.source_works(source)).flat_map(|source| source.feeds());
+        self.feeds_of(self.targets.values(), self.sources.values())
+    }
+
+    /// Those that do not exist only for tenants.
+    pub fn admin_feeds(&self) -> BTreeSet<Feed> {
+        self.feeds_of(self.of_admins(&self.targets), self.of_admins(&self.sources))
+    }
+
+    pub fn of_admins<'a, T>(&'a self, resources: &'a Resources<T>) -> impl Iterator<Item = &'a Arc<T>> {
+        self.settings.admin_namespaces.iter().flat_map(|namespace| resources.within(namespace))
+    }
+
+    fn feeds_of<'a>(
+        &'a self,
+        targets: impl Iterator<Item = &'a Arc<Target>>,
+        sources: impl Iterator<Item = &'a Arc<Source>>,
+    ) -> BTreeSet<Feed> {
+        let targets = targets.filter_map(|target| self.written_by(target)).cloned();
+        let sources = sources.filter(|source| self.source_works(source)).flat_map(|source| source.feeds());
         Feed::BASIC.into_iter().chain(targets.chain([ObjectRef::aws_auth()]).map(Feed::Named)).chain(sources).collect()
     }
 }

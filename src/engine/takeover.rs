@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::fragment::{Fragment, Gathering};
+use super::allowance::Allowance;
+use super::fragment::Fragment;
+use super::gathering::Gathering;
 use super::record::{KeyRecord, Pending, Record};
 use super::{Snapshot, Target};
 use crate::api::{self, Format};
@@ -25,9 +27,10 @@ pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Rec
     }
     let mut record = Record::new(&target.meta.uid, object.id.clone());
     record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
+    let mut allowance = Allowance::new(snapshot, target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
-        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key);
+        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key, &mut allowance);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
         let mut seeded = key.new_record(first);

@@ -1,19 +1,23 @@
 //! A MergeTarget with its defaults resolved and its rules compiled.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::policy::{self, Policy};
 use super::record::KeyRecord;
 use super::resource::Faults;
+use super::schemas::Schemas;
 use super::{MERGE_TARGETS, Settings};
 use crate::api::{ClassSpec, Format, KeySpec, MergeTargetSpec, MergeTargetStatus};
 use crate::finding::{Code, Finding, Place};
 use crate::format::Merger;
 use crate::format::aws_auth::List;
 use crate::format::schema::Schema;
+use crate::json_size;
 use crate::name::Name;
 use crate::object::{Manifest, Meta, ObjectRef};
+
+const MOST_KEYS_PER_TENANT_TARGET: usize = 1000;
 
 #[derive(Clone)]
 pub struct Target {
@@ -29,7 +33,10 @@ pub struct Rules {
     /// Absent if the spec names no object that it may write.
     pub object: Option<ObjectRef>,
     pub keys: BTreeMap<Arc<str>, Key>,
+    pub schemas: Arc<Schemas>,
     pub policy: Policy,
+    /// About how much memory the spec takes.
+    pub spec_bytes: usize,
     /// Items of the policy that can never match. They stop no merge, or a slip would stop revocations.
     pub policy_findings: Vec<Finding>,
     /// Why nothing can be merged.
@@ -50,18 +57,25 @@ pub struct Key {
     provider: String,
     /// The key's field in the spec.
     field: Place,
-    schema_text: String,
-    trusted: bool,
-    secret: bool,
-    /// Compiled on first use, so that a slow one holds up only its own target.
-    schema: OnceLock<Result<Option<Schema>, Finding>>,
+    /// Its schema's position among its MergeTarget's.
+    schema: Option<(Arc<Schemas>, usize)>,
 }
 
 impl Target {
     pub fn new(manifest: Manifest, settings: &Settings) -> Self {
         let name = manifest.metadata.name();
         let mut faults = Faults { place: Place::new(MERGE_TARGETS.kind, &name), settings, found: Vec::new() };
-        let spec: Option<MergeTargetSpec> = faults.spec(manifest.spec);
+        let trusted = settings.is_admin(&name.namespace);
+        let spec_bytes = json_size::in_memory(manifest.spec.to_string().as_bytes());
+        let keys = manifest.spec["data"].as_object().map_or(0, |keys| keys.len());
+        let spec: Option<MergeTargetSpec> = if !trusted && keys > MOST_KEYS_PER_TENANT_TARGET {
+            let message =
+                format!("outside an admin namespace it may have {MOST_KEYS_PER_TENANT_TARGET} keys; remove some");
+            faults.add(Code::InvalidSpec, "spec.data", message);
+            None
+        } else {
+            faults.spec(manifest.spec)
+        };
         let object = spec
             .as_ref()
             .and_then(|spec| Some(ObjectRef { name: faults.reference("spec.target", &spec.target)?, kind: spec.kind }));
@@ -74,6 +88,7 @@ impl Target {
             .iter()
             .map(|(key, key_spec)| (key.as_str().into(), Key::new(&target, key, key_spec, &class, &mut faults)))
             .collect();
+        let schemas = share_schemas(&spec, &mut keys, trusted);
         let frame = spec.kind.storage().frame(&spec, &settings.azure_client_id, &faults.place);
         keys.extend(frame.fixed.into_iter().map(|(key, text)| (key.into(), Key::fixed(text, &faults.place))));
         let (errors, warnings): (Vec<_>, _) = frame.findings.into_iter().partition(Finding::is_error);
@@ -82,8 +97,10 @@ impl Target {
             policy: Policy::new(&spec.policy, &target.name.namespace),
             policy_findings: policy::check_spec(&spec.policy, &faults.place),
             spec,
+            spec_bytes,
             object,
             keys,
+            schemas,
             faults: faults.found,
             target_spec: frame.spec,
             warnings,
@@ -100,6 +117,17 @@ impl Target {
     pub fn place(&self) -> Place {
         Place::new(MERGE_TARGETS.kind, &self.name)
     }
+}
+
+fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, Key>, trusted: bool) -> Arc<Schemas> {
+    let mut with_schema: Vec<_> =
+        spec.data.values().zip(keys.values_mut()).filter(|(spec, _)| !spec.json_schema.is_empty()).collect();
+    let texts = with_schema.iter().map(|(spec, key)| (spec.json_schema.clone(), key.place("jsonSchema"))).collect();
+    let schemas = Arc::new(Schemas::new(texts, trusted, spec.kind.is_secret()));
+    for (index, (_, key)) in with_schema.iter_mut().enumerate() {
+        key.schema = Some((schemas.clone(), index));
+    }
+    schemas
 }
 
 impl Rules {
@@ -129,10 +157,7 @@ impl Key {
             provider: class.provider.clone(),
             init: spec.init.as_str().into(),
             field: faults.place.key(field),
-            schema_text: spec.json_schema.clone(),
-            trusted: faults.settings.is_admin(&faults.place.object.namespace),
-            secret: target.kind.is_secret(),
-            schema: OnceLock::new(),
+            schema: None,
         }
     }
 
@@ -145,10 +170,7 @@ impl Key {
             fixed: Some(text.into()),
             provider: String::new(),
             field: place.clone(),
-            schema_text: String::new(),
-            trusted: false,
-            secret: false,
-            schema: OnceLock::new(),
+            schema: None,
         }
     }
 
@@ -162,11 +184,7 @@ impl Key {
     }
 
     pub fn schema(&self) -> Result<Option<&Schema>, &Finding> {
-        let compile = || {
-            Schema::compile(&self.schema_text, self.trusted, self.secret)
-                .map_err(|finding| finding.at(&self.place("jsonSchema")))
-        };
-        self.schema.get_or_init(compile).as_ref().map(Option::as_ref)
+        self.schema.as_ref().map_or(Ok(None), |(schemas, index)| schemas.get(*index))
     }
 
     /// Ownership of entries cannot be carried over to another format, nor the other way.
@@ -212,8 +230,8 @@ impl Key {
 
     /// Whether judging a small fragment takes the same short time however much is merged.
     pub fn is_light(&self) -> bool {
-        let light_schema =
-            self.schema_text.is_empty() || matches!(self.schema.get(), Some(Ok(Some(schema))) if schema.is_light());
+        let is_compiled = self.schema.as_ref().is_none_or(|(schemas, _)| schemas.is_compiled());
+        let light_schema = is_compiled && self.schema().is_ok_and(|schema| schema.is_none_or(Schema::is_light));
         light_schema && matches!(&self.merger, Merger::Entries(format) if !format.entries_interact())
     }
 }

@@ -17,12 +17,20 @@ pub struct World {
 
 impl World {
     pub fn new(snapshot: Snapshot) -> Self {
-        let merges = snapshot
-            .targets
-            .values()
-            .map(|target| (target.name.clone(), Arc::new(Merge::new(&snapshot, target, None))))
-            .collect();
-        Self { snapshot, merges }
+        let mut world = Self { snapshot, merges: OrdMap::new() };
+        for target in world.snapshot.targets.values().cloned().collect::<Vec<_>>() {
+            world.publish(Arc::new(Merge::new(&world.snapshot, &target, None)));
+        }
+        world
+    }
+
+    /// Takes a merge in, and gives back the one that it replaces.
+    pub fn publish(&mut self, merge: Arc<Merge>) -> Option<Arc<Merge>> {
+        let name = merge.target.name.clone();
+        if !self.snapshot.settings.is_admin(&name.namespace) {
+            self.snapshot.spent.insert(name.clone(), merge.allowance.spent(&name.namespace));
+        }
+        self.merges.insert(name, merge)
     }
 
     pub fn merge_of(&self, id: &ObjectRef) -> Option<&Arc<Merge>> {

@@ -9,6 +9,7 @@ mod helm_values;
 pub mod schema;
 pub mod secret_objects;
 mod text;
+mod tree;
 mod yaml;
 
 use std::collections::HashSet;
@@ -17,8 +18,20 @@ use std::sync::Arc;
 pub use entry::{Entry, Fingerprint};
 
 use crate::api::{ClassSpec, Format};
-use crate::finding::Finding;
+use crate::finding::{Code, Finding};
 use crate::yaml::Node;
+
+/// More than 1 MiB can hold of anything that is an entry.
+const MOST_ENTRIES: usize = 80_000;
+
+fn check_count(items: &[Node]) -> Result<(), Finding> {
+    match items.get(MOST_ENTRIES) {
+        Some(item) => {
+            Err(Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(item.line))
+        }
+        None => Ok(()),
+    }
+}
 
 #[derive(Clone)]
 pub enum Merger {
@@ -103,7 +116,12 @@ pub trait WholeFormat: Sync {
     /// Whether a key's present text means the same as `merged`. Fails if it cannot be parsed.
     fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding>;
 
-    fn start(&self) -> Box<dyn Merging>;
+    fn start<'a>(&self) -> Box<dyn Merging<'a> + 'a>;
+
+    /// Whether one part can keep another out.
+    fn has_conflicts(&self) -> bool {
+        false
+    }
 
     /// Whether the merged text is the parts' texts end to end, so that their lengths tell them apart.
     fn concatenates(&self) -> bool {
@@ -120,13 +138,15 @@ pub struct Part {
     pub text: Arc<str>,
     /// Absent in a format without structure, and for an empty fragment.
     pub node: Option<Node>,
+    /// The size of `node`, as the limit on nodes counts it.
+    pub nodes: usize,
     /// About how many bytes it adds to the target.
     pub bytes: usize,
 }
 
-pub trait Merging {
+pub trait Merging<'a> {
     /// Adds a part, or says why it cannot join those before it and leaves them as they were.
-    fn add(&mut self, owner: &Arc<str>, part: &Part) -> Result<(), Vec<Finding>>;
+    fn add(&mut self, owner: &Arc<str>, part: &'a Part) -> Result<(), Vec<Finding>>;
 
     fn text(&self) -> String;
 }

@@ -9,14 +9,14 @@ pub struct Text;
 
 impl WholeFormat for Text {
     fn read(&self, text: &Arc<str>) -> Result<Part, Vec<Finding>> {
-        Ok(Part { text: text.clone(), node: None, bytes: crate::bytes::len(text) })
+        Ok(Part { text: text.clone(), node: None, nodes: 0, bytes: crate::bytes::len(text) })
     }
 
     fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding> {
         Ok(present == merged)
     }
 
-    fn start(&self) -> Box<dyn Merging> {
+    fn start<'a>(&self) -> Box<dyn Merging<'a> + 'a> {
         Box::new(String::new())
     }
 
@@ -29,7 +29,7 @@ impl WholeFormat for Text {
     }
 }
 
-impl Merging for String {
+impl Merging<'_> for String {
     fn add(&mut self, _: &Arc<str>, part: &Part) -> Result<(), Vec<Finding>> {
         self.push_str(&part.text);
         Ok(())

@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::tree::{Lists, Tree};
 use super::{Merging, Part, WholeFormat};
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding, MOST_FOUND, quote};
 use crate::yaml::{self, Content, Node};
 
 pub struct Yaml;
@@ -26,20 +27,17 @@ impl WholeFormat for Yaml {
         same_data(present, merged)
     }
 
-    fn start(&self) -> Box<dyn Merging> {
-        Box::new(Tree::default())
+    fn start<'a>(&self) -> Box<dyn Merging<'a> + 'a> {
+        Box::new(Tree::new(Lists::Appended))
+    }
+
+    fn has_conflicts(&self) -> bool {
+        true
     }
 
     fn unmerge(&self, merged: &str, part: &Part) -> String {
         unmerge(merged, part, Lists::Appended)
     }
-}
-
-/// What a format does with two lists at one path.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Lists {
-    Appended,
-    Replaced,
 }
 
 pub fn unmerge(merged: &str, part: &Part, lists: Lists) -> String {
@@ -82,8 +80,15 @@ fn without(mut node: Node, given: &Node, lists: Lists) -> Option<Node> {
 }
 
 pub fn same_data(present: &str, merged: &str) -> Result<bool, Finding> {
-    let meaning = |text| yaml::read_first(text)?.0.map(|node| node.to_json()).transpose();
-    Ok(present == merged || meaning(present)? == meaning(merged)?)
+    if present == merged {
+        return Ok(true);
+    }
+    let present = yaml::read_first(present)?.0;
+    present.iter().try_for_each(Node::check_json)?;
+    Ok(match (present, yaml::read_first(merged)?.0) {
+        (Some(present), Some(merged)) => present.means_the_same(&merged),
+        (present, merged) => present.is_none() && merged.is_none(),
+    })
 }
 
 pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
@@ -91,9 +96,9 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
         return Err(vec![Finding::not_text()]);
     }
     let Some(root) = yaml::read_one(text).map_err(|error| vec![error.into()])? else {
-        return Ok(Part { text: Arc::default(), node: None, bytes: 0 });
+        return Ok(Part { text: Arc::default(), node: None, nodes: 0, bytes: 0 });
     };
-    root.to_json().map_err(|error| vec![error.into()])?;
+    root.check_json().map_err(|error| vec![error.into()])?;
     let (node, repeated) = root.flattened();
     if !repeated.is_empty() {
         let finding = |key: &Node| {
@@ -101,107 +106,12 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
                 format!("the key {} is given twice and the first would be lost; keep one", quote(&key.key_name()));
             Finding::error(Code::RepeatedField, message).line(key.line)
         };
-        return Err(repeated.into_iter().map(finding).collect());
+        return Err(repeated.into_iter().take(MOST_FOUND).map(finding).collect());
     }
+    drop(root);
     let written = yaml::write(&node);
-    Ok(Part { bytes: written.len(), text: written.into(), node: Some(node) })
-}
-
-#[derive(Default)]
-struct Tree(Option<Branch>);
-
-/// A node of the merged value, with the fragment that first gave it.
-struct Branch {
-    owner: Arc<str>,
-    /// For a map, an empty one that only carries the tag.
-    node: Node,
-    fields: Vec<(Node, Branch)>,
-    positions: HashMap<String, usize>,
-}
-
-impl Merging for Tree {
-    fn add(&mut self, owner: &Arc<str>, part: &Part) -> Result<(), Vec<Finding>> {
-        let Some(node) = &part.node else { return Ok(()) };
-        let Some(root) = &mut self.0 else {
-            self.0 = Some(Branch::new(owner, node));
-            return Ok(());
-        };
-        let mut conflicts = Vec::new();
-        root.conflicts(node, "", &mut conflicts);
-        if !conflicts.is_empty() {
-            return Err(conflicts);
-        }
-        root.merge(owner, node);
-        Ok(())
-    }
-
-    fn text(&self) -> String {
-        self.0.as_ref().map(|root| yaml::write(&root.to_node())).unwrap_or_default()
-    }
-}
-
-impl Branch {
-    fn new(owner: &Arc<str>, node: &Node) -> Self {
-        let content = match &node.content {
-            Content::Map(_) => Content::Map(Vec::new()),
-            Content::List(_) => Content::List(Vec::new()),
-            scalar => scalar.clone(),
-        };
-        let empty = Node { content, tag: node.tag.clone(), ..*node };
-        let mut branch = Self { owner: owner.clone(), node: empty, fields: Vec::new(), positions: HashMap::new() };
-        branch.merge(owner, node);
-        branch
-    }
-
-    fn conflicts(&self, node: &Node, path: &str, conflicts: &mut Vec<Finding>) {
-        match (&self.node.content, &node.content) {
-            (Content::List(_), Content::List(_)) => {}
-            (Content::Map(_), Content::Map(pairs)) => {
-                for (key, value) in pairs {
-                    let name = key.key_name();
-                    if let Some(&position) = self.positions.get(&*name) {
-                        let path = if path.is_empty() { name.into_owned() } else { format!("{path}.{name}") };
-                        self.fields[position].1.conflicts(value, &path, conflicts);
-                    }
-                }
-            }
-            _ if node.scalar().is_some() && self.node.scalar() == node.scalar() && self.node.tag == node.tag => {}
-            _ => {
-                let what = if path.is_empty() { "the whole value".to_owned() } else { quote(path) };
-                let (theirs, ours) = (self.node.shape(), node.shape());
-                let clash = if theirs == ours {
-                    "a different value".to_owned()
-                } else {
-                    format!("{theirs} where this gives {ours}")
-                };
-                let message =
-                    format!("{what} is already set by {} to {clash}; make them agree or remove one", self.owner);
-                conflicts.push(Finding::error(Code::Conflict, message).line(node.line));
-            }
-        }
-    }
-
-    fn merge(&mut self, owner: &Arc<str>, node: &Node) {
-        match (&mut self.node.content, &node.content) {
-            (Content::List(items), Content::List(more)) => items.extend(more.iter().cloned()),
-            (Content::Map(_), Content::Map(pairs)) => {
-                for (key, value) in pairs {
-                    let position = *self.positions.entry(key.key_name().into_owned()).or_insert(self.fields.len());
-                    match self.fields.get_mut(position) {
-                        Some((_, branch)) => branch.merge(owner, value),
-                        None => self.fields.push((key.clone(), Self::new(owner, value))),
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn to_node(&self) -> Node {
-        let mut node = self.node.clone();
-        if let Content::Map(pairs) = &mut node.content {
-            pairs.extend(self.fields.iter().map(|(key, branch)| (key.clone(), branch.to_node())));
-        }
-        node
-    }
+    let nodes = node.nodes();
+    // Very dense parts count as larger than they are, so that a target which fits in 1 MiB can be read again.
+    let bytes = written.len().max(nodes * (1 << 20) / (yaml::MOST_NODES * 9 / 10));
+    Ok(Part { text: written.into(), node: Some(node), nodes, bytes })
 }

@@ -11,6 +11,7 @@ use crate::api;
 use crate::cluster::ApiError;
 use crate::engine::{Feed, Snapshot, Source, State, Target, World};
 use crate::format::Fingerprint;
+use crate::name::Name;
 use crate::object::Meta;
 
 /// Lets a write settle before it is described, and a burst share one description.
@@ -54,19 +55,27 @@ pub fn done(result: Result<(), ApiError>, chore: &str) -> bool {
     }
 }
 
+/// Tenants' resources are tended apart, since a round over hundreds of them takes long.
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
+    tokio::try_join!(tend(reconciler, true), tend(reconciler, false)).map(drop)
+}
+
+async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
     let round = || async {
         let world = reconciler.store.world();
         let snapshot = &world.snapshot;
+        let is_ours = |name: &Name| snapshot.settings.is_admin(&name.namespace) == admins;
         let mut all_done = true;
         // A MergeTarget's status is kept even while a watch is not listed, since that is what it has to say.
-        for target in snapshot.targets.values() {
+        for target in snapshot.targets.values().filter(|target| is_ours(&target.name)) {
+            tokio::task::yield_now().await;
             all_done &= done(tend_target(reconciler, &world, target).await, "update a MergeTarget");
             // Nothing changes while a MergeTarget is stuck, so only looking again can notice.
             all_done &= reconciler.store.health(&target.name).lag.is_none();
         }
         if has_basics(snapshot) {
-            for source in snapshot.sources.values() {
+            for source in snapshot.sources.values().filter(|source| is_ours(&source.name)) {
+                tokio::task::yield_now().await;
                 all_done &= done(tend_source(reconciler, &world, source).await, "update a MergeSource");
             }
         }

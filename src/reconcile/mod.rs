@@ -9,6 +9,7 @@ mod events;
 mod housekeeping;
 mod pace;
 pub mod status;
+mod status_size;
 pub mod synced;
 mod writer;
 
@@ -22,6 +23,7 @@ use crate::cluster::{ApiError, Cluster, Leadership, Store, Tasks, manifest};
 use crate::engine::{Feed, Resource};
 use crate::format::Fingerprint;
 use crate::kind::Endpoint;
+use crate::lanes::Lanes;
 use crate::metrics::Metrics;
 use crate::name::Name;
 
@@ -33,6 +35,8 @@ pub struct Reconciler {
     /// Where records are kept.
     namespace: Arc<str>,
     events: events::Queue,
+    /// Each write takes a connection, so tenants' MergeTargets take turns.
+    tenant_writes: Lanes,
     /// The status last sent for each resource, by UID, with the resourceVersion that it led to. A CRD
     /// that has not been upgraded drops new fields, and we would otherwise send them for ever.
     statuses: Mutex<HashMap<String, (String, Fingerprint)>>,
@@ -53,6 +57,7 @@ pub async fn run(
         metrics,
         namespace,
         events,
+        tenant_writes: Lanes::new(2, 8),
         statuses: Mutex::default(),
     });
     let wanted = || store.world().snapshot.targets.keys().cloned().collect();

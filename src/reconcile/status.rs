@@ -4,19 +4,26 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
+use super::status_size::{Room, in_turns};
 use super::synced::{Cause, Synced, assess};
 use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
 use crate::cluster::Health;
 use crate::engine::admit::destination;
 use crate::engine::record::Record;
-use crate::engine::{Merge, Snapshot, Source, State, Target};
+use crate::engine::{Fragment, Merge, Snapshot, Source, State, Target};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::object::Meta;
 
-const LONGEST_CONDITION: usize = 8 << 10;
+/// `kubectl get` prints these messages in columns.
+const LONGEST_CONDITION: usize = 1000;
+const LONGEST_VALIDATION: usize = 300;
 const LONGEST_REJECTION: usize = 1000;
 const MOST_REJECTIONS: usize = 500;
 const LONGEST_TEXT: usize = 16 << 10;
+/// Together far below etcd's 1.5 MiB, which the spec and kubectl's copy of it need too.
+const ROOM_FOR_REJECTIONS: usize = 256 << 10;
+const ROOM_FOR_NOTES: usize = 96 << 10;
+const ROOM_FOR_TEXTS: usize = 96 << 10;
 
 /// `None` while there is nothing new to say.
 pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &Health) -> Option<MergeTargetStatus> {
@@ -24,18 +31,21 @@ pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &H
     if synced == Synced::Soon {
         return None;
     }
-    let rejections: Vec<Vec<Finding>> = merge
-        .fragments
+    let rejections = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_rejected()));
+    let mut room = Room(ROOM_FOR_REJECTIONS);
+    let rejected: Vec<_> = rejections
         .iter()
-        .filter(|fragment| fragment.is_rejected())
-        .map(|fragment| fragment.findings(target).into_iter().filter(Finding::is_error).collect())
+        .filter_map(|fragment| rejected(target, fragment))
+        .take(MOST_REJECTIONS)
+        .take_while(|rejected| room.take(&rejected.object) && room.take(&rejected.key) && room.take(&rejected.message))
         .collect();
-    let faults = target.rules.policy_findings.iter().chain(&merge.problems).filter(|problem| problem.is_error());
-    let errors: Vec<_> = faults.chain(rejections.iter().flatten()).collect();
+    let faults: Vec<_> =
+        target.rules.policy_findings.iter().chain(&merge.problems).filter(|problem| problem.is_error()).collect();
+    let first_error = faults.first().map(ToString::to_string).or(rejected.first().map(|first| first.message.clone()));
 
-    let mut says = vec![("Ready", ready(target, merge, &synced, errors.is_empty()))];
+    let mut says = vec![("Ready", ready(target, merge, &synced, first_error.is_none()))];
     if matches!(merge.state, State::Active) {
-        says.push(("cmmc/Validation", validation(snapshot, target, &errors)));
+        says.push(("cmmc/Validation", validation(snapshot, target, first_error, faults.len() + rejections.len())));
     }
     match &synced {
         Synced::No(cause, why) => says.push(("Synced", Says::new("False", cause.name(), why))),
@@ -48,12 +58,13 @@ pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &H
     let mut status = target.status.clone();
     status.observed_generation = target.meta.generation;
     status.conditions = conditions(&target.status.conditions, &target.meta, says);
-    status.rejected = rejections.iter().filter_map(|findings| rejected(findings)).take(MOST_REJECTIONS).collect();
-    status.notes = notes(target, merge);
-    if rejections.len() > MOST_REJECTIONS {
-        let more = rejections.len() - MOST_REJECTIONS;
+    let mut room = Room(ROOM_FOR_NOTES);
+    status.notes = listed(faults).into_iter().chain(notes(target, merge)).filter(|note| room.take(note)).collect();
+    if rejections.len() > rejected.len() {
+        let more = rejections.len() - rejected.len();
         status.notes.push(format!("{more} more fragments are rejected; see their Events"));
     }
+    status.rejected = rejected;
     // Without a record these fields stay as they are: a takeover from cmmc has yet to read them.
     if let Some(record) = snapshot.record(target) {
         describe_record(&mut status, target, record);
@@ -96,12 +107,15 @@ fn ready(target: &Target, merge: &Merge, synced: &Synced, is_valid: bool) -> Say
     }
 }
 
-fn validation(snapshot: &Snapshot, target: &Target, errors: &[&Finding]) -> Says {
+fn validation(snapshot: &Snapshot, target: &Target, first_error: Option<String>, count: usize) -> Says {
     let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
-    if errors.is_empty() {
+    let Some(first_error) = first_error else {
         return Says::new("True", "noValidationErrors", format!("{sources} MergeSources reporting valid data."));
+    };
+    let mut errors = cut(&first_error, LONGEST_VALIDATION);
+    if count > 1 {
+        errors += &format!(" (and {} more in status.rejected and status.notes)", count - 1);
     }
-    let errors = listed(errors.iter().copied()).join("; ");
     Says::new("False", "validationErrors", format!("{sources} MergeSources reporting validation errors: {errors}"))
 }
 
@@ -113,17 +127,18 @@ fn notes(target: &Target, merge: &Merge) -> Vec<String> {
     if merge.orphans.count > merge.orphans.named.len() {
         notes.push(format!("and {} more orphans", merge.orphans.count - merge.orphans.named.len()));
     }
-    let waiting = merge.fragments.iter().filter(|fragment| fragment.is_waiting()).take(LISTED);
+    let waiting = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_waiting())).into_iter().take(LISTED);
     let first_waits = waiting
         .filter_map(|fragment| fragment.findings(target).into_iter().find(|finding| finding.code == Code::Waiting));
     notes.extend(first_waits.map(|finding| finding.to_string()));
     notes
 }
 
-fn rejected(findings: &[Finding]) -> Option<Rejected> {
+fn rejected(target: &Target, fragment: &Fragment) -> Option<Rejected> {
+    let findings: Vec<_> = fragment.findings(target).into_iter().filter(Finding::is_error).collect();
     let first = findings.first()?;
     let place = first.place.as_ref()?;
-    let message = cut(&listed(findings).join("; "), LONGEST_REJECTION);
+    let message = cut(&listed(&findings).join("; "), LONGEST_REJECTION);
     Some(Rejected {
         object: place.object.to_string(),
         key: place.key.clone().unwrap_or_default(),
@@ -135,12 +150,13 @@ fn rejected(findings: &[Finding]) -> Option<Rejected> {
 fn describe_record(status: &mut MergeTargetStatus, target: &Target, record: &Record) {
     status.record = Record::secret_name(&target.meta.uid);
     status.newly_created = if record.created.is_some() { "YES" } else { "NO" }.into();
+    let mut room = Room(ROOM_FOR_TEXTS);
     let key_status = |(name, key): (&std::sync::Arc<str>, &crate::engine::record::KeyRecord)| {
         let init = key
             .first
             .as_deref()
             .or_else(|| target.rules.keys.get(name).map(|key| &*key.init))
-            .filter(|text| text.len() <= LONGEST_TEXT && !record.target.kind.is_secret());
+            .filter(|text| text.len() <= LONGEST_TEXT && !record.target.kind.is_secret() && room.take(text));
         (
             name.to_string(),
             KeyStatus {

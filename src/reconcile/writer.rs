@@ -31,8 +31,12 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         }
         let seen = progress.borrow().seen();
         let Some(mut merge) = store.fresh_merge(&name).await else { return };
+        let mut turn = None;
         if !merge.plan.is_empty() {
             pace.wait(|| progress.borrow().inputs).await;
+            if !store.world().snapshot.settings.is_admin(&name.namespace) {
+                turn = Some(reconciler.tenant_writes.turn(&name.namespace).await);
+            }
             let Some(newer) = store.fresh_merge(&name).await else { return };
             merge = newer;
         }
@@ -54,7 +58,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         };
         match result {
             Ok(()) => {
-                drop(merge);
+                drop((merge, turn));
                 retry = FIRST_RETRY;
                 waits_for_moves = 0;
                 store.set_write_failure(&name, None);
@@ -75,6 +79,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
                 retry = retry.max(LAST_RETRY / 16);
             }
         }
+        drop(turn);
         tokio::time::sleep(retry).await;
         retry = (retry * 2).min(LAST_RETRY);
     }

@@ -189,6 +189,8 @@ impl<'a> Entries<'a> {
             conditions.push(("not-aws-auth", format!("!({})", is_named(&[format!("'{}'", Name::aws_auth())]))));
         }
         conditions.extend(self.not_a_target(in_reach));
+        // What does not fit is left out, which at worst sends an object twice.
+        let earlier = earlier.filter(|clause| clause.len() <= LONGEST_EXPRESSION);
         let taken = shards(earlier.map(|clause| ((), clause))).into_iter().next();
         conditions.extend(taken.map(|(_, clauses)| ("not-sent-already", format!("!({})", clauses.join(" || ")))));
         conditions

@@ -3,7 +3,6 @@
 mod body;
 pub mod certificates;
 mod entries;
-mod lanes;
 pub mod listener;
 pub mod registration;
 mod review;

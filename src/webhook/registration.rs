@@ -2,7 +2,7 @@
 //! add. A deleted configuration is never created again, since deleting it is the emergency exit.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::entries::{self, Entries, Entry, NOT_A_TARGET, Role};
 use crate::api::Kind;
-use crate::cluster::{Cluster, Leadership, Store};
+use crate::cluster::{Cluster, Leadership, Store, rest_after};
 use crate::engine::Snapshot;
 use crate::kind::Endpoint;
 use crate::name::Name;
@@ -62,27 +62,43 @@ impl Registration {
             structure.mark_unchanged();
             let (installed, bundle) =
                 (self.installed.borrow_and_update().clone().flatten(), self.bundle.borrow_and_update().clone());
+            let started = Instant::now();
             let world = self.store.world();
-            let snapshot = Some(&world.snapshot).filter(|snapshot| snapshot.is_settled());
-            let update = installed
-                .and_then(|installed| updated(installed, *self.endpoint == MUTATING, snapshot, bundle.as_deref()));
+            let snapshot = Some(&world.snapshot).filter(|snapshot| snapshot.has_settled(&snapshot.feeds()));
+            let mutating = *self.endpoint == MUTATING;
+            let update = |snapshot| updated(installed.clone()?, mutating, snapshot, bundle.as_deref());
+            let (in_full, bundle_only) = (update(snapshot), update(None));
             drop(world);
-            if let Some(update) = update {
-                let name = Name::new("", update["metadata"]["name"].as_str().unwrap_or_default());
-                if let Err(error) = self.cluster.replace(self.endpoint, &name, &update).await
-                    && !error.is_stale()
-                {
-                    tracing::warn!(%error, kind = self.endpoint.kind, "cannot update the webhook configuration");
+            let took = started.elapsed();
+            if let Some(in_full) = in_full {
+                if !self.replace(&in_full).await {
+                    // Entries that are refused must not keep a new CA from being trusted.
+                    if let Some(bundle_only) = bundle_only {
+                        self.replace(&bundle_only).await;
+                    }
                     tokio::time::sleep(RETRY).await;
                     continue;
                 }
                 tokio::time::sleep(PAUSE).await;
             }
+            rest_after(took).await;
             tokio::select! {
                 result = structure.changed() => result?,
                 result = self.installed.changed() => result?,
                 result = self.bundle.changed() => result?,
             }
+        }
+    }
+
+    /// False if it failed for another reason than that the configuration has changed.
+    async fn replace(&self, configuration: &Value) -> bool {
+        let name = Name::new("", configuration["metadata"]["name"].as_str().unwrap_or_default());
+        match self.cluster.replace(self.endpoint, &name, configuration).await {
+            Err(error) if !error.is_stale() => {
+                tracing::warn!(%error, kind = self.endpoint.kind, "cannot update the webhook configuration");
+                false
+            }
+            _ => true,
         }
     }
 }

@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::CompactString;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::cluster::UserInfo;
 use crate::engine::admit::{Request, Verdict};
-use crate::engine::{Resource, Settings};
-use crate::finding::{Finding, LISTED, listed};
+use crate::engine::{HELM_RELEASES, Resource, Settings};
+use crate::finding::{Code, Finding, LISTED, listed};
+use crate::json_size;
 use crate::object::Manifest;
 
 /// The API server passes on 4,096 characters of warnings, and cuts them all once that is exceeded.
 const WARNING_BYTES: usize = 3900;
+/// The memory that one object of a review may take once it is parsed.
+const LARGEST_OBJECT: usize = 24 << 20;
 
 #[derive(Deserialize)]
 struct Envelope<T> {
@@ -56,26 +59,57 @@ pub struct Review {
     pub user: UserInfo,
     old: Option<Resource>,
     new: Option<Resource>,
-    /// The object is of a kind that we judge, but is not shaped like one.
-    pub unreadable: bool,
+    /// Why the object, which is of a kind that we judge, was not read.
+    pub unread: Option<Finding>,
 }
 
 impl Review {
-    /// `None` if there is not even a UID to answer to.
+    /// For a body too small to take much memory. `None` if there is not even a UID to answer to.
     pub fn read(body: &[u8], settings: &Settings) -> Option<Self> {
-        let body = str::from_utf8(body).ok()?;
-        let Ok(Envelope::<Manifest> { request }) = serde_json::from_str(body) else {
-            let Envelope::<IgnoredAny> { request } = serde_json::from_str(body).ok()?;
-            let unreadable = Resource::endpoint_of(&request.kind.api_version(), &request.kind.kind).is_some();
-            return Some(Self {
-                uid: request.uid,
-                namespace: request.namespace,
-                user: request.user_info,
-                old: None,
-                new: None,
-                unreadable,
-            });
-        };
+        match serde_json::from_str::<Envelope<Manifest>>(str::from_utf8(body).ok()?) {
+            Ok(Envelope { mut request }) => {
+                let (old, new) = (request.old_object.take(), request.object.take());
+                Some(Self::new(request, old, new, None, settings))
+            }
+            Err(_) => Self::read_with_care(body, settings),
+        }
+    }
+
+    /// Measures each object before it parses it.
+    pub fn read_with_care(body: &[u8], settings: &Settings) -> Option<Self> {
+        let Envelope::<&RawValue> { request } = serde_json::from_slice(body).ok()?;
+        let is_too_large = |object: &&RawValue| json_size::in_memory(object.get().as_bytes()) > LARGEST_OBJECT;
+        let parse = |object: Option<&RawValue>| object.map(|object| serde_json::from_str(object.get())).transpose();
+        let endpoint = Resource::endpoint_of(&request.kind.api_version(), &request.kind.kind);
+        if request.object.as_ref().is_some_and(is_too_large) {
+            let message = format!(
+                "the object has so many fields that reading it would take over {} MiB; split it up",
+                LARGEST_OBJECT >> 20
+            );
+            let finding = Finding::error(Code::ObjectLimit, message);
+            // A release is only searched for ciphertext, which is no reason to refuse a large one.
+            let is_release = endpoint.is_some_and(|endpoint| HELM_RELEASES.contains(endpoint));
+            let unread = endpoint.map(|_| if is_release { finding.softened() } else { finding });
+            return Some(Self::new(request, None, None, unread, settings));
+        }
+        // An object that is too large already can still be repaired, and is then judged as a new one.
+        match (parse(request.old_object.filter(|old| !is_too_large(old))), parse(request.object)) {
+            (Ok(old), Ok(new)) => Some(Self::new(request, old, new, None, settings)),
+            _ => {
+                let message = "the object's fields do not have the types that its kind requires";
+                let unread = endpoint.map(|_| Finding::error(Code::UnreadableInput, message));
+                Some(Self::new(request, None, None, unread, settings))
+            }
+        }
+    }
+
+    fn new<T>(
+        request: Wire<T>,
+        old: Option<Manifest>,
+        new: Option<Manifest>,
+        unread: Option<Finding>,
+        settings: &Settings,
+    ) -> Self {
         let resource = |mut manifest: Manifest| {
             if manifest.kind.is_empty() {
                 (manifest.api_version, manifest.kind) = (request.kind.api_version(), request.kind.kind.to_string());
@@ -85,15 +119,8 @@ impl Review {
             }
             Resource::new(manifest, settings)
         };
-        let (old, new) = (request.old_object.and_then(resource), request.object.and_then(resource));
-        Some(Self {
-            uid: request.uid,
-            namespace: request.namespace,
-            user: request.user_info,
-            old,
-            new,
-            unreadable: false,
-        })
+        let (old, new) = (old.and_then(resource), new.and_then(resource));
+        Self { uid: request.uid, namespace: request.namespace, user: request.user_info, old, new, unread }
     }
 
     pub fn request(&self) -> Request<'_> {

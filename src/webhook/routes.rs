@@ -11,17 +11,23 @@ use axum::routing::post;
 use futures::future::join_all;
 use http::{StatusCode, header};
 
-use super::body::{Bodies, Refusal, SMALL};
-use super::lanes::Lanes;
+use super::body::{self, Large, Refusal, Start};
 use super::review::{Response, Review};
 use crate::cluster::{Cluster, Kms, Store, review_access};
 use crate::engine::admit::{self, Verdict, access, mutate::mutate};
 use crate::engine::{Resource, World};
 use crate::finding::{Code, Finding};
+use crate::lanes::{Lanes, Turn};
 use crate::metrics::Metrics;
+use crate::name::Name;
 
 const NOT_A_REVIEW: Refusal = (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview with a request.uid\n");
 const FAILED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "the review could not be judged\n");
+const BUSY: Refusal = (StatusCode::TOO_MANY_REQUESTS, "too many costly reviews from this namespace are waiting\n");
+/// The API server has hung up by then.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// Each waiting review holds a connection, and other namespaces need those too.
+const LONGEST_LANE: usize = 64;
 /// A preview only warns, so it must never be the reason that an incident's patch times out.
 const LONGEST_PREVIEW: Duration = Duration::from_secs(2);
 
@@ -30,8 +36,15 @@ pub struct Webhook {
     kms: Arc<Kms>,
     store: Arc<Store>,
     metrics: Arc<Metrics>,
-    bodies: Bodies,
-    lanes: Lanes,
+    /// Admin namespaces and the guard never wait for a tenant.
+    admins: Queues,
+    tenants: Queues,
+}
+
+struct Queues {
+    /// A turn stands for the memory of one large review, until it is answered.
+    bodies: Lanes,
+    work: Lanes,
 }
 
 #[derive(Clone, Copy)]
@@ -67,21 +80,45 @@ async fn answer(webhook: Arc<Webhook>, route: Route, body: Body) -> HttpResponse
 
 impl Webhook {
     pub fn new(cluster: Cluster, kms: Arc<Kms>, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
-        Self { cluster, kms, store, metrics, bodies: Bodies::default(), lanes: Lanes::default() }
+        let admins = Queues { bodies: Lanes::new(2, 4), work: Lanes::new(2, 8) };
+        let tenants = Queues { bodies: Lanes::new(1, 4), work: Lanes::new(1, 4) };
+        Self { cluster, kms, store, metrics, admins, tenants }
+    }
+
+    fn is_admin(world: &World, namespace: &str) -> bool {
+        world.snapshot.settings.is_admin(namespace) || *Name::aws_auth().namespace == *namespace
+    }
+
+    fn queues(&self, world: &World, namespace: &str) -> Result<&Queues, Refusal> {
+        if Self::is_admin(world, namespace) {
+            return Ok(&self.admins);
+        }
+        let waiting = self.tenants.bodies.length(namespace) + self.tenants.work.length(namespace);
+        if waiting > LONGEST_LANE { Err(BUSY) } else { Ok(&self.tenants) }
+    }
+
+    async fn read_large(&self, body: Large) -> Result<(Review, Turn), Refusal> {
+        let namespace = body.namespace();
+        let queues = self.queues(&self.store.world(), &namespace)?;
+        let turn = tokio::time::timeout(LONGEST_WAIT, queues.bodies.turn(&namespace)).await.map_err(|_| BUSY)?;
+        let body = body.finish().await?;
+        let settings = self.store.world().snapshot.settings.clone();
+        let read = move || Review::read_with_care(&body, &settings).map(|review| (review, turn));
+        queues.work.run(&namespace, read).await.ok_or(FAILED)?.ok_or(NOT_A_REVIEW)
     }
 
     /// The result for the metrics, and the AdmissionReview to send back.
     async fn answer(&self, route: Route, body: Body) -> Result<(&'static str, Vec<u8>), Refusal> {
-        let (body, _memory) = self.bodies.read(body).await?;
-        let world = self.store.world();
-        let small = body.len() <= SMALL;
-        let review = if small {
-            Review::read(&body, &world.snapshot.settings)
-        } else {
-            let settings = world.snapshot.settings.clone();
-            self.lanes.run("", move || Review::read(&body, &settings)).await.ok_or(FAILED)?
+        let (review, world, _memory) = match body::start(body).await? {
+            Start::Small(body) => {
+                let world = self.store.world();
+                (Review::read(&body, &world.snapshot.settings).ok_or(NOT_A_REVIEW)?, world, None)
+            }
+            Start::Large(body) => {
+                let (review, turn) = self.read_large(body).await?;
+                (review, self.store.world(), Some(turn))
+            }
         };
-        let review = review.ok_or(NOT_A_REVIEW)?;
         if let Route::Mutate = route {
             return Ok((
                 "allowed",
@@ -89,7 +126,7 @@ impl Webhook {
             ));
         }
         let uid = review.uid.clone();
-        let verdict = self.validate(world, review, small).await?;
+        let verdict = self.validate(world, review).await?;
         self.metrics.count_findings(&verdict.findings);
         let result = match (verdict.allowed(), verdict.findings.is_empty()) {
             (false, _) => "denied",
@@ -99,18 +136,9 @@ impl Webhook {
         Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
     }
 
-    async fn validate(&self, mut world: Arc<World>, review: Review, small: bool) -> Result<Verdict, Refusal> {
+    async fn validate(&self, mut world: Arc<World>, review: Review) -> Result<Verdict, Refusal> {
         let request = review.request();
-        let mut findings: Vec<_> = review
-            .unreadable
-            .then(|| {
-                Finding::error(
-                    Code::UnreadableInput,
-                    "the object's fields do not have the types that its kind requires",
-                )
-            })
-            .into_iter()
-            .collect();
+        let mut findings = Vec::from_iter(review.unread.clone());
         let needed = access::needed(&world.snapshot, &request);
         if !needed.is_empty() {
             let answers =
@@ -128,15 +156,15 @@ impl Webhook {
             findings.extend(request.new.iter().flat_map(|new| new.faults()).cloned());
             return Ok(Verdict { findings, overridden: None });
         }
-        if small && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource)) {
+        if request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource)) {
             return Ok(admit::admit(&world, &request));
         }
         let namespace = review.namespace.clone();
+        let lanes = &self.queues(&world, &namespace)?.work;
         let object = request.new.and_then(Resource::as_object);
         if let Some(object) = object.filter(|new| admit::decrypting(&world.snapshot, new).next().is_some()).cloned() {
             let snapshot = world.snapshot.clone();
-            let wanted =
-                self.lanes.run(&namespace, move || admit::wanted_keys(&snapshot, &object)).await.ok_or(FAILED)?;
+            let wanted = lanes.run(&namespace, move || admit::wanted_keys(&snapshot, &object)).await.ok_or(FAILED)?;
             if !wanted.is_empty() {
                 Arc::make_mut(&mut world).snapshot = self.kms.answered(&world.snapshot, wanted).await;
             }
@@ -147,7 +175,7 @@ impl Webhook {
             let (world, review) = (world.clone(), review.clone());
             move || admit::decide(&world, &review.request())
         };
-        let mut verdict = self.lanes.run(&namespace, decide).await.ok_or(FAILED)?;
+        let mut verdict = lanes.run(&namespace, decide).await.ok_or(FAILED)?;
         if is_spec && verdict.allowed() {
             verdict.findings.extend(self.preview(world, review).await);
         }
@@ -155,9 +183,13 @@ impl Webhook {
     }
 
     async fn preview(&self, world: Arc<World>, review: Arc<Review>) -> Vec<Finding> {
-        // Previews have a lane of their own, so that one which is still running holds up no verdict.
-        let lane = format!("{}/previews", review.namespace);
-        let preview = self.lanes.run(&lane, move || admit::preview(&world, &review.request()));
+        // An admin's previews have a lane of their own, so that one which is still running holds up no verdict.
+        let (lanes, lane) = if Self::is_admin(&world, &review.namespace) {
+            (&self.admins.work, format!("{}/previews", review.namespace))
+        } else {
+            (&self.tenants.work, review.namespace.clone())
+        };
+        let preview = lanes.run(&lane, move || admit::preview(&world, &review.request()));
         if let Ok(Some(findings)) = tokio::time::timeout(LONGEST_PREVIEW, preview).await {
             return findings;
         }
@@ -180,7 +212,7 @@ mod tests {
         let closed = gate.write().unwrap();
         let earlier_previews = (0..2).map(|_| {
             let gate = gate.clone();
-            webhook.lanes.run("default/previews", move || drop(gate.read()))
+            webhook.admins.work.run("default/previews", move || drop(gate.read()))
         });
         let world = webhook.store.world();
         let body = json!({"request": {"uid": "u", "namespace": "default", "object": target(json!({}))}}).to_string();

@@ -7,6 +7,8 @@ use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use compact_str::CompactString;
+
 use super::Style;
 
 pub enum Event {
@@ -15,7 +17,7 @@ pub enum Event {
     StreamStart,
     StreamEnd,
     Alias(String),
-    Scalar(String, Style, Properties),
+    Scalar(CompactString, Style, Properties),
     ListStart(Properties),
     MapStart(Properties),
     End,
@@ -131,8 +133,7 @@ unsafe fn copy_event(event: &unsafe_libyaml::yaml_event_t) -> Event {
                     unsafe_libyaml::YAML_FOLDED_SCALAR_STYLE => Style::Folded,
                     _ => Style::Quoted,
                 };
-                let text =
-                    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned);
+                let text = CompactString::from_utf8(bytes).unwrap_or_else(|_| CompactString::from_utf8_lossy(bytes));
                 Event::Scalar(text, style, properties(scalar.anchor, scalar.tag))
             }
             unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {

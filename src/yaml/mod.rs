@@ -6,13 +6,12 @@ mod json;
 mod node;
 mod read;
 mod scalar;
-mod simple;
 mod splice;
 mod write;
 
 pub use json::read_file;
 pub use node::{Content, Field, Node, Style};
-pub use read::{Error, Problem, read_first, read_one};
+pub use read::{Error, MOST_NODES, Problem, count_nodes, read_first, read_one, too_many_nodes};
 pub use scalar::Scalar;
 pub use splice::splice;
 pub use write::{write, write_item, write_json};

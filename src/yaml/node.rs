@@ -1,11 +1,12 @@
 //! The tree that reading gives: positions, scalar styles and repeated keys are all kept.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use compact_str::CompactString;
 use serde_json::Value;
 
+use super::read::MAP_NODES;
 use super::{Error, Problem, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -200,9 +201,10 @@ impl Node {
             Content::Scalar(..) => self.content.clone(),
             Content::List(items) => Content::List(items.iter().map(|item| item.flatten(repeated)).collect()),
             Content::Map(_) => {
-                let mut pairs: Vec<(Node, Node)> = Vec::new();
+                let fields = self.fields();
+                let mut pairs: Vec<(Node, Node)> = Vec::with_capacity(fields.len());
                 let mut seen = HashMap::new();
-                for field in self.fields() {
+                for field in fields {
                     let value = field.value.flatten(repeated);
                     let (index, inherited) = seen.entry(field.key.key_name()).or_insert((pairs.len(), true));
                     if !std::mem::replace(inherited, field.inherited) {
@@ -219,35 +221,69 @@ impl Node {
         Node { content, tag: self.tag.clone(), ..*self }
     }
 
+    /// Its size as the limit on nodes counts it.
+    pub fn nodes(&self) -> usize {
+        match &self.content {
+            Content::Scalar(..) => 1,
+            Content::List(items) => 1 + items.iter().map(Self::nodes).sum::<usize>(),
+            Content::Map(pairs) => {
+                MAP_NODES + pairs.iter().map(|(key, value)| key.nodes() + value.nodes()).sum::<usize>()
+            }
+        }
+    }
+
+    /// Why Go could not make JSON of this.
+    pub fn check_json(&self) -> Result<(), Error> {
+        let fail = |node: &Node, why: &str| Err(Error::new(Problem::Syntax, node.line, why));
+        match (&self.content, self.scalar()) {
+            (Content::List(items), _) => items.iter().try_for_each(Self::check_json),
+            (Content::Map(_), _) => self.fields().iter().try_for_each(|field| match field.key.scalar() {
+                None => fail(field.key, "a map or list stands as a key; quote a value that begins with {{"),
+                Some(Scalar::Null) => fail(field.key, "a key is null; quote it"),
+                Some(_) => field.value.check_json(),
+            }),
+            (_, Some(Scalar::Float(value))) if !value.is_finite() => {
+                fail(self, "infinity and NaN cannot be read as JSON; quote the value")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The JSON that Go makes of this, or why it fails.
     pub fn to_json(&self) -> Result<Value, Error> {
-        let fail = |node: &Node, why: &str| Error::new(Problem::Syntax, node.line, why);
-        Ok(match (&self.content, self.scalar()) {
-            (Content::List(items), _) => Value::Array(items.iter().map(Self::to_json).collect::<Result<_, _>>()?),
+        self.check_json()?;
+        Ok(self.json())
+    }
+
+    fn json(&self) -> Value {
+        match (&self.content, self.scalar()) {
+            (Content::List(items), _) => items.iter().map(Self::json).collect(),
             (Content::Map(_), _) => {
-                let mut object = serde_json::Map::new();
-                for field in self.fields() {
-                    if field.key.scalar().is_none() {
-                        return Err(fail(
-                            field.key,
-                            "a map or list stands as a key; quote a value that begins with {{",
-                        ));
-                    }
-                    if field.key.is_null() {
-                        return Err(fail(field.key, "a key is null; quote it"));
-                    }
-                    object.insert(field.key.key_name().into_owned(), field.value.to_json()?);
-                }
-                Value::Object(object)
+                self.fields().iter().map(|field| (field.key.key_name().into_owned(), field.value.json())).collect()
             }
             (_, Some(Scalar::Bool(value))) => value.into(),
             (_, Some(Scalar::Int(value))) => serde_json::Number::from_i128(value).into(),
-            (_, Some(Scalar::Float(value))) if value.is_finite() => value.into(),
-            (_, Some(Scalar::Float(_))) => {
-                return Err(fail(self, "infinity and NaN cannot be read as JSON; quote the value"));
-            }
+            (_, Some(Scalar::Float(value))) => value.into(),
             (_, Some(Scalar::Text(text))) => text.into(),
             _ => Value::Null,
-        })
+        }
+    }
+
+    /// Whether Go makes the same JSON of both. Making that JSON would take several times their memory.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        fn by_name(map: &Node) -> BTreeMap<Cow<'_, str>, &Node> {
+            map.fields().into_iter().map(|field| (field.key.key_name(), field.value)).collect()
+        }
+        match (&self.content, &other.content) {
+            (Content::Scalar(..), Content::Scalar(..)) => self.json() == other.json(),
+            (Content::List(ours), Content::List(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.means_the_same(b))
+            }
+            (Content::Map(_), Content::Map(_)) => {
+                let (ours, theirs) = (by_name(self), by_name(other));
+                ours.keys().eq(theirs.keys()) && ours.values().zip(theirs.values()).all(|(a, b)| a.means_the_same(b))
+            }
+            _ => false,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Builds trees from parser events, within the limits on depth and alias expansion.
+//! Builds trees from parser events, within the limits on depth, nodes and alias expansion.
 //!
 //! No message here quotes the input, which may be a secret.
 
@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::events::{Event, Mark, Parser, Properties, SyntaxError};
-use super::{Content, Node, Scalar, Style, simple};
+use super::{Content, Node, Scalar, Style};
 use crate::ascii::all_bytes;
 
 const MAX_DEPTH: usize = 64;
@@ -15,6 +15,12 @@ const EXPANSION_FACTOR: usize = 10;
 const EXPANSION_FLOOR: usize = 1 << 20;
 /// What a node adds to written text besides its scalar: a dash or colon, a space and a newline.
 const NODE_BYTES: usize = 3;
+/// A values file of 1 MB has about a quarter of this.
+pub const MOST_NODES: usize = 500_000;
+/// A map takes about as much memory as this many scalars.
+pub(super) const MAP_NODES: usize = 4;
+/// libyaml compares each such directive with all before it.
+const MOST_TAG_DIRECTIVES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Problem {
@@ -49,9 +55,6 @@ pub fn read_all(text: &str) -> Result<Vec<Node>, Error> {
 
 /// The only document. Go would ignore a second one without a word, so that is an error.
 pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
-    if let Some(document) = short_cut(text) {
-        return Ok(Some(document));
-    }
     let mut reader = Reader::new(text)?;
     let first = reader.document()?;
     while let Some((extra, _)) = reader.document()? {
@@ -65,9 +68,6 @@ pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
 
 /// The first document, which is all that Go reads, and the text after it if that holds anything.
 pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
-    if let Some(document) = short_cut(text) {
-        return Ok((Some(document), ""));
-    }
     let mut reader = Reader::new(text)?;
     let Some((document, end)) = reader.document()? else { return Ok((None, "")) };
     let rest = loop {
@@ -80,19 +80,32 @@ pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
     Ok((Some(document).filter(|document| !document.is_null()), rest))
 }
 
-fn short_cut(text: &str) -> Option<Node> {
-    is_printable_ascii(text).then(|| simple::read(text)).flatten()
+/// How many nodes reading `text` makes, with aliases written out, as far as the reader would get.
+pub fn count_nodes(text: &str) -> usize {
+    let Ok(mut reader) = Reader::new(text) else { return 0 };
+    reader.builds = false;
+    let allowed = reader.nodes_left;
+    while let Ok(Some(_)) = reader.document() {}
+    allowed - reader.nodes_left
+}
+
+pub fn too_many_nodes(line: u32) -> Error {
+    let message = format!(
+        "with its aliases written out it has more than {MOST_NODES} nodes, where a map counts as {MAP_NODES}; split it up"
+    );
+    Error::new(Problem::Limit, line, message)
 }
 
 fn is_printable_ascii(text: &str) -> bool {
     all_bytes(text, |b| matches!(b, b' '..=b'~' | b'\n'))
 }
 
-/// A node with its written size and its depth, which an alias to it brings along.
+/// A node with its sizes and its depth, which an alias to it brings along.
 #[derive(Clone)]
 struct Measured {
     node: Node,
     bytes: usize,
+    nodes: usize,
     depth: usize,
 }
 
@@ -102,6 +115,9 @@ struct Reader<'a> {
     anchors: HashMap<String, Measured>,
     /// How many more bytes anchors and aliases may copy.
     budget: usize,
+    nodes_left: usize,
+    /// False if the nodes are only counted, and each collection is left empty.
+    builds: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -115,7 +131,13 @@ impl<'a> Reader<'a> {
             return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
         }
         let budget = (text.len() * EXPANSION_FACTOR).max(EXPANSION_FLOOR);
-        Ok(Self { text, parser: Parser::new(text), anchors: HashMap::new(), budget })
+        if text.contains('%') && text.matches("%TAG").count() > MOST_TAG_DIRECTIVES {
+            let message = format!("it has more than {MOST_TAG_DIRECTIVES} %TAG directives; remove them");
+            return Err(Error::new(Problem::Limit, 1, message));
+        }
+        // Only a user's own file can be long enough to raise the limit; no object in a cluster is.
+        let nodes_left = MOST_NODES.max(text.len() / 3);
+        Ok(Self { text, parser: Parser::new(text), anchors: HashMap::new(), budget, nodes_left, builds: true })
     }
 
     fn next(&mut self) -> Result<(Event, Mark, Mark), Error> {
@@ -140,71 +162,86 @@ impl<'a> Reader<'a> {
     /// The next node, or `None` at the end of the collection that holds it.
     fn node(&mut self, above: usize) -> Result<Option<Measured>, Error> {
         let (event, start, end) = self.next()?;
-        let (line, mut bytes, mut depth) = (start.line, NODE_BYTES, 0);
-        let too_deep =
-            || Error::new(Problem::Limit, line, format!("nested deeper than {MAX_DEPTH} levels; flatten it"));
-        let is_map = matches!(event, Event::MapStart(_));
-        let (content, Properties { anchor, tag }) = match event {
-            Event::Alias(name) => {
-                let missing = || {
-                    Error::new(
-                        Problem::Syntax,
-                        line,
-                        "an alias names no earlier anchor; quote a value that begins with *",
-                    )
-                };
-                let copy = self.anchors.get(&name).ok_or_else(missing)?.clone();
-                self.spend(copy.bytes, line)?;
-                return if above + copy.depth > MAX_DEPTH { Err(too_deep()) } else { Ok(Some(copy)) };
-            }
-            Event::Scalar(text, style, properties) => {
-                bytes += text.len();
-                (Content::Scalar(text.into(), style), properties)
-            }
-            Event::ListStart(properties) | Event::MapStart(properties) => {
-                if above == MAX_DEPTH {
-                    return Err(too_deep());
-                }
-                let mut children = Vec::with_capacity(if is_map { 6 } else { 0 });
-                while let Some(child) = self.node(above + 1)? {
-                    bytes += child.bytes;
-                    depth = depth.max(child.depth);
-                    children.push(child.node);
-                }
-                depth += 1;
-                (if is_map { pairs(children)? } else { Content::List(children) }, properties)
-            }
+        let line = start.line;
+        let (content, nodes, Properties { anchor, tag }) = match event {
+            Event::Alias(name) => return self.alias(&name, above, line).map(Some),
+            Event::Scalar(text, style, properties) => (Content::Scalar(text, style), 1, properties),
+            Event::ListStart(properties) => (Content::List(Vec::new()), 1, properties),
+            Event::MapStart(properties) => (Content::Map(Vec::new()), MAP_NODES, properties),
             _ => return Ok(None),
         };
-        let mut node = Node { line, end_line: end.line, tag: None, content };
-        if let Some(tag) = tag {
-            apply_tag(&mut node, &tag)?;
+        self.spend(0, nodes, line)?;
+        let node = Node { line, end_line: end.line, tag: None, content };
+        let mut measured = Measured { bytes: NODE_BYTES + node.spelling().map_or(0, str::len), nodes, depth: 0, node };
+        if measured.node.spelling().is_none() {
+            self.fill(&mut measured, above)?;
         }
-        let measured = Measured { node, bytes, depth };
+        if let Some(tag) = tag {
+            // A %TAG directive can make a long tag of a short one.
+            self.spend(tag.len(), 0, line)?;
+            measured.bytes += tag.len();
+            apply_tag(&mut measured.node, &tag)?;
+        }
         if let Some(anchor) = anchor {
-            self.spend(bytes, line)?;
+            self.spend(measured.bytes, measured.nodes, line)?;
             self.anchors.insert(anchor, measured.clone());
         }
         Ok(Some(measured))
     }
 
-    fn spend(&mut self, bytes: usize, line: u32) -> Result<(), Error> {
+    /// Reads the children of a list or a map.
+    fn fill(&mut self, parent: &mut Measured, above: usize) -> Result<(), Error> {
+        if above == MAX_DEPTH {
+            return Err(too_deep(parent.node.line));
+        }
+        let mut waiting_key = None;
+        while let Some(child) = self.node(above + 1)? {
+            parent.bytes += child.bytes;
+            parent.nodes += child.nodes;
+            parent.depth = parent.depth.max(child.depth);
+            match (&mut parent.node.content, waiting_key.take()) {
+                _ if !self.builds => {}
+                (Content::List(items), _) => items.push(child.node),
+                (Content::Map(pairs), Some(key)) => pairs.push(pair(key, child.node)?),
+                _ => waiting_key = Some(child.node),
+            }
+        }
+        parent.depth += 1;
+        Ok(())
+    }
+
+    fn alias(&mut self, name: &str, above: usize, line: u32) -> Result<Measured, Error> {
+        let Some(&Measured { bytes, nodes, depth, .. }) = self.anchors.get(name) else {
+            return Err(Error::new(
+                Problem::Syntax,
+                line,
+                "an alias names no earlier anchor; quote a value that begins with *",
+            ));
+        };
+        self.spend(bytes, nodes, line)?;
+        if above + depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        Ok(self.anchors[name].clone())
+    }
+
+    fn spend(&mut self, bytes: usize, nodes: usize, line: u32) -> Result<(), Error> {
         let message = "aliases expand to more than 10 times the text's size or 1 MiB; write the values out";
         self.budget = self.budget.checked_sub(bytes).ok_or_else(|| Error::new(Problem::Limit, line, message))?;
+        self.nodes_left = self.nodes_left.checked_sub(nodes).ok_or_else(|| too_many_nodes(line))?;
         Ok(())
     }
 }
 
-fn pairs(children: Vec<Node>) -> Result<Content, Error> {
-    let mut pairs = Vec::with_capacity(children.len() / 2);
-    let mut children = children.into_iter();
-    while let (Some(key), Some(value)) = (children.next(), children.next()) {
-        if key.is_merge_key() && !value.as_list().map_or(value.is_map(), |bases| bases.iter().all(Node::is_map)) {
-            return Err(Error::new(Problem::Syntax, key.line, "<< takes a map or a list of maps"));
-        }
-        pairs.push((key, value));
+fn too_deep(line: u32) -> Error {
+    Error::new(Problem::Limit, line, format!("nested deeper than {MAX_DEPTH} levels; flatten it"))
+}
+
+fn pair(key: Node, value: Node) -> Result<(Node, Node), Error> {
+    if key.is_merge_key() && !value.as_list().map_or(value.is_map(), |bases| bases.iter().all(Node::is_map)) {
+        return Err(Error::new(Problem::Syntax, key.line, "<< takes a map or a list of maps"));
     }
-    Ok(Content::Map(pairs))
+    Ok((key, value))
 }
 
 fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
 use xtask::control_plane::ControlPlane;
@@ -14,6 +15,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_mergegate");
 pub const AWS_AUTH: &str = "/api/v1/namespaces/kube-system/configmaps/aws-auth";
 pub const MAIN: &str = "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/main";
 pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/mergegate";
+pub const CERTIFICATES: &str = "/api/v1/namespaces/mergegate-system/secrets/mergegate-tls";
 pub const RECORDS: &str = "/api/v1/namespaces/mergegate-system/secrets?labelSelector=mergegate.io%2Frecord";
 pub const NODE: &str = "- rolearn: arn:aws:iam::111122223333:role/node\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n";
 
@@ -246,6 +248,12 @@ impl Api {
         }
     }
 
+    /// Sends a body that is too large to build as a value, and gives the answer whatever its status.
+    pub fn post(&self, path: &str, body: &str) -> String {
+        let request = self.agent.post(format!("{}{path}", self.base)).content_type("application/json");
+        request.send(body).unwrap().body_mut().read_to_string().unwrap()
+    }
+
     /// Null if it is not there.
     pub fn get(&self, path: &str) -> Value {
         self.call("GET", path, &Value::Null).unwrap_or_default()
@@ -382,6 +390,15 @@ impl Cluster {
 
     pub fn server(&self) -> &Server {
         self.server.as_ref().unwrap()
+    }
+
+    /// Calls the server as the API server does, trusting the CA that it has registered.
+    pub fn webhook(&self) -> Api {
+        let configuration = self.api.get(VALIDATING);
+        let bundle = configuration["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap();
+        let file = self.plane.folder().join("webhook-ca.crt");
+        std::fs::write(&file, BASE64_STANDARD.decode(bundle).unwrap()).unwrap();
+        Api::at(self.port, &file, "")
     }
 
     pub fn kubectl(&self, arguments: &str, input: impl ToString) -> Ran {

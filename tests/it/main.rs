@@ -2,6 +2,7 @@
 
 mod admission;
 mod check;
+mod costly;
 mod faults;
 mod gitops;
 mod go_reader;
@@ -18,6 +19,7 @@ mod rights;
 mod serving;
 mod sops;
 mod takeover;
+mod tenants;
 mod upgrade;
 mod walkthrough;
 mod watches;

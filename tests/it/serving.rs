@@ -9,8 +9,6 @@ use xtask::server::{Server, get};
 
 use crate::harness::*;
 
-const SECRET: &str = "/api/v1/namespaces/mergegate-system/secrets/mergegate-tls";
-
 /// Sends reviews until `done`, and fails on the first that is not answered.
 fn admit_until(cluster: &Cluster, mut done: impl FnMut() -> bool) {
     let review = || {
@@ -24,13 +22,15 @@ fn admit_until(cluster: &Cluster, mut done: impl FnMut() -> bool) {
 fn its_own_leaf_and_ca_are_renewed_before_they_expire() {
     let mut cluster = Cluster::installed("deploy");
     cluster.start(&["--cert-lifetime=24s"]);
-    let (first, expiry) =
-        (cluster.api.get(SECRET)["data"].clone(), cluster.server().metric("mergegate_certificate_expiry").unwrap());
+    let (first, expiry) = (
+        cluster.api.get(CERTIFICATES)["data"].clone(),
+        cluster.server().metric("mergegate_certificate_expiry").unwrap(),
+    );
     admit_until(&cluster, || cluster.server().metric("mergegate_certificate_expiry").unwrap() > expiry);
-    assert_eq!(cluster.api.get(SECRET)["data"]["ca.crt"], first["ca.crt"]);
+    assert_eq!(cluster.api.get(CERTIFICATES)["data"]["ca.crt"], first["ca.crt"]);
     // To a server with the default lifetime, that CA is about to expire.
     cluster.start(&[]);
-    admit_until(&cluster, || cluster.api.get(SECRET)["data"]["previous.crt"] == first["ca.crt"]);
+    admit_until(&cluster, || cluster.api.get(CERTIFICATES)["data"]["previous.crt"] == first["ca.crt"]);
     // A new process has no connection to lean on.
     cluster.start(&[]);
 }
@@ -79,7 +79,7 @@ fn a_mounted_certificate_gates_readiness_and_is_reloaded() {
     mount(folder.path(), "..two", 2091);
     eventually(|| expiry() > first && bundle() != before, true);
     xtask::server::wait_for_admission(&cluster.plane).unwrap();
-    assert!(cluster.api.get(SECRET).is_null());
+    assert!(cluster.api.get(CERTIFICATES).is_null());
 }
 
 #[test]

@@ -96,6 +96,25 @@ impl Daemon {
         Ok(self.child.wait()?)
     }
 
+    /// The most resident memory that it has had, in MiB.
+    pub fn peak_memory(&self) -> Result<f64> {
+        self.mebibytes("VmHWM:")
+    }
+
+    pub fn memory(&self) -> Result<f64> {
+        self.mebibytes("VmRSS:")
+    }
+
+    fn mebibytes(&self, field: &str) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.)
+    }
+
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.id()))?.count())
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }

@@ -2,7 +2,6 @@
 
 mod admin;
 mod flags;
-mod memory;
 mod threads;
 
 use std::sync::Arc;
@@ -94,7 +93,7 @@ impl Serve {
             background.start("the admin port", serving.map(Ok));
         }
         background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
-        background.start("releasing memory", memory::release_after(store.on_any()));
+        background.start("filling stubs", cluster::fill_stubs(cluster.clone(), store.clone()));
         let kms = Arc::new(Kms::default());
         background.start("expiring keys", kms.clone().expire_keys());
         background.start("planning", cluster::plan_continuously(store.clone(), kms.clone()));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::{Inner, Store};
-use crate::cluster::version::is_newer;
+use crate::cluster::version::{is_newer, is_older};
 use crate::engine::record::Record;
 use crate::engine::{Feed, Resource, Stored};
 use crate::name::Name;
@@ -36,8 +36,17 @@ impl Store {
             let Some(members) = inner.members.get_mut(feed) else { return false };
             members.insert(name.clone());
             let old = inner.world.snapshot.get(feed.endpoint(), &name);
-            old.as_ref().is_none_or(|old| is_newer(&resource.meta().resource_version, &old.meta().resource_version))
-                && inner.replace(old, Some(resource))
+            let is_ahead = |old: &Resource| is_older(&resource.meta().resource_version, &old.meta().resource_version);
+            !old.as_ref().is_some_and(is_ahead) && inner.take(feed, old, resource)
+        });
+    }
+
+    /// Takes the whole object in place of its stub, if it is still the same version.
+    pub fn fill(&self, whole: Resource) {
+        self.change(|inner| {
+            let old = inner.world.snapshot.get(whole.endpoint(), &whole.meta().name());
+            let is_same = old.as_ref().is_some_and(|old| old.meta().resource_version == whole.meta().resource_version);
+            is_same && inner.take(&Feed::Labelled, old, whole)
         });
     }
 
@@ -64,9 +73,7 @@ impl Store {
             }
             for resource in resources {
                 let old = inner.world.snapshot.get(feed.endpoint(), &resource.meta().name());
-                if old.as_ref().is_none_or(|old| old.meta().resource_version != resource.meta().resource_version) {
-                    inner.replace(old, Some(resource));
-                }
+                inner.take(feed, old, resource);
             }
             inner.mark_synced(feed, relist)
         });
@@ -75,7 +82,7 @@ impl Store {
     pub fn failed(&self, feed: &Feed, why: String) {
         self.change(|inner| {
             if inner.snapshot().failures.insert(feed.clone(), why.clone()) != Some(why) {
-                inner.touch_all();
+                inner.touch_readers(feed);
                 return true;
             }
             false
@@ -85,7 +92,7 @@ impl Store {
     pub fn recovered(&self, feed: &Feed) {
         self.change(|inner| {
             inner.snapshot().failures.remove(feed);
-            inner.touch_all();
+            inner.touch_readers(feed);
             true
         });
     }
@@ -99,7 +106,7 @@ impl Store {
             for name in inner.members.remove(feed).into_iter().flatten() {
                 inner.leave(feed, &name);
             }
-            inner.touch_all();
+            inner.touch_readers(feed);
             false
         });
     }
@@ -166,6 +173,31 @@ impl Store {
 }
 
 impl Inner {
+    /// Holds `resource` in place of `old`, unless it adds nothing to that.
+    fn take(&mut self, feed: &Feed, old: Option<Resource>, resource: Resource) -> bool {
+        let is_stub = |resource: &Resource| resource.as_object().is_some_and(|object| object.is_stub);
+        let same = old.as_ref().filter(|old| old.meta().resource_version == resource.meta().resource_version);
+        if same.is_some_and(|same| !is_stub(same)) {
+            return false;
+        }
+        let resource = self.world.snapshot.to_hold(feed, resource);
+        if same.is_some() && is_stub(&resource) {
+            return false;
+        }
+        self.replace(old, Some(resource))
+    }
+
+    /// Wakes the planners that can rest on `feed`.
+    pub(super) fn touch_readers(&self, feed: &Feed) {
+        let snapshot = &self.world.snapshot;
+        match feed.namespace().filter(|namespace| !snapshot.settings.is_admin(namespace)) {
+            Some(namespace) => {
+                snapshot.reaching(&snapshot.targets, namespace).for_each(|target| self.touch(&target.name))
+            }
+            None => self.touch_all(),
+        }
+    }
+
     /// The record that we hold, unless its Secret is newer than `version`.
     fn record_up_to(&self, uid: &str, version: &str) -> Option<&Stored> {
         let known = self.world.snapshot.records.get(uid)?;
@@ -187,7 +219,7 @@ impl Inner {
             synced.insert(feed.clone());
         }
         self.unchecked.all = true;
-        self.touch_all();
+        self.touch_readers(feed);
         true
     }
 
@@ -195,17 +227,19 @@ impl Inner {
     fn set_record(&mut self, uid: &str, stored: Option<Stored>) -> bool {
         let records = &mut self.snapshot().records;
         let target = |stored: &Stored| stored.record.as_ref().ok().map(|record| record.target.clone());
-        let structural = records.get(uid).map(target) != stored.as_ref().map(target);
+        let (before, after) = (records.get(uid).map(target), stored.as_ref().map(target));
+        let structural = before != after;
         match stored {
             Some(stored) => records.insert(uid.to_owned(), stored),
             None => records.remove(uid),
         };
-        self.world
-            .snapshot
-            .targets
-            .values()
-            .filter(|target| structural || target.meta.uid == uid)
-            .for_each(|target| self.touch(&target.name));
+        let owner = self.world.snapshot.targets.values().filter(|target| target.meta.uid == uid);
+        owner.for_each(|target| self.touch(&target.name));
+        if structural {
+            for object in before.into_iter().chain(after).flatten() {
+                self.touch_readers(&Feed::Named(object));
+            }
+        }
         structural
     }
 }

@@ -50,6 +50,9 @@ pub struct Progress {
     pub inputs: u64,
     pub merged: u64,
     behind_since: Option<Instant>,
+    /// How many merges there have been, and how long they took together.
+    pub merges: u64,
+    pub merge_time: Duration,
 }
 
 /// The changes to a MergeTarget's inputs up to one moment.
@@ -104,7 +107,8 @@ impl Store {
     pub fn progress(&self, target: &Name) -> watch::Receiver<Progress> {
         let mut inner = self.inner.lock();
         let exists = inner.world.snapshot.targets.contains_key(target);
-        let fresh = || watch::Sender::new(Progress { inputs: 1, merged: 0, behind_since: Some(Instant::now()) });
+        let fresh =
+            || watch::Sender::new(Progress { inputs: 1, behind_since: Some(Instant::now()), ..Progress::default() });
         if exists {
             inner.progress.entry(target.clone()).or_insert_with(fresh).subscribe()
         } else {
@@ -112,12 +116,23 @@ impl Store {
         }
     }
 
-    pub fn publish(&self, inputs: u64, merge: Arc<Merge>) {
+    pub fn publish(&self, inputs: u64, merge: Arc<Merge>, took: Duration) {
         let name = merge.target.name.clone();
         let mut inner = self.inner.lock();
         if inner.world.snapshot.targets.contains_key(&name) {
-            let replaced = Arc::make_mut(&mut inner.world).merges.insert(name.clone(), merge);
-            inner.progress.entry(name).and_modify(|progress| progress.send_modify(|progress| progress.merged = inputs));
+            let spent = |inner: &Inner| inner.world.snapshot.spent.get(&name).copied();
+            let spent_before = spent(&inner);
+            let replaced = Arc::make_mut(&mut inner.world).publish(merge);
+            if spent(&inner) < spent_before {
+                inner.touch_starved_neighbours(&name);
+            }
+            if let Some(progress) = inner.progress.get(&name) {
+                progress.send_modify(|progress| {
+                    progress.merged = inputs;
+                    progress.merges += 1;
+                    progress.merge_time += took;
+                });
+            }
             // Freeing a large merge must not hold up the webhook.
             drop(inner);
             drop(replaced);
@@ -167,8 +182,8 @@ impl Store {
         self.world().merges.get(target).cloned()
     }
 
-    /// Whether the webhook's verdicts can be trusted: every watch is listed or is known to fail,
-    /// and every MergeTarget is merged.
+    /// Whether the webhook's verdicts can be trusted: every watch is listed or is known to fail, and
+    /// every MergeTarget is merged. Tenants' own are not waited for, or one could keep the server from starting.
     pub fn is_synced(&self) -> bool {
         let world = self.world();
         let snapshot = &world.snapshot;
@@ -178,7 +193,8 @@ impl Store {
                 .get(name)
                 .is_some_and(|merge: &Arc<Merge>| !matches!(merge.state, crate::engine::State::Waiting(None)))
         };
-        snapshot.is_settled() && snapshot.targets.keys().all(merged)
+        snapshot.has_settled(&snapshot.admin_feeds())
+            && snapshot.of_admins(&snapshot.targets).map(|target| &target.name).all(merged)
     }
 
     /// Has a MergeTarget merged again, though nothing in the cluster changed.
@@ -225,6 +241,16 @@ impl Inner {
         }
     }
 
+    /// Wakes the other MergeTargets in a namespace that had run out of its allowance.
+    fn touch_starved_neighbours(&self, target: &Name) {
+        for other in self.world.snapshot.targets.within(&target.namespace).iter().filter(|other| other.name != *target)
+        {
+            if self.world.merges.get(&other.name).is_some_and(|merge| merge.allowance.ran_out) {
+                self.touch(&other.name);
+            }
+        }
+    }
+
     fn touch_all(&self) {
         self.progress.keys().for_each(|target| self.touch(target));
     }
@@ -250,7 +276,7 @@ impl Inner {
                     .for_each(|target| self.touch(target));
                 // The labels of a target decide whether it feeds another in a loop.
                 if relabelled && snapshot.holder(&object.id).is_some() {
-                    self.touch_all();
+                    self.touch_readers(&Feed::Named(object.id.clone()));
                 }
                 let annotation = object.meta.annotations.get(api::WATCHED_BY);
                 if annotation != snapshot.watched_by(object).as_deref().filter(|_| new.is_some()) {

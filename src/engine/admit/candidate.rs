@@ -9,7 +9,7 @@ use crate::engine::fragment::Author;
 use crate::engine::judge::{Content, Judged};
 use crate::engine::rank::{Claim, Contest, shared_without_owner};
 use crate::engine::target::Key;
-use crate::engine::{Fragment, Merge, Target, whole};
+use crate::engine::{Fragment, Merge, Snapshot, Target, allowance, whole};
 use crate::finding::{Code, Finding, any_error, cut, quote, soften_existing};
 use crate::format::aws_auth::Table;
 use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
@@ -19,6 +19,8 @@ pub struct Candidate<'a> {
     pub author: Arc<Author>,
     /// How many bytes it adds to the target.
     pub growth: usize,
+    /// How much more it takes of its namespace's allowance.
+    pub cost: usize,
     key: &'a Key,
     merge: Arc<Merge>,
     /// What is merged from this fragment now.
@@ -30,7 +32,7 @@ pub struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     pub fn new(target: &'a Target, key: &'a Key, merge: Arc<Merge>, author: Author) -> Self {
         let current = merge.fragment(&author.key, &author.id).and_then(|fragment| fragment.content.clone());
-        Self { target, author: Arc::new(author), growth: 0, key, merge, current, is_crowded_out: false }
+        Self { target, author: Arc::new(author), growth: 0, cost: 0, key, merge, current, is_crowded_out: false }
     }
 
     /// Adds the findings that arise only beside other fragments.
@@ -56,6 +58,24 @@ impl<'a> Candidate<'a> {
             findings.extend(soften_existing(self.key.check_whole(&merged), now));
         }
         findings.sort_by_key(|finding| finding.line);
+    }
+
+    /// Denies the fragment if its namespace cannot pay for it beside the `spent` of its siblings.
+    pub fn pay(&mut self, snapshot: &Snapshot, verdict: &Judged, spent: usize) -> Option<Finding> {
+        let now = self.merge.fragment(&self.author.key, &self.author.id).map(|fragment| &fragment.judged);
+        self.cost = verdict.cost.saturating_sub(now.map_or(0, |now| now.cost));
+        let namespace = self.author.namespace();
+        if self.cost == 0 || self.merge.allowance.admits(snapshot, self.target, namespace, self.cost + spent) {
+            return None;
+        }
+        self.is_crowded_out = true;
+        Some(allowance::refusal(namespace))
+    }
+
+    /// Whether it draws on the same allowance as a fragment for `target`.
+    pub fn shares_allowance_with(&self, snapshot: &Snapshot, target: &Target) -> bool {
+        let is_tenants = |target: &Target| !snapshot.settings.is_admin(&target.name.namespace);
+        self.target.name == target.name || (is_tenants(self.target) && is_tenants(target))
     }
 
     /// What becomes of the fragment if its faults keep it from being merged.
@@ -219,6 +239,9 @@ impl<'a> Candidate<'a> {
         content: &Arc<Content>,
         findings: &mut Vec<Finding>,
     ) -> Option<String> {
+        if !format.has_conflicts() && !self.key.has_whole_rules() {
+            return None;
+        }
         let merge = self.merge.clone();
         let others = merge
             .fragments
@@ -227,7 +250,7 @@ impl<'a> Candidate<'a> {
         let (predecessors, mut parts): (Vec<_>, Vec<_>) = others
             .map(|fragment| (&*fragment.author, fragment.content.as_ref()))
             .partition(|(other, _)| self.author.is_regenerated_from(other));
-        let clashes = |parts: &[(&Author, Option<&Arc<Content>>)]| {
+        let clashes = |parts: &[whole::Share<'_>]| {
             whole::add(&mut *whole::combine(format, parts.iter().copied()).0, &self.author, Some(content)).err()
         };
         if let Some(conflicts) = clashes(&parts) {

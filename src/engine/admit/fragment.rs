@@ -9,14 +9,20 @@ use crate::engine::judge::Judged;
 use crate::engine::record::FragmentId;
 use crate::engine::target::Key;
 use crate::engine::unlock::Keyring;
-use crate::engine::{Snapshot, Source, Target, World};
-use crate::finding::{Code, Finding, any_error, nearest, quote, soften_existing};
+use crate::engine::{Snapshot, Source, Target, World, allowance, holding};
+use crate::finding::{Code, Finding, any_error, is_full, nearest, quote, soften_existing};
 use crate::object::Object;
 use crate::sops::KmsKey;
 
 pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
     let Outcome { findings, not_merged } = judge(world, new);
-    let findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
+    let mut findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
+    let snapshot = &world.snapshot;
+    if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
+        let refusal = holding::refusal(&new.id.name.namespace).at(&new.id.place());
+        let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
+        findings.push(if has_grown { refusal } else { refusal.softened() });
+    }
     if not_merged.is_empty() || any_error(&findings) {
         return findings;
     }
@@ -114,12 +120,22 @@ fn judge(world: &World, object: &Object) -> Outcome {
         if siblings().any(|sibling| sibling.author.is(&author)) {
             continue;
         }
-        let mut verdict = author.judge(target, key, object, &Keyring::new(&world.snapshot, source, object));
-        let mut candidate = Candidate::new(target, key, world.merge(target), author);
-        let mut findings: Vec<_> = verdict.findings.drain(..).map(Finding::for_admission).collect();
-        candidate.beside_others(&verdict, siblings().map(|sibling| sibling.growth).sum(), &mut findings);
-
         let place = || object.id.place().key(&*source.key);
+        let merge = world.merge(target);
+        let namespace = &target.name.namespace;
+        if !target.rules.schemas.is_compiled() && !merge.allowance.admits(&world.snapshot, target, namespace, 1) {
+            outcome.findings.push(allowance::refusal(namespace).at(&place()));
+            continue;
+        }
+        let mut verdict = author.judge(target, key, object, &Keyring::new(&world.snapshot, source, object));
+        let mut candidate = Candidate::new(target, key, merge, author);
+        let mut findings: Vec<_> = verdict.findings.drain(..).map(Finding::for_admission).collect();
+        let sharing = judged.iter().filter(|other| other.shares_allowance_with(&world.snapshot, target));
+        match candidate.pay(&world.snapshot, &verdict, sharing.map(|other| other.cost).sum()) {
+            Some(refusal) => findings.push(refusal),
+            None => candidate.beside_others(&verdict, siblings().map(|sibling| sibling.growth).sum(), &mut findings),
+        }
+
         let refused = candidate.refusal(&verdict, &findings);
         if target.rules.spec.enforcement == Enforcement::Warn && any_error(&findings) {
             let fate = refused.unwrap_or_else(|| "not merged in full".into());
@@ -130,6 +146,9 @@ fn judge(world: &World, object: &Object) -> Outcome {
         }
         outcome.findings.extend(findings.into_iter().map(|finding| verdict.placed(finding, &place())));
         judged.push(candidate);
+        if is_full(&mut outcome.findings) {
+            break;
+        }
     }
     outcome
 }

@@ -15,6 +15,9 @@ use crate::api::Kind;
 use crate::finding::{Finding, LISTED, any_error};
 use crate::sops::MARKER;
 
+const LARGEST_LIGHT: usize = 6 << 10;
+const MOST_LIGHT_SOURCES: usize = 3;
+
 pub struct Request<'a> {
     /// Absent in a create.
     pub old: Option<&'a Resource>,
@@ -76,19 +79,21 @@ pub fn alone(world: &World, request: &Request<'_>) -> Verdict {
     verdict
 }
 
-/// Whether judging `resource` takes a short time that does not depend on what else is merged,
-/// given that the request is small.
+/// Whether judging `resource` is sure to take well under a millisecond, whatever else is merged.
 pub fn is_light(world: &World, resource: &Resource) -> bool {
     let Resource::Object(object) = resource else { return false };
     let snapshot = &world.snapshot;
-    let light = |source: &std::sync::Arc<super::Source>| {
-        let key = source
-            .merge_target
-            .as_ref()
-            .and_then(|name| snapshot.targets.get(name)?.rules.keys.get(&source.target_key));
+    let is_plain = object.id.kind == Kind::ConfigMap
+        && object.footprint <= LARGEST_LIGHT
+        && !object.data.values().any(|text| text.contains(MARKER));
+    if !is_plain || object.id.is_aws_auth() || snapshot.holder(&object.id).is_some() {
+        return false;
+    }
+    snapshot.matching(object).enumerate().all(|(index, source)| {
+        let target = source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name));
+        let key = target.and_then(|target| target.rules.keys.get(&source.target_key));
         // Aliases can make a small text large.
-        key.is_none_or(|key| key.is_light()) && object.text(&source.key).is_none_or(|text| !text.contains('&'))
-    };
-    let plain = object.id.kind == Kind::ConfigMap && !object.data.values().any(|text| text.contains(MARKER));
-    plain && !object.id.is_aws_auth() && snapshot.holder(&object.id).is_none() && snapshot.matching(object).all(light)
+        let has_aliases = object.text(&source.key).is_some_and(|text| text.contains('&'));
+        index < MOST_LIGHT_SOURCES && key.is_none_or(|key| key.is_light()) && !has_aliases
+    })
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::fragment::destination;
+use crate::engine::allowance::{self, Allowance};
 use crate::engine::judge::judge;
 use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World};
 use crate::finding::{Code, Finding, soften_existing};
@@ -74,6 +75,9 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
         if own_format.is_some_and(|list| list.format() != key.format) {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }
+    }
+    if !Allowance::new(snapshot, target).has_room(&target.name.namespace, rules.schemas.bytes()) {
+        findings.push(allowance::refusal(&target.name.namespace).at(&place));
     }
     let policy = &rules.spec.policy;
     let absent: Vec<_> = [("allowedGroups", &policy.allowed_groups), ("allowedUsernames", &policy.allowed_usernames)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Inspection, Mode};
 use crate::api::{Kind, MERGE_LABEL};
 use crate::engine::{HELM_RELEASES, Resource, Settings, Snapshot};
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding, MOST_FOUND, quote};
 use crate::kind::Endpoint;
 use crate::object::Object;
 use crate::sops::{File, MARKER};
@@ -53,6 +53,7 @@ impl Inspection for Ciphertext {
                 .iter()
                 .filter(|(_, text)| holds_ciphertext(text))
                 .flat_map(|(key, text)| in_key(snapshot, object, key, text))
+                .take(MOST_FOUND)
                 .collect(),
             Resource::Release(release) => {
                 let found = search(&Node::from_json(release.spec.get("values").unwrap_or(&Value::Null)));
@@ -97,7 +98,7 @@ fn in_key(snapshot: &Snapshot, object: &Object, key: &str, text: &str) -> Vec<Fi
                 .unwrap_or_default()
                 .to_owned()
         };
-        lines.map(|(line, number)| (name(line), number)).collect()
+        lines.take(MOST_FOUND).map(|(line, number)| (name(line), number)).collect()
     };
     let documents =
         yaml::read_file(text).ok().filter(|documents| documents.iter().all(|document| document.scalar().is_none()));
@@ -112,6 +113,7 @@ fn in_key(snapshot: &Snapshot, object: &Object, key: &str, text: &str) -> Vec<Fi
 fn search(root: &Node) -> Vec<(String, u32)> {
     fn walk(node: &Node, path: &str, found: &mut Vec<(String, u32)>) {
         match &node.content {
+            _ if found.len() >= MOST_FOUND => {}
             Content::Scalar(text, _) => found.extend(
                 holds_ciphertext(text).then(|| (crate::finding::cut(path.trim_start_matches('.'), 200), node.line)),
             ),

@@ -12,9 +12,11 @@ use books::{Books, Origin};
 use close::Ranked;
 use open::{Context, Work};
 
+use super::allowance::{self, Allowance};
 use super::budget::{Budget, TARGET_BYTES};
 use super::entries::{self, Keyed, Keys, Resolution};
-use super::fragment::{Fragment, Gathering, Standing};
+use super::fragment::{Fragment, Standing};
+use super::gathering::Gathering;
 use super::plan::{Aim, Notice, Plan, Planner, RecordChange};
 use super::rank::{Contests, shared_without_owner};
 use super::record::{FragmentId, Mark, Record, Unreadable};
@@ -73,6 +75,7 @@ pub struct Merge {
     /// Those of `problems` that keep the target from following its fragments.
     pub blockers: Vec<Finding>,
     pub orphans: Orphans,
+    pub allowance: Allowance,
     pub plan: Plan,
     /// Who is mapped to what, now and once the plan is carried out.
     pub before: Table,
@@ -102,6 +105,7 @@ impl Merge {
             problems: Vec::new(),
             blockers: Vec::new(),
             orphans: Orphans::default(),
+            allowance: Allowance::default(),
             plan: Plan::default(),
             before: Table::default(),
             after: Table::default(),
@@ -121,6 +125,7 @@ impl Merge {
     pub fn within(scope: Scope, snapshot: &Snapshot, target: &Arc<Target>, earlier: Option<&Self>) -> Self {
         let mut merge = Self {
             scope,
+            allowance: Allowance::new(snapshot, target),
             stored: snapshot.records.get(&target.meta.uid).cloned(),
             uninstalling: snapshot.uninstalling,
             ..Self::empty(target)
@@ -140,7 +145,10 @@ impl Merge {
         if merge.blind.is_some() {
             merge.scope = Scope::Revocations;
         }
-        let obstacles = merge.obstacles(snapshot);
+        let mut obstacles = merge.obstacles(snapshot);
+        if obstacles.is_empty() && !merge.pay_for_schemas() {
+            obstacles.push(allowance::refusal(&target.name.namespace).at(&target.place()));
+        }
         match merge.id.clone() {
             // Only the release that wrote the record can tell what a deletion has to revoke.
             Some(id) if merge.unreadable_record().is_some() && merge.aim(snapshot, &id) == Aim::Revoke => {
@@ -182,6 +190,28 @@ impl Merge {
             .filter(|source| !target.meta.deleting() && snapshot.source_works(source) && source.may_feed(target));
         let own = self.id.clone().map(Feed::Named);
         Feed::BASIC.into_iter().chain(own).chain(sources.flat_map(|source| source.feeds())).collect()
+    }
+
+    /// False if its namespace's other MergeTargets have left nothing, in which case nothing is even compiled.
+    fn pay_for_schemas(&mut self) -> bool {
+        let Target { name, rules, .. } = &*self.target;
+        let has_room = self.allowance.has_room(&name.namespace, 1);
+        if has_room {
+            rules.keys.values().for_each(|key| _ = key.schema());
+        }
+        self.allowance.spend(&name.namespace, rules.schemas.bytes());
+        self.allowance.ran_out |= !has_room;
+        has_room
+    }
+
+    /// A tenant's own MergeTarget also pays for what it holds of its target and its record.
+    fn pay_for_target(&mut self) {
+        let listed =
+            self.listings.iter().flat_map(|(.., listing)| &listing.entries).map(|entry| allowance::of_entry(entry));
+        let outdated = self.fragments.iter().filter(|fragment| !fragment.is_merged_as_written());
+        let remembered = outdated.filter_map(|fragment| fragment.previous.as_deref()).map(allowance::of_content);
+        let cost = listed.chain(remembered).chain(self.texts.values().map(|text| text.len())).sum();
+        self.allowance.spend(&self.target.name.namespace, cost);
     }
 
     fn block(&mut self, problem: Finding) {
@@ -312,6 +342,9 @@ impl Merge {
             self.plan = Plan::default();
         }
         self.report(snapshot, &id, &resolution);
+        if !snapshot.settings.is_admin(&target.name.namespace) {
+            self.pay_for_target();
+        }
         if !self.plan.is_empty() && !target.rules.spec.suspend && self.plan.withheld.is_none() {
             self.plan.changes = audit::changes(&resolution, &self.fragments, policy);
             self.plan.notices = notices(&resolution, books.origin);

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Merge;
-use crate::engine::fragment::{Fragment, Gathering, Standing, by_tag};
+use crate::engine::fragment::{Fragment, Standing};
+use crate::engine::gathering::{Gathering, by_tag};
 use crate::engine::judge::{Content, Judged, judge};
 use crate::engine::ownership::Ownership;
 use crate::engine::plan::Aim;
@@ -64,7 +65,7 @@ impl<'a> Context<'a> {
             merge.block(finding.clone());
         }
         let mut fragments = match work.key {
-            Some(key) if key.fixed.is_none() => self.gathering.selected(name, key),
+            Some(key) if key.fixed.is_none() => self.gathering.selected(name, key, &mut merge.allowance),
             _ => Vec::new(),
         };
         match self.read(&mut work, &fragments, merge) {

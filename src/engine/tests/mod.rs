@@ -3,6 +3,7 @@
 mod aws_auth;
 mod guard;
 mod interleavings;
+mod limits;
 mod ownership;
 mod policy;
 mod reconciling;

@@ -273,8 +273,8 @@ fn losing_both_the_record_and_the_mark_is_reported() {
 #[test]
 fn a_tenant_with_very_many_entries_crowds_only_itself_out_of_the_mark() {
     let mut sim = with_node_and_app();
-    sim.put(target(json!({"policy": {"maxBytesPerNamespace": 700_000}})));
-    let many: String = (0..12_000).map(|n| format!("- rolearn: {}\n", arn(&n.to_string()))).collect();
+    sim.put(target(json!({"policy": {"maxBytesPerNamespace": 780_000}})));
+    let many: String = (0..12_000).map(|n| format!("- rolearn: {}\n  username: u\n", arn(&n.to_string()))).collect();
     sim.slip(fragment("big/x", &many));
     assert_eq!(codes(&sim.merge().problems, false), [Code::OwnershipLost]);
     sim.lose_records();

@@ -237,10 +237,13 @@ impl Sim {
 
     /// Merges every MergeTarget afresh, starting from its last merge.
     pub fn plan(&mut self) -> Vec<Arc<Merge>> {
-        let merge = |target: &Arc<crate::engine::Target>| {
-            Arc::new(Merge::new(&self.snapshot, target, self.cache.get(&target.name).map(|merge| &**merge)))
-        };
-        self.cache = self.snapshot.targets.iter().map(|(name, target)| (name.clone(), merge(target))).collect();
+        let mut world = World { snapshot: self.snapshot.clone(), ..World::default() };
+        for (name, target) in self.snapshot.targets.iter() {
+            let earlier = self.cache.get(name).map(|merge| &**merge);
+            world.publish(Arc::new(Merge::new(&world.snapshot, target, earlier)));
+        }
+        self.snapshot = world.snapshot;
+        self.cache = world.merges.into_iter().collect();
         self.cache.values().cloned().collect()
     }
 

@@ -5,13 +5,16 @@ use compact_str::CompactString;
 use super::arn::{self, Arn, Principal};
 use super::{Grant, List, NODES, template};
 use crate::ascii::{all_bytes, is_graphic};
-use crate::finding::{Code, Finding, any_error, printable, quote, suggest};
+use crate::finding::{Code, Finding, any_error, is_full, printable, quote, suggest};
 use crate::yaml::{Content, Node, Style};
 
 const SSO_FIELDS: [&str; 3] = ["permissionSetName", "accountID", "partition"];
 
 /// The entry's meaning and its tidy node, unless it has an error.
 pub fn check(list: List, item: &Node, findings: &mut Vec<Finding>) -> Option<(Grant, Node)> {
+    if is_full(findings) {
+        return None;
+    }
     let before = findings.len();
     let mut checker = Checker { list, findings };
     let checked = if list == List::Accounts {
@@ -121,6 +124,9 @@ impl Checker<'_> {
         let mut values = [None; N];
         let mut written = [false; N];
         for field in map.fields() {
+            if is_full(self.findings) {
+                break;
+            }
             let name = field.key.spelling().unwrap_or_default();
             let Some(index) = known.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
                 let fix = self.fix_for_unknown(name, &known);
@@ -257,6 +263,9 @@ impl Checker<'_> {
             return Vec::new();
         };
         let group = |item: &Node| {
+            if is_full(self.findings) {
+                return None;
+            }
             let name = self.name("group", item)?;
             if name.contains(", ") {
                 self.warn(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::arn::{self, Arn};
 use super::{Grant, List, fields, items, live, without_backticks};
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding, is_full, quote};
 use crate::format::{Fingerprint, Written};
 use crate::yaml::{self, Content, Node};
 
@@ -54,7 +54,8 @@ fn strip_paths(entries: &mut [(Grant, Node)], findings: &mut Vec<Finding>) {
     for (grant, node) in entries {
         let stripped = Arn::parse(&grant.arn).ok().and_then(|arn| arn.without_path());
         let Some(stripped) = stripped.filter(|stripped| !listed.contains(&stripped.to_lowercase())) else { continue };
-        if let Content::Map(pairs) = &mut node.content
+        if !is_full(findings)
+            && let Content::Map(pairs) = &mut node.content
             && let Some((_, arn)) = pairs.first_mut()
         {
             findings.push(
@@ -74,6 +75,9 @@ fn without_repeats(entries: impl Iterator<Item = Written>, findings: &mut Vec<Fi
     let mut terms: BTreeMap<Arc<str>, Fingerprint> = BTreeMap::new();
     let mut seen = BTreeSet::new();
     let keep = |Written { entry, node }: &Written| {
+        if is_full(findings) {
+            return false;
+        }
         let finding = if *terms.entry(entry.identity.clone()).or_insert(entry.terms) != entry.terms {
             Finding::error(
                 Code::Conflict,

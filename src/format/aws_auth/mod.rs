@@ -211,9 +211,11 @@ fn without_backticks(text: &str) -> &str {
 
 fn items(list: List, root: Option<&Node>) -> Result<&[Node], Finding> {
     let Some(root) = root.filter(|root| root.as_text() != Some("")) else { return Ok(&[]) };
-    root.as_list().ok_or_else(|| {
+    let items = root.as_list().ok_or_else(|| {
         let message =
             format!("{} must be a list, but this is {}; begin each entry with \"- \"", list.key(), root.shape());
         Finding::error(Code::NotAList, message).line(root.line)
-    })
+    })?;
+    super::check_count(items)?;
+    Ok(items)
 }

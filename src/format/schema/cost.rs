@@ -1,6 +1,11 @@
-//! Bounds what a schema can cost. A few `$ref`s that each name the next one twice take
-//! exponential time to check, and a check cannot be interrupted.
+//! Bounds what a schema can cost, before it is compiled. A few `$ref`s that each name the next one
+//! twice take exponential time to check, a short pattern can compile to a megabyte, and a check cannot
+//! be interrupted.
 
+use std::collections::HashMap;
+
+use regex_automata::dfa::onepass;
+use regex_automata::nfa::thompson;
 use serde_json::Value;
 
 use crate::finding::quote;
@@ -8,12 +13,60 @@ use crate::finding::quote;
 const TRUSTED_LIMIT: usize = 50_000;
 const TENANT_LIMIT: usize = 2_000;
 const DEEPEST: usize = 200;
+const BYTES_PER_PART: usize = 512;
+/// What a pattern's search caches can grow to.
+const BYTES_PER_PATTERN: usize = 128 << 10;
+/// The regex crate keeps about this many times the memory of the automaton that we measure.
+const COPIES_OF_AUTOMATON: usize = 5;
+/// A pattern with no more states than this is quick on any text that an object can hold.
+const FEW_STATES: usize = 64;
 
-/// The number of subschemas once every `$ref` is written out.
-pub fn weigh(schema: &Value, trusted: bool) -> Result<usize, String> {
-    let mut scale = Scale { root: schema, trusted, weight: 0, open: Vec::new() };
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// The number of subschemas once every `$ref` is written out.
+    pub parts: usize,
+    /// About how much memory the compiled schema holds.
+    pub bytes: usize,
+    /// How many steps its patterns may take for each byte of text, and how many of those come from large patterns.
+    pub steps: usize,
+    pub slow_steps: usize,
+}
+
+/// `room` is how many bytes the compiled schema may hold.
+pub fn weigh(schema: &Value, trusted: bool, room: usize) -> Result<Cost, String> {
+    let mut scale = Scale { root: schema, trusted, weight: 0, open: Vec::new(), patterns: HashMap::new() };
     scale.walk(schema, 0)?;
-    Ok(scale.weight.max(1))
+    let mut cost = Cost { parts: scale.weight.max(1), bytes: scale.weight * BYTES_PER_PART, ..Cost::default() };
+    let too_large = || {
+        "the MergeTarget's schemas would take too much memory once their patterns are compiled; use fewer patterns, and maxLength in place of counts such as {1,500}".to_owned()
+    };
+    for (pattern, uses) in scale.patterns {
+        let left = room.checked_sub(cost.bytes + BYTES_PER_PATTERN).ok_or_else(too_large)?;
+        let (bytes, steps) = weigh_pattern(pattern, left / COPIES_OF_AUTOMATON).ok_or_else(too_large)?;
+        cost.bytes += BYTES_PER_PATTERN + bytes * COPIES_OF_AUTOMATON;
+        cost.steps += steps * uses;
+        if steps > FEW_STATES {
+            cost.slow_steps += steps * uses;
+        }
+    }
+    if cost.bytes > room { Err(too_large()) } else { Ok(cost) }
+}
+
+/// The size of a pattern's automaton, and how many of its states a search can be in at once. `None` if
+/// it is larger than `room`. A pattern that is not valid weighs nothing, and the compiler will say why.
+fn weigh_pattern(pattern: &str, room: usize) -> Option<(usize, usize)> {
+    let Ok(pattern) = jsonschema_regex::to_rust_regex(pattern) else { return Some((0, 0)) };
+    let automaton =
+        match thompson::Compiler::new().configure(thompson::Config::new().nfa_size_limit(Some(room))).build(&pattern) {
+            Ok(automaton) => automaton,
+            Err(error) => return error.size_limit().is_none().then_some((0, 0)),
+        };
+    let is_one_pass = automaton.is_always_start_anchored()
+        && onepass::Builder::new()
+            .configure(onepass::Config::new().size_limit(Some(room)))
+            .build_from_nfa(automaton.clone())
+            .is_ok();
+    Some((automaton.memory_usage(), if is_one_pass { 1 } else { automaton.states().len() }))
 }
 
 /// The number of values in a document.
@@ -25,12 +78,24 @@ pub fn count(value: &Value) -> usize {
     }
 }
 
+/// The length of all that a pattern could be matched with.
+pub fn text_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| name.len() + text_bytes(value)).sum(),
+        _ => 0,
+    }
+}
+
 struct Scale<'a> {
     root: &'a Value,
     trusted: bool,
     weight: usize,
     /// The references being followed.
     open: Vec<&'a str>,
+    /// How often each pattern is used. It is compiled only once.
+    patterns: HashMap<&'a str, usize>,
 }
 
 impl<'a> Scale<'a> {
@@ -46,6 +111,14 @@ impl<'a> Scale<'a> {
             Value::Array(items) => items.iter().try_for_each(|item| self.walk(item, depth + 1)),
             Value::Object(fields) => fields.iter().try_for_each(|(key, field)| match (key.as_str(), field) {
                 ("$ref", Value::String(reference)) => self.follow(reference, depth),
+                ("pattern", Value::String(pattern)) => {
+                    *self.patterns.entry(pattern).or_default() += 1;
+                    Ok(())
+                }
+                ("patternProperties", Value::Object(properties)) => {
+                    properties.keys().for_each(|pattern| *self.patterns.entry(pattern).or_default() += 1);
+                    self.walk(field, depth + 1)
+                }
                 ("$dynamicRef" | "$recursiveRef", Value::String(_)) => self.unmeasured(key),
                 ("$id" | "id", Value::String(_)) if !std::ptr::eq(value, self.root) => self.unmeasured("a nested $id"),
                 _ => self.walk(field, depth + 1),

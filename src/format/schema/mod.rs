@@ -3,6 +3,7 @@
 
 mod cost;
 
+use cost::Cost;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
@@ -13,6 +14,9 @@ use crate::yaml::{self, Node};
 /// Past this many pairs of a subschema and a value, only the first violation is looked for.
 const LISTING_BUDGET: usize = 2_000_000;
 const LARGEST_REGEX: usize = 1 << 20;
+const LARGEST_SEARCH_CACHE: usize = 64 << 10;
+/// About a second of matching, at worst.
+const MOST_PATTERN_STEPS: usize = 200_000_000;
 /// Root keywords that no merge of valid items can break.
 const ITEMWISE: [&str; 11] = [
     "$schema",
@@ -30,7 +34,7 @@ const ITEMWISE: [&str; 11] = [
 
 pub struct Schema {
     validator: Validator,
-    weight: usize,
+    cost: Cost,
     /// Whether merging valid fragments can still break it.
     pub constrains_whole: bool,
     /// Whether values must stay out of messages.
@@ -38,16 +42,19 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// A schema that is not `trusted` is held to a tight bound on what it may cost.
-    pub fn compile(text: &str, trusted: bool, secret: bool) -> Result<Option<Self>, Finding> {
+    /// A schema that is not `trusted` is held to a tight bound on its parts. `room` is how many bytes it may hold.
+    pub fn compile(text: &str, trusted: bool, secret: bool, room: usize) -> Result<Option<Self>, Finding> {
         let invalid = |why: String| Finding::error(Code::InvalidSchema, format!("the schema does not compile: {why}"));
         let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
         let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
         let schema = node.to_json().map_err(unreadable)?;
-        let weight = cost::weigh(&schema, trusted).map_err(invalid)?;
+        // The validator copies constants and enums, which have no parts of their own.
+        let copies = node.nodes() * 128;
+        let mut cost = cost::weigh(&schema, trusted, room.saturating_sub(copies)).map_err(invalid)?;
+        cost.bytes += copies;
         // The linear-time regex engine, as in Go, so that no pattern can backtrack without end.
-        let mut options =
-            jsonschema::options().offline().with_pattern_options(PatternOptions::regex().size_limit(LARGEST_REGEX));
+        let patterns = PatternOptions::regex().size_limit(LARGEST_REGEX).dfa_size_limit(LARGEST_SEARCH_CACHE);
+        let mut options = jsonschema::options().offline().with_pattern_options(patterns);
         if schema.get("$schema").is_none() {
             options = options.with_draft(Draft::Draft7);
         }
@@ -60,12 +67,23 @@ impl Schema {
                 || (key == "type" && value == "array")
         };
         let constrains_whole = schema.as_object().is_none_or(|root| !root.iter().all(itemwise));
-        Ok(Some(Self { validator, weight, constrains_whole, secret }))
+        Ok(Some(Self { validator, cost, constrains_whole, secret }))
     }
 
     /// Whether checking a small fragment is sure to be quick.
     pub fn is_light(&self) -> bool {
-        !self.constrains_whole && self.weight <= 200
+        !self.constrains_whole && self.cost.parts <= 200 && self.cost.steps <= 200
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        self.cost.bytes
+    }
+
+    /// The refusal for a text of this length, if its patterns could take too long on that.
+    pub fn too_slow_for(&self, bytes: usize) -> Option<Finding> {
+        let message = "matching this much text with the patterns in the MergeTarget's jsonSchema could take too long; shorten it, or simplify the patterns";
+        (self.cost.slow_steps.saturating_mul(bytes) > MOST_PATTERN_STEPS).then(|| Finding::error(Code::Schema, message))
     }
 
     /// The violations in one fragment that no other fragment could mend.
@@ -97,10 +115,13 @@ impl Schema {
             Ok(value) => value,
             Err(error) => return vec![error.into()],
         };
+        if let Some(refusal) = self.too_slow_for(cost::text_bytes(&value)) {
+            return vec![refusal];
+        }
         if self.validator.is_valid(&value) {
             return Vec::new();
         }
-        let complete = self.weight.saturating_mul(cost::count(&value)) <= LISTING_BUDGET;
+        let complete = self.cost.parts.saturating_mul(cost::count(&value)) <= LISTING_BUDGET;
         let errors: Vec<_> = if complete {
             self.validator.iter_errors(&value).collect()
         } else {

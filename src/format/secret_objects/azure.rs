@@ -157,6 +157,8 @@ impl Provider for Azure {
             Finding::error(Code::NotAList, "objects must be \"array:\" with a list under it, or nothing is mounted")
                 .line(root.line)
         })?;
+        // Each item is a document of its own, so the reader's limit would not hold for all of them together.
+        let mut nodes = 0;
         let inner = |item: &Node| {
             let text = item.spelling().ok_or_else(|| {
                 Finding::error(Code::WrongType, "each item of array must be a string of YAML; begin it with \"- |\"")
@@ -167,6 +169,10 @@ impl Provider for Azure {
             let mut node = yaml::read_one(text)
                 .map_err(|error| Finding::from(error.clone()).line(line(error.line)))?
                 .unwrap_or_else(|| Node::plain(""));
+            nodes += node.nodes();
+            if nodes > yaml::MOST_NODES {
+                return Err(yaml::too_many_nodes(item.line).into());
+            }
             node.move_lines(&line);
             Ok(node)
         };

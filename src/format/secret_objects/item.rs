@@ -1,6 +1,6 @@
 //! Reads one object's fields by a provider's table of them.
 
-use crate::finding::{Code, Finding, quote, suggest};
+use crate::finding::{Code, Finding, MOST_FOUND, is_full, quote, suggest};
 use crate::yaml::{Node, Scalar};
 
 /// In the order in which they are written.
@@ -26,6 +26,9 @@ pub struct Item<'a> {
 
 impl<'a> Item<'a> {
     pub fn read(node: &Node, fields: Fields, as_json: bool, findings: &'a mut Vec<Finding>) -> Option<Self> {
+        if is_full(findings) {
+            return None;
+        }
         if !node.is_map() {
             findings.push(
                 Finding::error(
@@ -47,9 +50,12 @@ impl<'a> Item<'a> {
             )
             .line(key.line)
         };
-        findings.extend(repeated.into_iter().map(twice));
+        findings.extend(repeated.into_iter().take(MOST_FOUND).map(twice));
         let mut item = Self { line: node.line, known: Vec::new(), unknown: Vec::new(), fields, findings };
         for field in flat.fields().into_iter().filter(|field| !field.value.is_null()) {
+            if is_full(item.findings) {
+                return None;
+            }
             let name = field.key.spelling().unwrap_or_default();
             match fields.iter().find(|(known, _)| *known == name || (as_json && known.eq_ignore_ascii_case(name))) {
                 Some(&(name, expected)) => {

@@ -220,10 +220,9 @@ impl EntryFormat for SecretObjects {
                 grant: None,
             }))
         };
-        Ok(Listing {
-            entries: self.provider.items(text)?.iter().map(entry).collect::<Result<_, Finding>>()?,
-            rest: String::new(),
-        })
+        let items = self.provider.items(text)?;
+        super::check_count(&items)?;
+        Ok(Listing { entries: items.iter().map(entry).collect::<Result<_, Finding>>()?, rest: String::new() })
     }
 
     fn check_target(&self, text: &str) -> Vec<Finding> {

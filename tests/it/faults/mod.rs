@@ -151,10 +151,10 @@ fn no_fault_loses_a_foreign_entry_or_leaves_a_revoked_one() {
     scene.add(replica(&scene.cluster));
 
     scene.seamlessly("CA rotation", |scene| {
-        let (api, secret) = (&scene.cluster.api, "/api/v1/namespaces/mergegate-system/secrets/mergegate-tls");
-        let old = api.get(secret)["data"]["ca.crt"].clone();
-        api.delete(secret).unwrap();
-        eventually(|| api.get(secret)["data"]["previous.crt"].clone(), old);
+        let api = &scene.cluster.api;
+        let old = api.get(CERTIFICATES)["data"]["ca.crt"].clone();
+        api.delete(CERTIFICATES).unwrap();
+        eventually(|| api.get(CERTIFICATES)["data"]["previous.crt"].clone(), old);
     });
     scene.seamlessly("a rolling restart", Scene::rolling_restart);
 

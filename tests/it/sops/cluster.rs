@@ -85,10 +85,7 @@ fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
     cluster.apply(&list(decrypting("b", KEY, json!({})))).ok();
     cluster.apply(&list(decrypting("default", KEY, json!({})))).ok();
     apply(&fragment_of("b/copy", KEY, &encrypt(&format!("stolen: {CANARY}"))), Ran::warned, "b/sops-keys");
-    eventually_holds(
-        || validation(&cluster, "b") + &validation(&cluster, "default").replace("b/copy", "twice"),
-        "twice",
-    );
+    eventually_holds(|| validation(&cluster, "default"), "b/copy");
     assert_eq!((out(&cluster, "b"), out(&cluster, "default")), (String::new(), plain.clone()));
 
     // Nothing secret reaches a ConfigMap, in whichever order its objects come.

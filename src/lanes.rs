@@ -1,0 +1,84 @@
+//! Each namespace has a narrow lane of its own for costly work, so a team that makes a lot of it waits
+//! behind itself and not in front of others.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub struct Lanes {
+    per_namespace: usize,
+    all: Arc<Semaphore>,
+    by_namespace: Mutex<HashMap<String, Weak<Semaphore>>>,
+}
+
+/// A place in a lane, for as long as it is held.
+pub struct Turn {
+    _permits: [Option<OwnedSemaphorePermit>; 2],
+}
+
+impl Lanes {
+    pub fn new(per_namespace: usize, in_all: usize) -> Self {
+        Self { per_namespace, all: Arc::new(Semaphore::new(in_all)), by_namespace: Mutex::default() }
+    }
+
+    pub async fn turn(&self, namespace: &str) -> Turn {
+        // Acquiring fails only once a semaphore is closed, and none ever is.
+        let own = self.lane(namespace).acquire_owned().await.ok();
+        Turn { _permits: [own, self.all.clone().acquire_owned().await.ok()] }
+    }
+
+    /// How many have a turn in this namespace's lane, or wait for one.
+    pub fn length(&self, namespace: &str) -> usize {
+        self.by_namespace.lock().get(namespace).map_or(0, Weak::strong_count)
+    }
+
+    /// Runs `work` off the I/O threads. `None` if it panicked.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        let turn = self.turn(namespace).await;
+        // The turn goes with the work, which runs on even if the caller has hung up.
+        let work = move || {
+            let _turn = turn;
+            work()
+        };
+        tokio::task::spawn_blocking(work).await.ok()
+    }
+
+    fn lane(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut lanes = self.by_namespace.lock();
+        if let Some(lane) = lanes.get(namespace).and_then(Weak::upgrade) {
+            return lane;
+        }
+        lanes.retain(|_, lane| lane.strong_count() > 0);
+        let lane = Arc::new(Semaphore::new(self.per_namespace));
+        lanes.insert(namespace.to_owned(), Arc::downgrade(&lane));
+        lane
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_namespace_with_stuck_work_holds_up_no_other() {
+        let (lanes, gate) = (Lanes::new(1, 4), Arc::new(std::sync::RwLock::new(())));
+        let closed = gate.write().unwrap();
+        let stuck = (0..16).map(|_| {
+            let gate = gate.clone();
+            lanes.run("costly", move || drop(gate.read()))
+        });
+        let other = async {
+            let answer = lanes.run("other", || "answered").await;
+            drop(closed);
+            answer
+        };
+        let (stuck, other) = tokio::join!(futures::future::join_all(stuck), other);
+        assert_eq!((stuck.into_iter().flatten().count(), other), (16, Some("answered")));
+    }
+}

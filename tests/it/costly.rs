@@ -1,0 +1,167 @@
+//! What one tenant can send to cost the server as much as possible. The tests check how each input is
+//! refused or bounded, and the benchmark measures what it does to others.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// The namespace that sends them.
+pub const TENANT: &str = "c";
+
+#[derive(Default)]
+pub struct Input {
+    /// What has to be there first. All of it is admitted.
+    pub setting: Vec<Value>,
+    pub objects: Vec<Value>,
+}
+
+/// What the API server said to each object, or nothing if it was admitted.
+pub type Answers = Vec<Option<String>>;
+
+impl Input {
+    fn of(objects: impl IntoIterator<Item = Value>) -> Self {
+        Self { setting: Vec::new(), objects: objects.into_iter().collect() }
+    }
+
+    pub fn prepare(&self, cluster: &Cluster) {
+        for object in &self.setting {
+            cluster.api.create(object).unwrap();
+        }
+        for resource in self.setting.iter().filter(|object| object["spec"].is_object()) {
+            eventually_holds(|| cluster.condition(&path(resource), "Ready"), "True");
+        }
+    }
+
+    pub fn send(&self, cluster: &Cluster) -> Answers {
+        self.post(cluster, "")
+    }
+
+    pub fn dry_run(&self, cluster: &Cluster) -> Answers {
+        self.post(cluster, "?dryRun=All")
+    }
+
+    /// Stores what the webhook refuses, as an earlier release or an open emergency exit would have let in.
+    pub fn send_past_webhook(&self, cluster: &Cluster) {
+        cluster.remove_webhooks();
+        let answers = self.send(cluster);
+        assert!(answers.iter().flatten().all(|answer| answer.contains("already exists")), "{answers:?}");
+    }
+
+    fn post(&self, cluster: &Cluster, query: &str) -> Answers {
+        let post = |object: &Value| {
+            let path = path(object);
+            let (collection, _) = path.rsplit_once('/').unwrap();
+            cluster.api.call("POST", &format!("{collection}{query}"), object).err().map(|(_, message)| message)
+        };
+        self.objects.iter().map(post).collect()
+    }
+}
+
+/// A MergeTarget and a MergeSource that merge the fragments of `key` into the ConfigMap of that name.
+pub fn own_merge(namespace: &str, key: &str, settings: Value) -> Vec<Value> {
+    let name = format!("{namespace}/{key}");
+    let target = json!({"target": key, "data": {key: settings}});
+    let source =
+        json!({"selector": {"cmmc.k8s.cash.app/merge": key}, "source": {"data": key}, "target": {"name": key}});
+    vec![custom("MergeTarget", &name, target), custom("MergeSource", &name, source)]
+}
+
+pub fn fragments(count: usize, key: &str, text: impl Fn(usize) -> String) -> Vec<Value> {
+    (0..count).map(|n| fragment_of(&format!("{TENANT}/f{n}"), key, &text(n))).collect()
+}
+
+fn entry_and_aliases(n: usize, aliases: usize) -> String {
+    let entry = format!("- &a {{rolearn: {}, username: u}}\n", arn(&format!("aliased-{n}")));
+    // Aliases may expand to ten times the text, so a comment fills it up to 1 MB.
+    let text = entry + &"- *a\n".repeat(aliases);
+    format!("#{}\n{text}", "x".repeat(1_000_000 - text.len()))
+}
+
+pub fn aliased_entries() -> Input {
+    Input::of(fragments(10, "mapRoles", |n| entry_and_aliases(n, 165_000)))
+}
+
+/// Just inside every limit of the reader: a good entry, and one that has two faults.
+pub fn aliases_inside_the_limits() -> Input {
+    let faulty = "- &a {x: 1}\n".to_owned() + &"- *a\n".repeat(79_999);
+    Input::of(fragments(2, "mapRoles", |n| if n == 0 { entry_and_aliases(0, 62_000) } else { faulty.clone() }))
+}
+
+pub fn aliased_yaml() -> Input {
+    let text = |n| format!("a{n}: &a [{}]\nb{n}: [{}]\n", "1,".repeat(700), "*a,".repeat(360));
+    Input { setting: own_merge(TENANT, "out", json!({"format": "Yaml"})), objects: fragments(40, "out", text) }
+}
+
+pub fn unselected() -> Input {
+    Input::of(fragments(105, "nobody", |_| "x".repeat(1_000_000)))
+}
+
+fn with_patterns(patterns: impl Iterator<Item = String>) -> Vec<Value> {
+    let rules: Vec<_> = patterns.map(|pattern| json!({"pattern": pattern})).collect();
+    let schema = json!({"items": {"properties": {"username": {"allOf": rules}}}});
+    own_merge(TENANT, "out", json!({"format": "AwsAuthRoles", "jsonSchema": schema.to_string()}))
+}
+
+pub fn large_patterns() -> Input {
+    Input::of(with_patterns((0..1900).map(|n| format!("^{n}.{{1,500}}$"))).into_iter().take(1))
+}
+
+/// A username of 28 KB, and then twenty that are just short enough to be matched.
+pub fn slow_patterns() -> Input {
+    let text = |n: usize| {
+        let mut random = fastrand::Rng::with_seed(n as u64);
+        let username: String = (0..if n == 0 { 28_000 } else { 3100 }).map(|_| random.char('a'..='b')).collect();
+        format!("- rolearn: {}\n  username: {username}\n", arn(&format!("slow-{n}")))
+    };
+    Input { setting: slow_merge(20), objects: fragments(21, "out", text) }
+}
+
+pub fn slow_merge(patterns: usize) -> Vec<Value> {
+    with_patterns((0..patterns).map(|n| format!("a[ab]{{{}}}[^ab]", 3000 + n)))
+}
+
+pub fn sixty_slow_patterns() -> Input {
+    Input::of(slow_merge(60).into_iter().take(1))
+}
+
+pub fn tag_directives() -> Input {
+    let directives: String = (0..25_000).map(|n| format!("%TAG !t{n}! tag:x,2000:\n")).collect();
+    Input::of(fragments(8, "mapRoles", |n| format!("{directives}---\n{}", role(&format!("tagged-{n}"), "g"))))
+}
+
+/// Seventeen namespaces, each with as many as it may have.
+pub fn many_merge_targets() -> Input {
+    let merge = |n: usize| {
+        let mut resources = own_merge(&format!("t{}", n / 32), &format!("out{n}"), json!({}));
+        // A selector of its own needs a watch of its own.
+        resources[1]["spec"]["selector"] = json!({"for": format!("out{n}")});
+        resources
+    };
+    Input {
+        setting: (0..17).map(|n| object("v1", "Namespace", &format!("t{n}"), json!({}))).collect(),
+        objects: (0..544).flat_map(merge).collect(),
+    }
+}
+
+/// Namespaces with the longest names, which an admin's MergeSource selects by a label.
+pub fn many_namespaces() -> Input {
+    let spec = json!({"selector": {"roles": "yes"}, "namespaceSelector": {"tenant": "yes"}, "source": {"data": "mapRoles"}, "target": {"name": "main"}});
+    let namespace = |n| labelled(object("v1", "Namespace", &format!("n{n:062}"), json!({})), json!({"tenant": "yes"}));
+    Input { setting: vec![custom("MergeSource", "default/tenants", spec)], objects: (0..1600).map(namespace).collect() }
+}
+
+/// The API server stores each `<` of a message as six bytes.
+pub fn rejected_fragments() -> Input {
+    let text = format!("- {}: 1\n", "<".repeat(190)).repeat(10);
+    Input::of(fragments(520, "mapRoles", |_| text.clone()))
+}
+
+/// A review of 14 MB. The API server takes no object this large, so it goes straight to the webhook.
+pub fn review_of_small_maps() -> String {
+    let spec = format!("[{}{{}}]", r#"{"a":1},"#.repeat(1_750_000));
+    let mut object = custom("MergeTarget", &format!("{TENANT}/large"), Value::Null);
+    object["spec"] = "SPEC".into();
+    let kind = json!({"group": "config.cmmc.k8s.cash.app", "version": "v1beta1", "kind": "MergeTarget"});
+    let request = json!({"uid": "large", "kind": kind, "namespace": TENANT, "object": object});
+    json!({"request": request}).to_string().replace(r#""SPEC""#, &spec)
+}
