@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
+use crate::ascii::all_bytes;
 pub use crate::code::Code;
 use crate::name::Name;
 use crate::yaml;
@@ -183,6 +184,9 @@ pub fn quote(text: &str) -> String {
 
 /// Escapes whatever could move a terminal's cursor, break a log line or hide from the reader.
 pub fn printable(text: &str) -> String {
+    if all_bytes(text, |byte| byte == b' ' || byte.is_ascii_graphic()) {
+        return text.to_owned();
+    }
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if c == ' ' || c.is_ascii_graphic() {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use litemap::LiteMap;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -137,10 +138,14 @@ impl<'de> Visitor<'de> for Annotations {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
+        while let Some(key) = map.next_key::<CompactString>()? {
             self.any = true;
             match Self::OURS.iter().find(|ours| **ours == key) {
-                Some(ours) => self.ours.push((ours, map.next_value()?)),
+                Some(ours) => {
+                    // Thousands of objects are held, and most have two of these.
+                    self.ours.reserve_exact(1);
+                    self.ours.push((ours, map.next_value()?));
+                }
                 None => drop(map.next_value::<IgnoredAny>()?),
             }
         }

@@ -1,5 +1,7 @@
 //! How the cost of a merge grows with the number of fragments, in each format.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use xtask::control_plane::stand_in_crd;
 
@@ -8,7 +10,8 @@ use crate::costly::own_merge;
 use crate::harness::*;
 use crate::measure::{Table, median};
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 11;
+const SETTLING: Duration = Duration::from_millis(300);
 const SIZES: [usize; 2] = [500, 5000];
 
 /// The text of a fragment that differs from all others with another number.
@@ -25,17 +28,16 @@ const FORMATS: [(&str, Text); 7] = [
 ];
 
 pub fn run(table: &mut Table) {
-    for (format, text) in FORMATS {
-        let cluster = start(format);
-        for size in SIZES {
-            fill(&cluster, 0..size, |n| fragment_for(size, n, &text(n)));
+    let clusters = SIZES.map(start);
+    for (format, _) in FORMATS {
+        let resources = resources(format);
+        for cluster in &clusters {
+            cluster.apply(&list(resources.clone())).ok();
+            eventually_holds(|| cluster.condition(&path(&resources[0]), "Ready"), "True");
+            wait_for_quiet(cluster);
         }
-        for size in SIZES {
-            eventually_holds(|| cluster.condition(&path(&resources(format, size)[0]), "Ready"), "True");
-        }
-        wait_for_quiet(&cluster);
-        let rounds: Vec<_> =
-            (0..ROUNDS).map(|round| SIZES.map(|size| merge_time(&cluster, size, &text(10_000 + round)))).collect();
+        let round = |round| clusters.each_ref().map(|cluster| merge_time(cluster, format, 10_000 + round));
+        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
         let [few, many] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
         table.row(
             &format!("Merging 5,000 `{format}` fragments, beside 500"),
@@ -43,21 +45,24 @@ pub fn run(table: &mut Table) {
             "at most 12 times",
             many <= 12. * few,
         );
+        for cluster in &clusters {
+            cluster.kubectl("delete -f -", list(resources.clone())).ok();
+        }
     }
 }
 
-fn name(size: usize) -> String {
-    format!("of-{size}")
+/// One object with a fragment for every format. `content` makes their texts.
+fn fragments(n: usize, content: usize) -> Value {
+    let data: Value = FORMATS.iter().map(|(format, text)| (format.to_lowercase(), text(content))).collect();
+    labelled(config_map(&format!("n{}/f{n}", n % NAMESPACES), data), json!({"bench": "merges"}))
 }
 
-fn fragment_for(size: usize, n: usize, text: &str) -> Value {
-    fragment_of(&format!("n{}/{}-{n}", n % NAMESPACES, name(size)), &name(size), text)
-}
-
-fn resources(format: &str, size: usize) -> Vec<Value> {
-    let mut resources = own_merge("default", &name(size), json!({"format": format}));
+fn resources(format: &str) -> Vec<Value> {
+    let name = format.to_lowercase();
+    let mut resources = own_merge("default", &name, json!({"format": format}));
+    resources[1]["spec"]["selector"] = json!({"bench": "merges"});
     if format == "SecretObjects" {
-        let class = json!({"target": name(size), "kind": "SecretProviderClass", "secretProviderClass": {"provider": "aws"}, "data": {"objects": {}}});
+        let class = json!({"target": name, "kind": "SecretProviderClass", "secretProviderClass": {"provider": "aws"}, "data": {"objects": {}}});
         resources[0]["spec"] = class;
         resources[1]["spec"]["target"]["data"] = "objects".into();
     }
@@ -68,31 +73,30 @@ fn resources(format: &str, size: usize) -> Vec<Value> {
     resources
 }
 
-fn start(format: &str) -> Cluster {
+/// Each size has a cluster of its own, so that the smaller merge pays for none of the larger one's objects.
+fn start(size: usize) -> Cluster {
     let mut cluster = Cluster::installed("deploy");
     cluster
         .apply(&stand_in_crd("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClass", "secretproviderclasses"))
         .ok();
     cluster.start(&[]);
-    cluster.apply(&list(SIZES.into_iter().flat_map(|size| resources(format, size)))).ok();
+    fill(&cluster, 0..size, |n| fragments(n, n));
     cluster
 }
 
-/// The milliseconds that the server spends merging, for one edit.
-fn merge_time(cluster: &Cluster, size: usize, text: &str) -> f64 {
-    let labels = format!("{{namespace=\"default\",name=\"{}\"}}", name(size));
-    let seconds = || cluster.gauge(&format!("mergegate_merge_seconds_total{labels}"));
-    let before = seconds();
-    cluster.api.put(&fragment_for(size, 0, text)).unwrap();
-    // Asking for metrics too soon would take a core from the merge.
-    std::thread::sleep(std::time::Duration::from_micros(60 * size as u64 + 50_000));
-    let mut after = before;
-    eventually(
-        || {
-            let earlier = std::mem::replace(&mut after, seconds());
-            after > before && after == earlier
-        },
-        true,
-    );
-    (after - before) * 1000.
+/// The mean milliseconds of the merges that one edit causes.
+fn merge_time(cluster: &Cluster, format: &str, content: usize) -> f64 {
+    let labels = format!("{{namespace=\"default\",name=\"{}\"}}", format.to_lowercase());
+    let total = |metric: &str| cluster.gauge(&format!("{metric}{labels}"));
+    let merges_before = total("mergegate_merges_total");
+    let seconds_before = total("mergegate_merge_seconds_total");
+    cluster.api.put(&fragments(0, content)).unwrap();
+    let mut merges = merges_before;
+    let has_settled = || {
+        std::thread::sleep(SETTLING);
+        let earlier = std::mem::replace(&mut merges, total("mergegate_merges_total"));
+        merges > merges_before && merges == earlier
+    };
+    eventually(has_settled, true);
+    (total("mergegate_merge_seconds_total") - seconds_before) * 1000. / (merges - merges_before)
 }

@@ -11,10 +11,11 @@ pub struct Resources<T> {
     by_name: OrdMap<Name, Arc<T>>,
     /// Every request asks for a few namespaces' resources, so those are kept ready.
     by_namespace: OrdMap<Arc<str>, Arc<[Arc<T>]>>,
+    of_admins: Arc<[Arc<T>]>,
 }
 
 impl<T> Resources<T> {
-    pub fn set(&mut self, name: &Name, resource: Option<Arc<T>>) {
+    pub fn set(&mut self, name: &Name, resource: Option<Arc<T>>, admin_namespaces: &[String]) {
         match resource {
             Some(resource) => self.by_name.insert(name.clone(), resource),
             None => self.by_name.remove(name),
@@ -29,6 +30,14 @@ impl<T> Resources<T> {
         } else {
             self.by_namespace.insert(name.namespace.clone(), neighbours);
         }
+        if admin_namespaces.iter().any(|admin| **admin == *name.namespace) {
+            self.of_admins = admin_namespaces.iter().flat_map(|admin| self.within(admin)).cloned().collect();
+        }
+    }
+
+    /// Those in all admin namespaces.
+    pub fn of_admins(&self) -> std::slice::Iter<'_, Arc<T>> {
+        self.of_admins.iter()
     }
 
     pub fn within(&self, namespace: &str) -> &[Arc<T>] {
@@ -46,12 +55,16 @@ impl<T> Deref for Resources<T> {
 
 impl<T> Clone for Resources<T> {
     fn clone(&self) -> Self {
-        Self { by_name: self.by_name.clone(), by_namespace: self.by_namespace.clone() }
+        Self {
+            by_name: self.by_name.clone(),
+            by_namespace: self.by_namespace.clone(),
+            of_admins: self.of_admins.clone(),
+        }
     }
 }
 
 impl<T> Default for Resources<T> {
     fn default() -> Self {
-        Self { by_name: OrdMap::new(), by_namespace: OrdMap::new() }
+        Self { by_name: OrdMap::new(), by_namespace: OrdMap::new(), of_admins: Arc::default() }
     }
 }

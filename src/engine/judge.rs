@@ -2,7 +2,7 @@
 //! on the fragment alone.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::policy::Policy;
 use super::record::Live;
@@ -66,6 +66,26 @@ impl Content {
     }
 }
 
+/// The identities that a faulty text still speaks of. Finding them means reading the text again, and
+/// most faulty texts are denied before anybody asks.
+pub struct Mentions {
+    format: Arc<dyn EntryFormat>,
+    text: Arc<str>,
+    found: OnceLock<Option<HashSet<Arc<str>>>>,
+}
+
+impl Mentions {
+    fn new(merger: &Merger, text: &Arc<str>) -> Option<Box<Self>> {
+        let Merger::Entries(format) = merger else { return None };
+        Some(Box::new(Self { format: format.clone(), text: text.clone(), found: OnceLock::new() }))
+    }
+
+    /// `None` if they cannot be told.
+    fn identities(&self) -> Option<&HashSet<Arc<str>>> {
+        self.found.get_or_init(|| self.format.mentioned(&self.text)).as_ref()
+    }
+}
+
 #[derive(Default)]
 pub struct Judged {
     /// Absent if the text cannot be merged as it is.
@@ -73,8 +93,8 @@ pub struct Judged {
     pub findings: Vec<Finding>,
     /// The entries that are well formed, but that the policy or the schema forbids.
     pub forbidden: Vec<Fingerprint>,
-    /// The identities that a text without content still speaks of, if that can be told.
-    pub mentioned: Option<HashSet<Arc<str>>>,
+    /// Present for a text of entries that has no content.
+    pub mentions: Option<Box<Mentions>>,
     /// The answers from KMS that could unlock it.
     pub wanted: Vec<KmsKey>,
     /// What reaching this verdict took of its namespace's allowance.
@@ -110,7 +130,7 @@ impl Judged {
     /// alive, so whoever the text no longer mentions goes.
     pub fn last_good(&self, merger: &Merger, previous: &Arc<Content>) -> Arc<Content> {
         let listed: HashSet<Arc<str>>;
-        let mentioned = match (&self.content, &self.mentioned) {
+        let mentioned = match (&self.content, self.mentions.as_deref().and_then(Mentions::identities)) {
             (Some(content), _) => {
                 listed = content.entries.iter().map(|(entry, _)| entry.identity.clone()).collect();
                 &listed
@@ -126,11 +146,7 @@ impl Judged {
 pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Judged {
     let Ok(schema) = key.schema() else {
         let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's jsonSchema compiles");
-        let mentioned = match &key.merger {
-            Merger::Entries(format) => format.mentioned(text),
-            Merger::Whole(_) => None,
-        };
-        return Judged { mentioned, ..Judged::refused(finding) };
+        return Judged { mentions: Mentions::new(&key.merger, text), ..Judged::refused(finding) };
     };
     let mut judged = match &key.merger {
         Merger::Entries(format) => judge_entries(&**format, schema, policy, tenant, text),
@@ -144,6 +160,9 @@ pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) 
             Err(findings) => Judged { findings, ..Judged::default() },
         },
     };
+    if judged.content.is_none() {
+        judged.mentions = Mentions::new(&key.merger, text);
+    }
     judged.findings.sort_by_key(|finding| finding.line);
     judged
 }
@@ -182,8 +201,6 @@ fn judge_entries(
     }
     if well_formed {
         judged.content = Some(Arc::new(Content::of_entries(format, entries)));
-    } else {
-        judged.mentioned = format.mentioned(text);
     }
     judged
 }

@@ -67,12 +67,12 @@ impl Snapshot {
     }
 
     pub fn selects_namespace(&self, source: &Source, namespace: &str) -> bool {
-        let labels = self.namespaces.get(namespace).map(|meta| &meta.labels);
+        let labels = || self.namespaces.get(namespace).map(|meta| &meta.labels);
         let has = |(key, value): (&String, &String)| {
             if key == NAMESPACE_NAME_LABEL {
                 value == namespace
             } else {
-                labels.and_then(|labels| labels.get(key)) == Some(value)
+                labels().and_then(|labels| labels.get(key)) == Some(value)
             }
         };
         source.namespace.as_deref().is_none_or(|only| only == namespace)

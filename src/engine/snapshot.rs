@@ -145,7 +145,7 @@ impl Snapshot {
             Resource::Object(object) => self.set_object(&object.id.clone(), Some(object)),
             Resource::Source(source) => {
                 let namespace = source.name.namespace.clone();
-                self.sources.set(&source.name.clone(), Some(source));
+                self.sources.set(&source.name.clone(), Some(source), &self.settings.admin_namespaces);
                 self.apply_quota(&namespace);
             }
             Resource::Target(mut target) => {
@@ -156,7 +156,7 @@ impl Snapshot {
                     Arc::make_mut(&mut target).rules = old.rules.clone();
                 }
                 let namespace = target.name.namespace.clone();
-                self.targets.set(&target.name.clone(), Some(target));
+                self.targets.set(&target.name.clone(), Some(target), &self.settings.admin_namespaces);
                 self.apply_quota(&namespace);
             }
         }
@@ -179,11 +179,11 @@ impl Snapshot {
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
             Resource::Object(object) => self.set_object(&object.id, None),
             Resource::Source(source) => {
-                self.sources.set(&source.name, None);
+                self.sources.set(&source.name, None, &self.settings.admin_namespaces);
                 self.apply_quota(&source.name.namespace);
             }
             Resource::Target(target) => {
-                self.targets.set(&target.name, None);
+                self.targets.set(&target.name, None, &self.settings.admin_namespaces);
                 self.spent.remove(&target.name);
                 self.apply_quota(&target.name.namespace);
             }
@@ -299,13 +299,8 @@ impl Snapshot {
         resources: &'a Resources<T>,
         namespace: &'a str,
     ) -> impl Iterator<Item = &'a Arc<T>> {
-        let own = Some(namespace).filter(|namespace| !self.settings.is_admin(namespace));
-        self.settings
-            .admin_namespaces
-            .iter()
-            .map(String::as_str)
-            .chain(own)
-            .flat_map(|namespace| resources.within(namespace))
+        let own = if self.settings.is_admin(namespace) { &[] } else { resources.within(namespace) };
+        resources.of_admins().chain(own)
     }
 
     pub fn record(&self, target: &Target) -> Option<&Arc<Record>> {
@@ -357,11 +352,7 @@ impl Snapshot {
 
     /// Those that do not exist only for tenants.
     pub fn admin_feeds(&self) -> BTreeSet<Feed> {
-        self.feeds_of(self.of_admins(&self.targets), self.of_admins(&self.sources))
-    }
-
-    pub fn of_admins<'a, T>(&'a self, resources: &'a Resources<T>) -> impl Iterator<Item = &'a Arc<T>> {
-        self.settings.admin_namespaces.iter().flat_map(|namespace| resources.within(namespace))
+        self.feeds_of(self.targets.of_admins(), self.sources.of_admins())
     }
 
     fn feeds_of<'a>(

@@ -12,7 +12,7 @@ use super::aws_auth::Grant;
 #[derive(Debug)]
 pub struct Entry {
     /// The item as it is written in the target.
-    pub text: String,
+    pub text: Box<str>,
     /// What there may be only one of, such as a principal. Empty if the entry names none.
     pub identity: Arc<str>,
     /// Equal for entries that the consumer cannot tell apart, however they are spelt.

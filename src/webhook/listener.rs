@@ -13,6 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -44,8 +45,9 @@ pub struct Listener {
 type LastUsed = Arc<AtomicU64>;
 
 impl Listener {
-    /// Returns once it is closing and the requests under way are answered.
-    pub async fn serve(self, socket: TcpListener) {
+    /// Hands connections to `threads` in turn. Returns once it is closing and the requests under way are answered.
+    pub async fn serve(self, socket: TcpListener, threads: Vec<Handle>) {
+        let mut turn = 0;
         let (started, mut tasks) = (Instant::now(), JoinSet::new());
         let mut open: HashMap<Id, (AbortHandle, LastUsed, Instant)> = HashMap::new();
         loop {
@@ -57,10 +59,11 @@ impl Listener {
                         let least_useful = open.iter().min_by_key(|(_, (_, used, opened))| (used.load(Relaxed), *opened)).map(|(id, _)| *id);
                         least_useful.and_then(|id| open.remove(&id)).inspect(|(task, ..)| task.abort());
                     }
-                    match accepted {
-                        Ok((stream, _)) => {
+                    match accepted.and_then(|(stream, _)| stream.into_std()) {
+                        Ok(stream) => {
                             let used = LastUsed::default();
-                            let task = tasks.spawn(self.clone().connection(stream, used.clone(), started));
+                            turn = (turn + 1) % threads.len();
+                            let task = tasks.spawn_on(self.clone().connection(stream, used.clone(), started), &threads[turn]);
                             open.insert(task.id(), (task, used, Instant::now()));
                         }
                         Err(error) => {
@@ -75,7 +78,9 @@ impl Listener {
         let _ = tokio::time::timeout(LONGEST_DRAIN, async { while tasks.join_next().await.is_some() {} }).await;
     }
 
-    async fn connection(self, stream: TcpStream, used: LastUsed, started: Instant) {
+    async fn connection(self, stream: std::net::TcpStream, used: LastUsed, started: Instant) {
+        // From here on it is this thread that waits for the socket.
+        let Ok(stream) = TcpStream::from_std(stream) else { return };
         let _ = stream.set_nodelay(true);
         match &self.tls {
             None => self.speak(stream, used, started).await,

@@ -115,7 +115,7 @@ impl Webhook {
                 (Review::read(&body, &world.snapshot.settings).ok_or(NOT_A_REVIEW)?, world, None)
             }
             Start::Large(body) => {
-                let (review, turn) = self.read_large(body).await?;
+                let (review, turn) = Box::pin(self.read_large(body)).await?;
                 (review, self.store.world(), Some(turn))
             }
         };
@@ -126,7 +126,15 @@ impl Webhook {
             ));
         }
         let uid = review.uid.clone();
-        let verdict = self.validate(world, review).await?;
+        let request = review.request();
+        let is_light = review.unread.is_none()
+            && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource));
+        let verdict = if is_light {
+            admit::admit(&world, &request)
+        } else {
+            // In a box, so that light reviews do not carry its state around.
+            Box::pin(self.validate_in_lane(world, review)).await?
+        };
         self.metrics.count_findings(&verdict.findings);
         let result = match (verdict.allowed(), verdict.findings.is_empty()) {
             (false, _) => "denied",
@@ -136,7 +144,7 @@ impl Webhook {
         Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
     }
 
-    async fn validate(&self, mut world: Arc<World>, review: Review) -> Result<Verdict, Refusal> {
+    async fn validate_in_lane(&self, mut world: Arc<World>, review: Review) -> Result<Verdict, Refusal> {
         let request = review.request();
         let mut findings = Vec::from_iter(review.unread.clone());
         let needed = access::needed(&world.snapshot, &request);
@@ -155,9 +163,6 @@ impl Webhook {
         if !findings.is_empty() {
             findings.extend(request.new.iter().flat_map(|new| new.faults()).cloned());
             return Ok(Verdict { findings, overridden: None });
-        }
-        if request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource)) {
-            return Ok(admit::admit(&world, &request));
         }
         let namespace = review.namespace.clone();
         let lanes = &self.queues(&world, &namespace)?.work;

@@ -74,7 +74,7 @@ impl Serve {
         Cluster::new(config)
     }
 
-    async fn serve(self, admission: &Handle) -> anyhow::Result<()> {
+    async fn serve(self, admission: &[Handle]) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let service =
             Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
@@ -89,7 +89,8 @@ impl Serve {
             (&self.metrics_bind_address, admin::metrics(metrics.clone(), store.clone(), leadership.clone())),
         ];
         for (address, router) in plain.into_iter().filter(|(address, _)| *address != "0") {
-            let serving = Listener { router, tls: None, shutdown: Shutdown::default() }.serve(bind(address).await?);
+            let listener = Listener { router, tls: None, shutdown: Shutdown::default() };
+            let serving = listener.serve(bind(address).await?, vec![Handle::current()]);
             background.start("the admin port", serving.map(Ok));
         }
         background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
@@ -156,7 +157,8 @@ impl Serve {
             }
             let router = router(Webhook::new(cluster.clone(), kms, store.clone(), metrics.clone()));
             let listener = Listener { router, tls: Some(serving.acceptor()?), shutdown: shutdown.clone() };
-            admission.spawn(serve_admission(listener, self.webhook_bind_address.clone(), ready.clone())).await?
+            let address = self.webhook_bind_address.clone();
+            admission[0].spawn(serve_admission(listener, address, admission.to_vec(), ready.clone())).await?
         };
         let signals = async {
             let delay = tokio::select! {
@@ -177,11 +179,16 @@ impl Serve {
 }
 
 /// A socket is polled by the runtime in which it was bound, so this binds it too.
-async fn serve_admission(listener: Listener, address: String, ready: CancellationToken) -> anyhow::Result<()> {
+async fn serve_admission(
+    listener: Listener,
+    address: String,
+    threads: Vec<Handle>,
+    ready: CancellationToken,
+) -> anyhow::Result<()> {
     let socket = bind(&address).await?;
     tracing::info!(address = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving admission");
     ready.cancel();
-    listener.serve(socket).await;
+    listener.serve(socket, threads).await;
     Ok(())
 }
 

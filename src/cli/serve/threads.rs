@@ -8,16 +8,21 @@ use tokio::runtime::{Builder, Handle};
 const MOST_FOR_ADMISSION: usize = 4;
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(1);
 
-/// Runs `serve` and whatever it spawns on this thread. It is given the runtime for admission.
-pub fn run(serve: impl AsyncFnOnce(&Handle) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    // One core is left for the rest, because a thread that waits for a core holds up every review that it has taken.
+/// Runs `serve` and whatever it spawns on this thread. It is given the threads for admission, of which
+/// there is at least one.
+pub fn run(serve: impl AsyncFnOnce(&[Handle]) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = (cores - 1).clamp(1, MOST_FOR_ADMISSION);
-    let admission =
-        Builder::new_multi_thread().worker_threads(threads).thread_name("admission").enable_all().build()?;
+    // Each thread is a runtime of its own, because moving a connection between threads costs more than it saves.
+    let mut admission = Vec::new();
+    for _ in 0..cores.min(MOST_FOR_ADMISSION) {
+        admission.push(Builder::new_multi_thread().worker_threads(1).thread_name("admission").enable_all().build()?);
+    }
+    let handles: Vec<_> = admission.iter().map(|runtime| runtime.handle().clone()).collect();
     let rest = Builder::new_current_thread().enable_all().build()?;
-    let result = rest.block_on(serve(admission.handle()));
-    admission.shutdown_timeout(LONGEST_SHUTDOWN);
+    let result = rest.block_on(serve(&handles));
+    for runtime in admission {
+        runtime.shutdown_timeout(LONGEST_SHUTDOWN);
+    }
     rest.shutdown_timeout(LONGEST_SHUTDOWN);
     result
 }

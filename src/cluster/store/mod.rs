@@ -194,7 +194,7 @@ impl Store {
                 .is_some_and(|merge: &Arc<Merge>| !matches!(merge.state, crate::engine::State::Waiting(None)))
         };
         snapshot.has_settled(&snapshot.admin_feeds())
-            && snapshot.of_admins(&snapshot.targets).map(|target| &target.name).all(merged)
+            && snapshot.targets.of_admins().map(|target| &target.name).all(merged)
     }
 
     /// Has a MergeTarget merged again, though nothing in the cluster changed.

@@ -10,7 +10,7 @@ use crate::engine::judge::{Content, Judged};
 use crate::engine::rank::{Claim, Contest, shared_without_owner};
 use crate::engine::target::Key;
 use crate::engine::{Fragment, Merge, Snapshot, Target, allowance, whole};
-use crate::finding::{Code, Finding, any_error, cut, quote, soften_existing};
+use crate::finding::{Code, Finding, cut, quote, soften_existing};
 use crate::format::aws_auth::Table;
 use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
 
@@ -25,14 +25,18 @@ pub struct Candidate<'a> {
     merge: Arc<Merge>,
     /// What is merged from this fragment now.
     current: Option<Arc<Content>>,
+    current_cost: usize,
     /// It is too large, or clashes with others in a way that keeps all of it out.
     is_crowded_out: bool,
 }
 
 impl<'a> Candidate<'a> {
     pub fn new(target: &'a Target, key: &'a Key, merge: Arc<Merge>, author: Author) -> Self {
-        let current = merge.fragment(&author.key, &author.id).and_then(|fragment| fragment.content.clone());
-        Self { target, author: Arc::new(author), growth: 0, cost: 0, key, merge, current, is_crowded_out: false }
+        let merged = merge.fragment(&author.key, &author.id);
+        let current = merged.and_then(|fragment| fragment.content.clone());
+        let current_cost = merged.map_or(0, |fragment| fragment.judged.cost);
+        let author = Arc::new(author);
+        Self { target, author, growth: 0, cost: 0, key, merge, current, current_cost, is_crowded_out: false }
     }
 
     /// Adds the findings that arise only beside other fragments.
@@ -62,8 +66,7 @@ impl<'a> Candidate<'a> {
 
     /// Denies the fragment if its namespace cannot pay for it beside the `spent` of its siblings.
     pub fn pay(&mut self, snapshot: &Snapshot, verdict: &Judged, spent: usize) -> Option<Finding> {
-        let now = self.merge.fragment(&self.author.key, &self.author.id).map(|fragment| &fragment.judged);
-        self.cost = verdict.cost.saturating_sub(now.map_or(0, |now| now.cost));
+        self.cost = verdict.cost.saturating_sub(self.current_cost);
         let namespace = self.author.namespace();
         if self.cost == 0 || self.merge.allowance.admits(snapshot, self.target, namespace, self.cost + spent) {
             return None;
@@ -79,9 +82,9 @@ impl<'a> Candidate<'a> {
     }
 
     /// What becomes of the fragment if its faults keep it from being merged.
-    pub fn refusal(&self, verdict: &Judged, findings: &[Finding]) -> Option<String> {
+    pub fn refusal(&self, verdict: &Judged) -> Option<String> {
         let is_accepted = !self.is_crowded_out && verdict.accepted(self.current.as_ref()).is_some();
-        if is_accepted || !any_error(findings) {
+        if is_accepted {
             return None;
         }
         let Some(current) = &self.current else { return Some("not merged until its faults are mended".into()) };

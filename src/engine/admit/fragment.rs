@@ -15,7 +15,7 @@ use crate::object::Object;
 use crate::sops::KmsKey;
 
 pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
-    let Outcome { findings, not_merged } = judge(world, new);
+    let Outcome { findings, fragments } = judge(world, new);
     let mut findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
     let snapshot = &world.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
@@ -23,7 +23,7 @@ pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> 
         let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
         findings.push(if has_grown { refusal } else { refusal.softened() });
     }
-    if not_merged.is_empty() || any_error(&findings) {
+    if any_error(&findings) {
         return findings;
     }
     // Whoever makes an edit that is admitted takes it for merged, unless the reply says first of all that it is not.
@@ -31,14 +31,41 @@ pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> 
         let key = notice.place.as_ref().and_then(|place| place.key.as_deref()).unwrap_or_default();
         old.is_none_or(|old| old.text(key) != new.text(key) || old.meta.labels != new.meta.labels)
     };
-    not_merged.into_iter().filter(is_edited).chain(findings).collect()
+    fragments.iter().filter_map(Reviewed::notice).filter(is_edited).chain(findings).collect()
 }
 
 #[derive(Default)]
-struct Outcome {
+struct Outcome<'a> {
     findings: Vec<Finding>,
-    /// A warning for each fragment that would not be merged if the request were admitted.
-    not_merged: Vec<Finding>,
+    fragments: Vec<Reviewed<'a>>,
+}
+
+/// One fragment of the object.
+struct Reviewed<'a> {
+    candidate: Candidate<'a>,
+    verdict: Arc<Judged>,
+    has_error: bool,
+}
+
+impl Reviewed<'_> {
+    /// What becomes of the fragment if its faults keep it from being merged.
+    fn refusal(&self) -> Option<String> {
+        if !self.has_error {
+            return None;
+        }
+        self.candidate.refusal(&self.verdict)
+    }
+
+    /// A warning if the fragment would not be merged although the request is admitted.
+    fn notice(&self) -> Option<Finding> {
+        // Its findings already begin with such a warning.
+        if self.has_error && self.candidate.target.rules.spec.enforcement == Enforcement::Warn {
+            return None;
+        }
+        let fate = self.refusal().or_else(|| self.candidate.delay())?;
+        let id = &self.candidate.author.id;
+        Some(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&id.object.place().key(&*id.key)))
+    }
 }
 
 /// The sources that would decrypt a fragment of `object`.
@@ -106,17 +133,17 @@ pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a A
     Ok((target, key))
 }
 
-fn judge(world: &World, object: &Object) -> Outcome {
+fn judge<'a>(world: &'a World, object: &'a Object) -> Outcome<'a> {
     let mut outcome = Outcome::default();
-    // An object can feed several keys of one target, and what it adds to them counts together.
-    let mut judged: Vec<Candidate<'_>> = Vec::new();
     let mut sources: Vec<_> = world.snapshot.selecting(object).collect();
     sources.sort_by_key(|source| source.precedence());
     for source in sources {
         let Ok((target, key)) = destination(&world.snapshot, source) else { continue };
         let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
         let author = Author::new(target, &source.target_key, id, Some(object));
-        let siblings = || judged.iter().filter(|sibling| sibling.target.name == target.name);
+        // An object can feed several keys of one target, and what it adds to them counts together.
+        let earlier = || outcome.fragments.iter().map(|reviewed| &reviewed.candidate);
+        let siblings = || earlier().filter(|sibling| sibling.target.name == target.name);
         if siblings().any(|sibling| sibling.author.is(&author)) {
             continue;
         }
@@ -127,25 +154,25 @@ fn judge(world: &World, object: &Object) -> Outcome {
             outcome.findings.push(allowance::refusal(namespace).at(&place()));
             continue;
         }
-        let mut verdict = author.judge(target, key, object, &Keyring::new(&world.snapshot, source, object));
+        let keyring = Keyring::new(&world.snapshot, source, object);
+        let known = merge.clean_verdict(target, &author, object).filter(|_| source.spec.decryption.is_none());
+        let verdict = known.unwrap_or_else(|| Arc::new(author.judge(target, key, object, &keyring)));
         let mut candidate = Candidate::new(target, key, merge, author);
-        let mut findings: Vec<_> = verdict.findings.drain(..).map(Finding::for_admission).collect();
-        let sharing = judged.iter().filter(|other| other.shares_allowance_with(&world.snapshot, target));
+        let mut findings: Vec<_> = verdict.findings.iter().cloned().map(Finding::for_admission).collect();
+        let sharing = earlier().filter(|other| other.shares_allowance_with(&world.snapshot, target));
         match candidate.pay(&world.snapshot, &verdict, sharing.map(|other| other.cost).sum()) {
             Some(refusal) => findings.push(refusal),
             None => candidate.beside_others(&verdict, siblings().map(|sibling| sibling.growth).sum(), &mut findings),
         }
 
-        let refused = candidate.refusal(&verdict, &findings);
-        if target.rules.spec.enforcement == Enforcement::Warn && any_error(&findings) {
-            let fate = refused.unwrap_or_else(|| "not merged in full".into());
+        let reviewed = Reviewed { candidate, verdict, has_error: any_error(&findings) };
+        if target.rules.spec.enforcement == Enforcement::Warn && reviewed.has_error {
+            let fate = reviewed.refusal().unwrap_or_else(|| "not merged in full".into());
             let notice = Finding::warning(Code::NotMerged, format!("admitted because enforcement is Warn, but {fate}"));
             findings = std::iter::once(notice).chain(findings).map(Finding::softened).collect();
-        } else if let Some(fate) = refused.or_else(|| candidate.delay()) {
-            outcome.not_merged.push(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&place()));
         }
-        outcome.findings.extend(findings.into_iter().map(|finding| verdict.placed(finding, &place())));
-        judged.push(candidate);
+        outcome.findings.extend(findings.into_iter().map(|finding| reviewed.verdict.placed(finding, &place())));
+        outcome.fragments.push(reviewed);
         if is_full(&mut outcome.findings) {
             break;
         }

@@ -15,8 +15,9 @@ use open::{Context, Work};
 use super::allowance::{self, Allowance};
 use super::budget::{Budget, TARGET_BYTES};
 use super::entries::{self, Keyed, Keys, Resolution};
-use super::fragment::{Fragment, Standing};
+use super::fragment::{Author, Fragment, Standing};
 use super::gathering::Gathering;
+use super::judge::Judged;
 use super::plan::{Aim, Notice, Plan, Planner, RecordChange};
 use super::rank::{Contests, shared_without_owner};
 use super::record::{FragmentId, Mark, Record, Unreadable};
@@ -223,6 +224,16 @@ impl Merge {
         let found =
             self.fragments.binary_search_by(|fragment| (&*fragment.author.key, &fragment.author.id).cmp(&(key, id)));
         found.ok().map(|index| &self.fragments[index])
+    }
+
+    /// The verdict on the fragment in `object`, if this merge found no fault in the same text under the
+    /// same rules. The old object of an update nearly always has one.
+    pub(super) fn clean_verdict(&self, target: &Target, author: &Author, object: &Object) -> Option<Arc<Judged>> {
+        let known = self.fragment(&author.key, &author.id)?;
+        let is_same = Arc::ptr_eq(&self.target.rules, &target.rules)
+            && known.keys_version.is_none()
+            && object.text(&author.id.key) == Some(known.text()?);
+        (is_same && known.judged.findings.is_empty()).then(|| known.judged.clone())
     }
 
     /// The fragments that an entry of the target comes from, each with its own version of it.

@@ -100,7 +100,7 @@ impl Checker<'_> {
         }
         if let Some(node) = groups.filter(|node| !node.is_null()) {
             let names = self.groups(node);
-            grant.groups = names.iter().filter_map(Node::spelling).map(CompactString::from).collect();
+            grant.groups = names.iter().map(|name| name.spelling().unwrap_or_default().into()).collect();
             tidy.extend((!names.is_empty()).then(|| ("groups", Node { line: node.line, ..Node::list(names) })));
         }
         if let Some(node) = userid {
@@ -276,7 +276,9 @@ impl Checker<'_> {
             }
             Some(text_at(name, item))
         };
-        items.iter().filter_map(group).collect()
+        let mut names = Vec::with_capacity(items.len());
+        names.extend(items.iter().filter_map(group));
+        names
     }
 
     /// An account ID counts as spelt, so that bare digits keep their leading zeros.

@@ -32,7 +32,7 @@ pub fn mentioned(list: List, text: &str) -> Option<HashSet<Arc<str>>> {
     let listing = live::read(list, text).ok()?;
     let mut mentioned: HashSet<Arc<str>> = listing.entries.iter().map(|entry| entry.identity.clone()).collect();
     let is_separator = |c: char| c.is_whitespace() || "\"'\\[]{}".contains(c);
-    for text in listing.entries.iter().map(|entry| &entry.text).chain([&listing.rest]) {
+    for text in listing.entries.iter().map(|entry| &*entry.text).chain([&*listing.rest]) {
         for word in text.split(is_separator) {
             let word = word.trim_end_matches([',', ':']);
             // The word may be glued to its field's name, as in `rolearn:arn:aws:...`.

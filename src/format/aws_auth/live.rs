@@ -68,12 +68,12 @@ fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
         });
     }
     let value = item.to_json()?;
-    let groups = field(&value, "groups", Value::as_array).into_iter().flatten();
+    let groups = field(&value, "groups", Value::as_array).map_or(&[][..], Vec::as_slice);
     let mut grant = Grant {
         list,
         arn: text(&value, list.arn_field()).to_owned(),
         username: text(&value, "username").into(),
-        groups: groups.map(|group| group.as_str().unwrap_or_default().into()).collect(),
+        groups: groups.iter().map(|group| group.as_str().unwrap_or_default().into()).collect(),
         sso: false,
         full_arn: None,
     };

@@ -139,7 +139,7 @@ impl Grant {
         let terms = || std::iter::once(self.username.as_str()).chain(groups.iter().copied());
         let address = arn::lower_case(&self.arn);
         Entry {
-            text: yaml::write_item(node),
+            text: yaml::write_item(node).as_str().into(),
             identity: arn::identity(&self.arn).into(),
             fingerprint: Fingerprint::of([self.list.key(), &address].into_iter().chain(terms())),
             terms: Fingerprint::of(terms()),
@@ -188,7 +188,7 @@ impl EntryFormat for List {
     }
 
     fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String {
-        let text: String = entries.map(|entry| entry.text.as_str()).collect();
+        let text = entries.map(|entry| &*entry.text).collect::<Vec<_>>().concat();
         if text.is_empty() { "[]\n".to_owned() } else { text }
     }
 

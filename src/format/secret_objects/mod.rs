@@ -143,7 +143,7 @@ impl SecretObjects {
         let meaning = node.to_json().map_err(|error| findings.push(error.into())).ok()?;
         let fingerprint = Fingerprint::of([self.provider.name(), &meaning.to_string()]);
         let entry = Entry {
-            text: self.provider.write_item(&node),
+            text: self.provider.write_item(&node).into(),
             identity: files.name.as_str().into(),
             fingerprint,
             terms: fingerprint,
@@ -213,7 +213,7 @@ impl EntryFormat for SecretObjects {
                 None => (Arc::default(), spelling),
             };
             Ok(Arc::new(Entry {
-                text: self.provider.write_item(node),
+                text: self.provider.write_item(node).into(),
                 identity,
                 fingerprint,
                 terms: fingerprint,
@@ -232,7 +232,7 @@ impl EntryFormat for SecretObjects {
     }
 
     fn join(&self, entries: &mut dyn Iterator<Item = &Entry>) -> String {
-        self.provider.write_list(entries.map(|entry| entry.text.as_str()).collect())
+        self.provider.write_list(entries.map(|entry| &*entry.text).collect())
     }
 
     /// One object can mount several files, and an entry has only one identity.
