@@ -10,8 +10,9 @@ use crate::costly::own_merge;
 use crate::harness::*;
 use crate::measure::{Table, median};
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 15;
 const SETTLING: Duration = Duration::from_millis(300);
+const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 const SIZES: [usize; 2] = [500, 5000];
 
 /// The text of a fragment that differs from all others with another number.
@@ -29,14 +30,8 @@ const FORMATS: [(&str, Text); 7] = [
 
 pub fn run(table: &mut Table) {
     let clusters = SIZES.map(start);
-    for (format, _) in FORMATS {
-        let resources = resources(format);
-        for cluster in &clusters {
-            cluster.apply(&list(resources.clone())).ok();
-            eventually_holds(|| cluster.condition(&path(&resources[0]), "Ready"), "True");
-            wait_for_quiet(cluster);
-        }
-        let round = |round| clusters.each_ref().map(|cluster| merge_time(cluster, format, 10_000 + round));
+    for (format, text) in FORMATS {
+        let round = |round| clusters.each_ref().map(|cluster| merge_time(cluster, format, &text(10_000 + round)));
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
         let [few, many] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
         table.row(
@@ -45,22 +40,24 @@ pub fn run(table: &mut Table) {
             "at most 12 times",
             many <= 12. * few,
         );
-        for cluster in &clusters {
-            cluster.kubectl("delete -f -", list(resources.clone())).ok();
-        }
     }
 }
 
-/// One object with a fragment for every format. `content` makes their texts.
-fn fragments(n: usize, content: usize) -> Value {
-    let data: Value = FORMATS.iter().map(|(format, text)| (format.to_lowercase(), text(content))).collect();
-    labelled(config_map(&format!("n{}/f{n}", n % NAMESPACES), data), json!({"bench": "merges"}))
+/// One object with a fragment for every format.
+fn fragments(n: usize) -> Value {
+    let data: Value = FORMATS.iter().map(|(format, text)| (format.to_lowercase(), text(n))).collect();
+    let labels: Value = FORMATS.iter().map(|(format, _)| (format.to_lowercase(), "yes")).collect();
+    let object = labelled(config_map(&format!("n{}/f{n}", n % NAMESPACES), data), labels);
+    // Otherwise the server would be adding this annotation for minutes.
+    let mut sources = FORMATS.map(|(format, _)| format!("default/{}", format.to_lowercase()));
+    sources.sort();
+    with(object, json!({"metadata": {"annotations": {WATCHED_BY: sources.join(",")}}}))
 }
 
 fn resources(format: &str) -> Vec<Value> {
     let name = format.to_lowercase();
     let mut resources = own_merge("default", &name, json!({"format": format}));
-    resources[1]["spec"]["selector"] = json!({"bench": "merges"});
+    resources[1]["spec"]["selector"] = json!({&name: "yes"});
     if format == "SecretObjects" {
         let class = json!({"target": name, "kind": "SecretProviderClass", "secretProviderClass": {"provider": "aws"}, "data": {"objects": {}}});
         resources[0]["spec"] = class;
@@ -76,21 +73,30 @@ fn resources(format: &str) -> Vec<Value> {
 /// Each size has a cluster of its own, so that the smaller merge pays for none of the larger one's objects.
 fn start(size: usize) -> Cluster {
     let mut cluster = Cluster::installed("deploy");
+    // Only merges are timed, and the objects can then be there before the server starts.
+    cluster.remove_webhooks();
     cluster
         .apply(&stand_in_crd("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClass", "secretproviderclasses"))
         .ok();
+    cluster.apply(&list(FORMATS.iter().flat_map(|(format, _)| resources(format)))).ok();
+    // The last fragment of each format is the one that is edited.
+    fill(&cluster, 1..size, fragments);
     cluster.start(&[]);
-    fill(&cluster, 0..size, |n| fragments(n, n));
+    for (format, _) in FORMATS {
+        eventually_holds(|| cluster.condition(&path(&resources(format)[0]), "Ready"), "True");
+    }
+    wait_for_quiet(&cluster);
     cluster
 }
 
 /// The mean milliseconds of the merges that one edit causes.
-fn merge_time(cluster: &Cluster, format: &str, content: usize) -> f64 {
-    let labels = format!("{{namespace=\"default\",name=\"{}\"}}", format.to_lowercase());
+fn merge_time(cluster: &Cluster, format: &str, text: &str) -> f64 {
+    let name = format.to_lowercase();
+    let labels = format!("{{namespace=\"default\",name=\"{name}\"}}");
     let total = |metric: &str| cluster.gauge(&format!("{metric}{labels}"));
     let merges_before = total("mergegate_merges_total");
     let seconds_before = total("mergegate_merge_seconds_total");
-    cluster.api.put(&fragments(0, content)).unwrap();
+    cluster.api.put(&labelled(config_map(&format!("n0/{name}"), json!({&name: text})), json!({&name: "yes"}))).unwrap();
     let mut merges = merges_before;
     let has_settled = || {
         std::thread::sleep(SETTLING);

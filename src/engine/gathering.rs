@@ -1,7 +1,10 @@
 //! Gathers the fragments of one key: those selected now, and those that the record remembers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use compact_str::CompactString;
 
 use super::allowance::{self, Allowance};
 use super::fragment::{Author, Fragment, Standing};
@@ -29,44 +32,66 @@ pub struct Gathering<'a> {
 impl Gathering<'_> {
     /// The fragments that sources select for a key, in order.
     pub fn selected(&self, name: &Arc<str>, key: &Key, allowance: &mut Allowance) -> Vec<Fragment> {
-        let mut found: BTreeMap<FragmentId, Selection<'_>> = BTreeMap::new();
-        for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
-            for object in self.snapshot.selected(source) {
-                let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                let selection =
-                    found.entry(id).or_insert_with(|| Selection { object, opener: source, sources: Vec::new() });
-                selection.sources.push(&source.name);
-                selection.opener = std::cmp::min_by_key(selection.opener, source, |source| source.precedence());
-            }
+        let mut found = self.selections(name);
+        let mut earlier = Cursor::default();
+        for selection in &mut found {
+            let cached = self.cache.map_or(&[][..], |merge| &merge.fragments);
+            let wanted = (name, &selection.id);
+            let position = earlier.find(cached, |fragment| (&fragment.author.key, &fragment.author.id).cmp(&wanted));
+            selection.known = position.map(|position| &cached[position]);
         }
-        let mut found: Vec<_> = found.into_iter().enumerate().collect();
         // Older fragments are paid for first, so that a new one never displaces them.
-        found.sort_by_key(|(_, (_, selection))| selection.object.meta.age());
+        let mut by_age: Vec<usize> = (0..found.len()).collect();
+        for namespace in by_age.chunk_by_mut(|a, b| found[*a].namespace() == found[*b].namespace()) {
+            namespace.sort_by_cached_key(|position| CompactString::from(found[*position].object.meta.age()));
+        }
         let mut shared: Arc<[Name]> = Arc::default();
         let mut fragments: Vec<Option<Fragment>> = found.iter().map(|_| None).collect();
-        for (position, (id, selection)) in found {
+        for position in by_age {
+            let selection = &found[position];
             // Neighbours nearly always have the same sources, and then share one list.
             if !shared.iter().eq(selection.sources.iter().copied()) {
                 shared = selection.sources.iter().copied().cloned().collect();
             }
-            fragments[position] = Some(self.judged(name, key, id, &selection, shared.clone(), allowance));
+            fragments[position] = Some(self.judged(name, key, selection, shared.clone(), allowance));
         }
         fragments.into_iter().flatten().collect()
+    }
+
+    /// Each fragment once, by namespace and name.
+    fn selections(&self, name: &Arc<str>) -> Vec<Selection<'_>> {
+        let mut found = Vec::new();
+        for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
+            for object in self.snapshot.selected(source) {
+                let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
+                found.push(Selection { id, object, opener: source, sources: vec![&source.name], known: None });
+            }
+        }
+        // Each source's objects are in order already, so this takes little more than one pass.
+        found.sort_by(|a, b| a.id.cmp(&b.id));
+        found.dedup_by(|repeat, first| {
+            if repeat.id != first.id {
+                return false;
+            }
+            first.sources.append(&mut repeat.sources);
+            first.opener = std::cmp::min_by_key(first.opener, repeat.opener, |source| source.precedence());
+            true
+        });
+        found
     }
 
     fn judged(
         &self,
         name: &Arc<str>,
         key: &Key,
-        id: FragmentId,
-        &Selection { object, opener, .. }: &Selection<'_>,
+        &Selection { ref id, object, opener, known, .. }: &Selection<'_>,
         sources: Arc<[Name]>,
         allowance: &mut Allowance,
     ) -> Fragment {
         let namespace = &object.id.name.namespace;
         let keyring = Keyring::new(self.snapshot, opener, object);
         let keys_version = keyring.version();
-        let known = self.cache.and_then(|merge| merge.fragment(name, &id)).filter(|known| {
+        let known = known.filter(|known| {
             known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object))
                 && known.keys_version == keys_version
                 && known.judged.wanted.is_empty()
@@ -75,7 +100,7 @@ impl Gathering<'_> {
         let (author, judged) = match known {
             Some(known) => (known.author.clone(), known.judged.clone()),
             None => {
-                let author = Author::new(self.target, name, id, Some(object));
+                let author = Author::new(self.target, name, id.clone(), Some(object));
                 let judged =
                     within_allowance(allowance, namespace, || author.judge(self.target, key, object, &keyring));
                 (Arc::new(author), Arc::new(judged))
@@ -117,12 +142,13 @@ impl Gathering<'_> {
         let (nameless, named): (Vec<_>, Vec<_>) = key.fragments.iter().partition(|live| live.id.is_nameless());
         let by_tag = if nameless.is_empty() { HashMap::new() } else { by_tag(fragments) };
         let mut orphans = None;
+        let mut cursor = Cursor::default();
         for live in named.into_iter().chain(nameless) {
             let found = if live.id.is_nameless() {
                 let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
                 tagged.copied().filter(|index| fragments[*index].previous.is_none())
             } else {
-                fragments[..selected].binary_search_by(|fragment| fragment.author.id.cmp(&live.id)).ok()
+                cursor.find(&fragments[..selected], |fragment| fragment.author.id.cmp(&live.id))
             };
             let index = found.unwrap_or_else(|| {
                 let standing = match gone {
@@ -139,7 +165,9 @@ impl Gathering<'_> {
             fragment.was_orphan = live.is_orphan();
             fragment.expires = live.expires.clone();
         }
-        fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
+        if fragments.len() > selected {
+            fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
+        }
     }
 
     fn standing(&self, record: &Record, live: &Live, orphans: &mut Option<HashSet<FragmentId>>) -> Standing {
@@ -179,10 +207,34 @@ impl Gathering<'_> {
 
 /// One object that sources select.
 struct Selection<'a> {
+    id: FragmentId,
     object: &'a Arc<Object>,
     /// The source whose keys decrypt it.
     opener: &'a Source,
     sources: Vec<&'a Name>,
+    /// The same fragment in the last merge.
+    known: Option<&'a Fragment>,
+}
+
+impl Selection<'_> {
+    fn namespace(&self) -> &str {
+        &self.id.object.name.namespace
+    }
+}
+
+/// Searches a sorted list for things that are mostly asked for in its own order.
+#[derive(Default)]
+struct Cursor {
+    next: usize,
+}
+
+impl Cursor {
+    fn find<T>(&mut self, sorted: &[T], compare: impl Fn(&T) -> Ordering) -> Option<usize> {
+        let is_next = sorted.get(self.next).is_some_and(|item| compare(item).is_eq());
+        let position = if is_next { self.next } else { sorted.binary_search_by(compare).ok()? };
+        self.next = position + 1;
+        Some(position)
+    }
 }
 
 /// The verdict from `judge`, unless the namespace cannot pay for it.

@@ -54,7 +54,7 @@ impl Policy {
 
     /// An account in `mapAccounts` is denied by its ID, or with its root.
     pub fn denies(&self, entry: &Entry) -> bool {
-        let Some(grant) = &entry.grant else { return false };
+        let Some(grant) = entry.grant.as_ref().filter(|_| !self.spec.denied_arns.is_empty()) else { return false };
         let root = |partition| self.denied.has(&format!("arn:{partition}:iam::{}:root", grant.arn), "");
         self.denied.has(&entry.identity, "") || (grant.list == List::Accounts && arn::PARTITIONS.into_iter().any(root))
     }

@@ -1,5 +1,6 @@
 //! Who is really mapped to what: the entries that a caller can reach, after shadowing.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -36,9 +37,15 @@ impl Vital {
 impl Table {
     /// Of two entries for one ARN the last wins, and a role wins over a user.
     pub fn new<'a>(entries: impl IntoIterator<Item = &'a Arc<Entry>>) -> Self {
-        let mut table = Self::default();
-        entries.into_iter().for_each(|entry| table.add(entry));
-        table
+        let mut reachable = Vec::new();
+        for entry in entries {
+            if let Some(grant) = entry.grant.as_ref().filter(|grant| !grant.arn.is_empty() && grant.is_reachable()) {
+                reachable.push((entry.identity.clone(), grant.list, entry.clone()));
+            }
+        }
+        // Of equal keys a map keeps the last, and sorting keeps the order within a list.
+        reachable.sort_by_key(|(_, list, _)| Reverse(*list));
+        Self(reachable.into_iter().map(|(identity, _, entry)| (identity, entry)).collect())
     }
 
     /// A key that cannot be parsed maps nobody.
@@ -46,15 +53,6 @@ impl Table {
         let listings: Vec<_> =
             List::ALL.iter().filter_map(|list| list.read_target(data.get(list.key())?).ok()).collect();
         Self::new(listings.iter().flat_map(|listing| &listing.entries))
-    }
-
-    pub fn add(&mut self, entry: &Arc<Entry>) {
-        let Some(grant) = entry.grant.as_ref().filter(|grant| !grant.arn.is_empty() && grant.is_reachable()) else {
-            return;
-        };
-        if self.grant(&entry.identity).is_none_or(|earlier| earlier.list >= grant.list) {
-            self.0.insert(entry.identity.clone(), entry.clone());
-        }
     }
 
     pub fn get(&self, identity: &str) -> Option<&Arc<Entry>> {
