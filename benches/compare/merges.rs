@@ -10,8 +10,8 @@ use crate::costly::own_merge;
 use crate::harness::*;
 use crate::measure::{Table, median};
 
-const ROUNDS: usize = 15;
-const SETTLING: Duration = Duration::from_millis(300);
+const ROUNDS: usize = 21;
+const SETTLING: Duration = Duration::from_millis(200);
 const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 const SIZES: [usize; 2] = [500, 5000];
 
@@ -83,7 +83,11 @@ fn start(size: usize) -> Cluster {
     fill(&cluster, 1..size, fragments);
     cluster.start(&[]);
     for (format, _) in FORMATS {
-        eventually_holds(|| cluster.condition(&path(&resources(format)[0]), "Ready"), "True");
+        let target = path(&resources(format)[0]);
+        eventually_holds(|| cluster.condition(&target, "Ready"), "True");
+        // A suspended target is planned in full but not written. So an edit causes the same merges at
+        // either size, and they do not share the cores with the API server's work on our writes.
+        cluster.api.call("PATCH", &target, &json!({"spec": {"suspend": true}})).unwrap();
     }
     wait_for_quiet(&cluster);
     cluster
