@@ -10,7 +10,7 @@ use crate::costly::own_merge;
 use crate::harness::*;
 use crate::measure::{Table, median};
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 15;
 const SETTLING: Duration = Duration::from_millis(200);
 const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 const SIZES: [usize; 2] = [500, 5000];

@@ -25,12 +25,11 @@ use crate::yaml::Node;
 const MOST_ENTRIES: usize = 80_000;
 
 fn check_count(items: &[Node]) -> Result<(), Finding> {
-    match items.get(MOST_ENTRIES) {
-        Some(item) => {
-            Err(Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(item.line))
-        }
-        None => Ok(()),
-    }
+    items.get(MOST_ENTRIES).map_or(Ok(()), |item| Err(too_many_entries(item)))
+}
+
+fn too_many_entries(first_extra: &Node) -> Finding {
+    Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(first_extra.line)
 }
 
 #[derive(Clone)]
@@ -61,6 +60,11 @@ pub trait EntryFormat: Send + Sync {
 
     /// Reads a target's key as its consumer does, and keeps everything that other writers put there.
     fn read_target(&self, text: &str) -> Result<Listing, Finding>;
+
+    /// The fingerprints of the entries that `read_target` gives.
+    fn fingerprints(&self, text: &str) -> Result<Vec<Fingerprint>, Finding> {
+        Ok(self.read_target(text)?.entries.iter().map(|entry| entry.fingerprint).collect())
+    }
 
     /// What the consumer would drop or misread in a direct write to the target.
     fn check_target(&self, text: &str) -> Vec<Finding>;

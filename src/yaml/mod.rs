@@ -11,7 +11,7 @@ mod write;
 
 pub use json::read_file;
 pub use node::{Content, Field, Node, Style};
-pub use read::{Error, MOST_NODES, Problem, count_nodes, read_first, read_one, too_many_nodes};
+pub use read::{Error, MOST_NODES, Problem, count_nodes, read_first, read_first_by_item, read_one, too_many_nodes};
 pub use scalar::Scalar;
 pub use splice::splice;
 pub use write::{write, write_item, write_json};

@@ -119,14 +119,6 @@ impl Node {
         }
     }
 
-    /// A list's items. Anything else has none.
-    pub fn into_items(self) -> Vec<Node> {
-        match self.content {
-            Content::List(items) => items,
-            _ => Vec::new(),
-        }
-    }
-
     pub fn is_null(&self) -> bool {
         self.scalar() == Some(Scalar::Null)
     }

@@ -19,6 +19,8 @@ const NODE_BYTES: usize = 3;
 pub const MOST_NODES: usize = 500_000;
 /// A map takes about as much memory as this many scalars.
 pub(super) const MAP_NODES: usize = 4;
+/// In a longer text, the spare room in its many small maps and lists would be half of the tree.
+const LONGEST_LOOSE: usize = 8 << 10;
 /// libyaml compares each such directive with all before it.
 const MOST_TAG_DIRECTIVES: usize = 100;
 
@@ -68,8 +70,18 @@ pub fn read_one(text: &str) -> Result<Option<Node>, Error> {
 
 /// The first document, which is all that Go reads, and the text after it if that holds anything.
 pub fn read_first(text: &str) -> Result<(Option<Node>, &str), Error> {
-    let mut reader = Reader::new(text)?;
+    first_document(Reader::new(text)?)
+}
+
+/// As [`read_first`], but if the document is a list, each item goes to `each` and the list is left empty.
+/// A long list is then never in memory at once.
+pub fn read_first_by_item<'a>(text: &'a str, each: &mut dyn FnMut(Node)) -> Result<(Option<Node>, &'a str), Error> {
+    first_document(Reader { each_item: Some(each), ..Reader::new(text)? })
+}
+
+fn first_document<'a>(mut reader: Reader<'a, '_>) -> Result<(Option<Node>, &'a str), Error> {
     let Some((document, end)) = reader.document()? else { return Ok((None, "")) };
+    reader.each_item = None;
     let rest = loop {
         match reader.document() {
             Ok(None) => break "",
@@ -109,7 +121,7 @@ struct Measured {
     depth: usize,
 }
 
-struct Reader<'a> {
+struct Reader<'a, 'b> {
     text: &'a str,
     parser: Parser<'a>,
     anchors: HashMap<String, Measured>,
@@ -118,9 +130,11 @@ struct Reader<'a> {
     nodes_left: usize,
     /// False if the nodes are only counted, and each collection is left empty.
     builds: bool,
+    /// Takes the items of a list at the top.
+    each_item: Option<&'b mut dyn FnMut(Node)>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Reader<'a, '_> {
     fn new(text: &'a str) -> Result<Self, Error> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let forbidden = |c: char| {
@@ -137,7 +151,15 @@ impl<'a> Reader<'a> {
         }
         // Only a user's own file can be long enough to raise the limit; no object in a cluster is.
         let nodes_left = MOST_NODES.max(text.len() / 3);
-        Ok(Self { text, parser: Parser::new(text), anchors: HashMap::new(), budget, nodes_left, builds: true })
+        Ok(Self {
+            text,
+            parser: Parser::new(text),
+            anchors: HashMap::new(),
+            budget,
+            nodes_left,
+            builds: true,
+            each_item: None,
+        })
     }
 
     fn next(&mut self) -> Result<(Event, Mark, Mark), Error> {
@@ -201,12 +223,22 @@ impl<'a> Reader<'a> {
             parent.depth = parent.depth.max(child.depth);
             match (&mut parent.node.content, waiting_key.take()) {
                 _ if !self.builds => {}
-                (Content::List(items), _) => items.push(child.node),
+                (Content::List(items), _) => match &mut self.each_item {
+                    Some(each) if above == 0 => each(child.node),
+                    _ => items.push(child.node),
+                },
                 (Content::Map(pairs), Some(key)) => pairs.push(pair(key, child.node)?),
                 _ => waiting_key = Some(child.node),
             }
         }
         parent.depth += 1;
+        if self.text.len() > LONGEST_LOOSE {
+            match &mut parent.node.content {
+                Content::List(items) => items.shrink_to_fit(),
+                Content::Map(pairs) => pairs.shrink_to_fit(),
+                Content::Scalar(..) => {}
+            }
+        }
         Ok(())
     }
 

@@ -297,6 +297,6 @@ fn write_entries(
 
 /// The last line of defence against a fault in our own writer.
 fn reads_back(format: &dyn EntryFormat, text: &str, listing: &Listing) -> bool {
-    let Ok(read) = format.read_target(text) else { return false };
-    read.entries.iter().map(|entry| entry.fingerprint).eq(listing.entries.iter().map(|entry| entry.fingerprint))
+    let Ok(read) = format.fingerprints(text) else { return false };
+    read.into_iter().eq(listing.entries.iter().map(|entry| entry.fingerprint))
 }

@@ -21,6 +21,7 @@ use super::judge::Judged;
 use super::plan::{Aim, Notice, Plan, Planner, RecordChange};
 use super::rank::{Contests, shared_without_owner};
 use super::record::{FragmentId, Mark, Record, Unreadable};
+use super::target::Rules;
 use super::{Feed, Scope, Snapshot, Stored, Target, Withheld, audit, orphans, revocations};
 use crate::api::DeletionPolicy;
 use crate::finding::{Code, Finding, Place, quote};
@@ -87,6 +88,8 @@ pub struct Merge {
     pub(super) budget: Budget,
     /// Texts already parsed, for the next merge.
     listings: Vec<(Arc<str>, Arc<str>, Arc<Listing>)>,
+    /// The same for keys without entries, of which it only matters that they parse.
+    parsed: Vec<(Arc<str>, Arc<str>)>,
 }
 
 impl Merge {
@@ -114,6 +117,7 @@ impl Merge {
             contests: Contests::new(),
             budget: Budget::default(),
             listings: Vec::new(),
+            parsed: Vec::new(),
         }
     }
 
@@ -157,11 +161,7 @@ impl Merge {
             }
             Some(id) if obstacles.is_empty() || target.meta.deleting() => {
                 merge.state = State::Active;
-                merge.work_out(
-                    snapshot,
-                    id,
-                    earlier.filter(|earlier| Arc::ptr_eq(&earlier.target.rules, &target.rules)),
-                );
+                merge.work_out(snapshot, id, earlier);
             }
             _ => {
                 merge.state = State::Invalid(obstacles);
@@ -224,6 +224,19 @@ impl Merge {
         let found =
             self.fragments.binary_search_by(|fragment| (&*fragment.author.key, &fragment.author.id).cmp(&(key, id)));
         found.ok().map(|index| &self.fragments[index])
+    }
+
+    /// The entries in `text`, if this merge has read it for the key `name` as `rules` would.
+    fn listing(&self, rules: &Rules, name: &str, text: &str) -> Option<Arc<Listing>> {
+        let own = &self.target.rules;
+        let reads_alike = own.keys.get(name)?.format == rules.keys.get(name)?.format
+            && own.spec.secret_provider_class == rules.spec.secret_provider_class;
+        let (.., listing) = self.listings.iter().find(|(key, read, _)| &**key == name && &**read == text)?;
+        reads_alike.then(|| listing.clone())
+    }
+
+    fn has_parsed(&self, name: &str, text: &str) -> bool {
+        self.parsed.iter().any(|(key, parsed)| &**key == name && &**parsed == text)
     }
 
     /// The verdict on the fragment in `object`, if this merge found no fault in the same text under the
@@ -311,8 +324,9 @@ impl Merge {
         }
     }
 
-    fn work_out(&mut self, snapshot: &Snapshot, id: ObjectRef, cache: Option<&Self>) {
+    fn work_out(&mut self, snapshot: &Snapshot, id: ObjectRef, earlier: Option<&Self>) {
         let target = self.target.clone();
+        let cache = earlier.filter(|earlier| Arc::ptr_eq(&earlier.target.rules, &target.rules));
         let object = self.object.clone();
         let object = object.as_deref();
         let policy = &target.rules.policy;
@@ -321,8 +335,16 @@ impl Merge {
         let books = Books::find(snapshot, &target, &id, object);
         let (old, mark) = (&*books.record, books.mark.as_ref());
         let gathering = Gathering { snapshot, target: &target, cache };
-        let context =
-            Context { gathering, object, old, mark, aim, scope, ownership_is_lost: books.origin == Origin::Lost };
+        let context = Context {
+            gathering,
+            earlier,
+            object,
+            old,
+            mark,
+            aim,
+            scope,
+            ownership_is_lost: books.origin == Origin::Lost,
+        };
 
         let mut works = context.open(self);
         let mut keys: Keys = works

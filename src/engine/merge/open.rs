@@ -23,6 +23,8 @@ const LARGEST_SHOWN: usize = 16 << 10;
 
 pub struct Context<'a> {
     pub gathering: Gathering<'a>,
+    /// The last merge, under whatever rules.
+    pub earlier: Option<&'a Merge>,
     pub object: Option<&'a Object>,
     pub old: &'a Record,
     pub mark: Option<&'a Mark>,
@@ -145,7 +147,7 @@ impl<'a> Context<'a> {
         match work.merger.clone() {
             Merger::Entries(format) => self.read_entries(work, &*format, merge)?,
             Merger::Whole(format) => {
-                if let Some(part) = self.read_whole(work, format, selected)? {
+                if let Some(part) = self.read_whole(work, format, selected, merge)? {
                     return Ok(Some(Judged { content: Some(Arc::new(Content::of_part(part))), ..Judged::default() }));
                 }
             }
@@ -156,9 +158,9 @@ impl<'a> Context<'a> {
 
     fn read_entries(&self, work: &mut Work<'_>, format: &dyn EntryFormat, merge: &mut Merge) -> Result<(), Finding> {
         let present = work.present.cloned().unwrap_or_default();
-        let mut parsed = self.gathering.cache.iter().flat_map(|cache| &cache.listings);
-        let listing = match parsed.find(|(key, text, _)| *key == work.name && *text == present) {
-            Some((.., listing)) => listing.clone(),
+        let rules = &self.gathering.target.rules;
+        let listing = match self.earlier.and_then(|earlier| earlier.listing(rules, &work.name, &present)) {
+            Some(listing) => listing,
             None => {
                 let listing = format.read_target(&present);
                 Arc::new(listing.map_err(|finding| self.unreadable(work, "the key's text", finding))?)
@@ -178,9 +180,13 @@ impl<'a> Context<'a> {
         work: &mut Work<'_>,
         format: &dyn WholeFormat,
         selected: &[Fragment],
+        merge: &mut Merge,
     ) -> Result<Option<Part>, Finding> {
         let present = work.present.map_or("", |text| text);
-        format.matches(present, "").map_err(|finding| self.unreadable(work, "the key's text", finding))?;
+        if !self.gathering.cache.is_some_and(|cache| cache.has_parsed(&work.name, present)) {
+            format.matches(present, "").map_err(|finding| self.unreadable(work, "the key's text", finding))?;
+        }
+        merge.parsed.push((work.name.clone(), work.present.cloned().unwrap_or_default()));
         if work.record.mark.is_some() && !work.record.to_mut().match_text(&work.name, format, work.present) {
             let message = "the record is lost and the text does not fit its mark, so the first content cannot be told from the fragments'; restore the record, or remove the key from the target to have it merged afresh";
             return Err(Finding::error(Code::OwnershipLost, message).at(&self.place(work)));

@@ -7,18 +7,36 @@ use serde_json::Value;
 use super::arn::Arn;
 use super::{Grant, List, Table, fields, items, without_backticks};
 use crate::finding::{Code, Finding, quote};
-use crate::format::{Entry, Listing};
+use crate::format::{Entry, Listing, MOST_ENTRIES, too_many_entries};
 use crate::yaml::{self, Node};
 
 pub fn read(list: List, text: &str) -> Result<Listing, Finding> {
-    let (root, rest) = yaml::read_first(without_backticks(text))?;
-    let mut entries = Vec::with_capacity(items(list, root.as_ref())?.len());
-    // Each item is freed once it is read, so that a large key is never held in both forms.
-    for item in root.into_iter().flat_map(Node::into_items) {
-        entries.push(Arc::new(entry(list, &item)?));
-    }
+    let (entries, rest) = read_each(list, text, Arc::new)?;
     let marker = if rest.is_empty() || rest.starts_with("---") || rest.starts_with("...") { "" } else { "---\n" };
     Ok(Listing { entries, rest: format!("{marker}{rest}") })
+}
+
+/// What `keep` makes of each entry, and the text after the first document.
+pub fn read_each<T>(list: List, text: &str, keep: impl Fn(Entry) -> T) -> Result<(Vec<T>, &str), Finding> {
+    let mut kept = Vec::new();
+    let mut fault = None;
+    let mut take = |item: Node| {
+        if fault.is_some() {
+            return;
+        }
+        if kept.len() == MOST_ENTRIES {
+            fault = Some(too_many_entries(&item));
+            return;
+        }
+        match entry(list, &item) {
+            Ok(entry) => kept.push(keep(entry)),
+            Err(finding) => fault = Some(finding),
+        }
+    };
+    let (root, rest) = yaml::read_first_by_item(without_backticks(text), &mut take)?;
+    // Anything but a list is a fault too.
+    items(list, root.as_ref())?;
+    fault.map_or(Ok((kept, rest)), Err)
 }
 
 /// Findings for a direct write. Only what the authenticator would drop or misread is an error.

@@ -183,6 +183,10 @@ impl EntryFormat for List {
         live::read(*self, text)
     }
 
+    fn fingerprints(&self, text: &str) -> Result<Vec<Fingerprint>, Finding> {
+        Ok(live::read_each(*self, text, |entry| entry.fingerprint)?.0)
+    }
+
     fn check_target(&self, text: &str) -> Vec<Finding> {
         live::check(*self, text)
     }
