@@ -18,6 +18,7 @@ mod object;
 mod sops;
 mod yaml;
 
+mod allocator;
 mod cli;
 mod cluster;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinError;
 
 use super::{Kms, Store, Tasks};
+use crate::allocator::reusing_memory;
 use crate::engine::{Merge, Snapshot, State, Target};
 use crate::lanes::Lanes;
 use crate::name::Name;
@@ -75,5 +76,6 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
 
 async fn merge(snapshot: Snapshot, target: &Arc<Target>, earlier: Option<Arc<Merge>>) -> Result<Arc<Merge>, JoinError> {
     let target = target.clone();
-    tokio::task::spawn_blocking(move || Arc::new(Merge::new(&snapshot, &target, earlier.as_deref()))).await
+    let work = move || Arc::new(Merge::new(&snapshot, &target, earlier.as_deref()));
+    tokio::task::spawn_blocking(|| reusing_memory(work)).await
 }

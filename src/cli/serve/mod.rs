@@ -60,6 +60,7 @@ impl Serve {
         let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
         let lines = if self.logs_json() { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         tracing_subscriber::registry().with(lines).with(filter).init();
+        crate::allocator::release_at_once();
         threads::run(async |admission| self.serve(admission).await)
     }
 
