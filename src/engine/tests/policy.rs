@@ -1,7 +1,7 @@
 //! The tenant policy, ranks and size limits.
 
 use super::*;
-use crate::engine::Cause;
+use crate::engine::{Cause, World, admit};
 
 fn entry(arn: &str, username: &str, group: &str) -> String {
     json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()
@@ -179,4 +179,16 @@ fn each_size_limit_refuses_the_fragment_that_overflows_it() {
     );
     assert_eq!((sim.roles().len(), sim.rejected().len()), (768 << 10, 12));
     assert_clean(&sim.admit(fragment("t0/x", &sized("t0", 1000))));
+}
+
+#[test]
+fn an_old_object_is_judged_by_a_policy_that_its_merge_has_not_seen_yet() {
+    let mut sim = with_node_and_app();
+    let mut world = World::new(sim.snapshot.clone());
+    sim.put(target(json!({"policy": {"allowedGroups": ["other"]}})));
+    world.snapshot = sim.snapshot.clone();
+    let old = sim.resource(sim.get("ConfigMap", "a/x").unwrap());
+    let new = sim.resource(&fragment("a/x", &(role("app", "a") + &role("more", "other"))));
+    let verdict = admit::admit(&world, &admit::Request { old: Some(&old), new: Some(&new), user: "dev" });
+    assert_warned(&verdict, Code::GroupNotAllowed, "allowedGroups");
 }
