@@ -83,6 +83,8 @@ codes! {
         FoldedValue = "folded-value", "A group indented one space too far, which joins the one above",
             "Line the dashes up.";
         JoinedGroups = "joined-groups", "`- team-a, team-b`", "Give each group its own list item.";
+        MisspeltGroup = "misspelt-group", "`system:master` for `system:masters`",
+            "Use the name that the message suggests.";
         NodeGroups = "node-groups", "A `system:node:` username without the group `system:nodes`",
             "Add `system:nodes` and `system:bootstrappers`.";
     }
@@ -165,6 +167,8 @@ codes! {
             "Match on the role's name; a path is no part of its identity.";
         NoLongerPasses = "no-longer-passes", "Tightening `allowedGroups` while a fragment uses another group",
             "Have that team mend its fragment; its entries stay meanwhile.";
+        DormantSource = "dormant-source", "A MergeSource without `target.data`, which cmmc never merged",
+            "Delete it before you switch, or set `target.data` if its fragments should count.";
         NotMerged = "not-merged", "A labelled ConfigMap that no MergeSource selects",
             "Correct the label or the key, or create what is missing.";
     }
@@ -191,7 +195,13 @@ codes! {
     }
     "Requests and files" {
         ObjectLimit = "object-limit", "A `spec` that is a list of a hundred thousand maps", "Split the object up.";
+        NotJudged = "not-judged", "A ConfigMap that a kustomization patches or generates",
+            "Check what is really applied, with `-k DIR`.";
+        DefinedTwice = "defined-twice", "One fragment in both `fleet/prod` and `fleet/staging`",
+            "Give one cluster's files at a time.";
+        UnknownNamespace = "unknown-namespace", "A `namespaceSelector`, and no Namespace among the files",
+            "Add the Namespace's manifest, or use `--cluster`.";
         UnreadableInput = "unreadable-input", "A file that is not YAML, or a path with no manifests",
-            "Give `check` only manifests, in UTF-8 or UTF-16.";
+            "Give `check` manifests in UTF-8, and `--exclude` the rest.";
     }
 }

@@ -15,7 +15,7 @@ pub const MOST_FOUND: usize = 10_000;
 const LONGEST_QUOTE: usize = 200;
 const LONGEST_MESSAGE: usize = 900;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,

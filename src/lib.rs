@@ -11,6 +11,7 @@ mod code;
 mod engine;
 mod finding;
 mod format;
+mod go_regex;
 mod json_size;
 mod kind;
 mod name;

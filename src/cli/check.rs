@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::Report;
 use super::{EngineArgs, FAILED, print, wants_colour};
@@ -13,8 +13,10 @@ use crate::engine::World;
 #[derive(Args)]
 pub struct Check {
     /// Manifest files, folders of them, or - for standard input
-    #[arg(required_unless_present = "cluster", value_name = "PATH")]
+    #[arg(required_unless_present_any = ["cluster", "kustomize"], value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// The namespace of objects that name none. The default is "default", or the context's with --cluster
     #[arg(long, short)]
     namespace: Option<String>,
@@ -46,14 +48,12 @@ impl Check {
         let settings = self.engine.local_settings()?;
         let live = self.cluster.then(|| self.connection.connect()).transpose()?;
         let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
-        let mut input = Input::read(&self.paths, namespace, &settings);
+        let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
+        let has_files = !self.paths.is_empty() || !self.input.kustomize.is_empty();
         let report = match live {
-            None => {
-                let world = World::new(input.snapshot(settings));
-                Report::on_files(&mut input, &world)
-            }
-            Some(live) if self.paths.is_empty() => Report::on_cluster(&World::new(live.snapshot(settings, &input)?)),
-            Some(live) => live.compare(settings, &mut input)?.2,
+            None => Report::on_files(&input, &World::new(input.snapshot(settings))).with_idle_entries(&input),
+            Some(live) if has_files => live.compare(settings, &input)?.2.with_idle_entries(&input),
+            Some(live) => Report::on_cluster(&World::new(live.snapshot(settings, &input)?)),
         };
         print(&match self.output {
             Output::Text => report.text(wants_colour(&std::io::stdout())),

@@ -10,7 +10,7 @@ use super::{FAILED, print};
 use crate::finding::printable;
 use crate::format::Entry;
 use crate::format::aws_auth::arn::{self, Arn};
-use crate::format::aws_auth::{List, template};
+use crate::format::aws_auth::{Grant, List, template};
 
 #[derive(Args)]
 pub struct Explain {
@@ -43,6 +43,15 @@ impl Explain {
         print(&lines.into_iter().chain(broken).map(|line| printable(&line) + "\n").collect::<String>())?;
         Ok(if mapped { 0 } else { FAILED })
     }
+}
+
+fn needs_an_instance(grant: &Grant) -> bool {
+    grant.groups.iter().chain([&grant.username]).any(|name| name.contains(template::PRIVATE_DNS_NAME))
+}
+
+fn is_instance_id(session: &str) -> bool {
+    let digits = session.strip_prefix("i-").unwrap_or_default();
+    [8, 17].contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn origin(mappings: &Mappings, entry: &Entry) -> String {
@@ -106,6 +115,8 @@ impl Caller {
     /// The lines to print, and whether the caller is mapped.
     fn explain(&self, mappings: &Mappings) -> (Vec<String>, bool) {
         let found = mappings.table.get(&self.identity).or_else(|| mappings.table.get(arn::account(&self.identity)));
+        let needs_instance = found.and_then(|entry| entry.grant.as_ref()).is_some_and(needs_an_instance);
+        let fails = needs_instance && self.session.as_deref().is_some_and(|session| !is_instance_id(session));
         let mut lines = match found.and_then(|entry| Some((entry, entry.grant.as_ref()?))) {
             None => vec![format!("{} is not mapped", self.canonical)],
             Some((entry, grant)) => {
@@ -117,7 +128,11 @@ impl Caller {
                     fragments => format!("the fragment {fragments}"),
                 };
                 vec![
-                    format!("{} is mapped", self.canonical),
+                    format!(
+                        "{} {}",
+                        self.canonical,
+                        if fails { "has an entry, but cannot log in" } else { "is mapped" }
+                    ),
                     format!("  username: {username}"),
                     format!("  groups:   {}", groups.join(", ")),
                     format!("  from:     {from}"),
@@ -126,11 +141,30 @@ impl Caller {
         };
         let mut notes = self.idle_entries(mappings, found.map(|entry| &**entry));
         notes.extend(self.rejections(mappings));
+        if needs_instance && !self.session.as_deref().is_some_and(is_instance_id) {
+            let template = template::PRIVATE_DNS_NAME;
+            notes.push(format!("{template} fails the login unless the session's name is an EC2 instance's ID"));
+        }
+        if found.is_none() {
+            notes.extend(self.earlier_identity_center_role(mappings));
+        }
         if found.is_none() && notes.is_empty() {
             notes.extend(self.nearest(mappings).map(|entry| format!("the nearest spelling is {}", entry.label())));
         }
         lines.extend(notes.into_iter().map(|note| format!("note: {note}")));
-        (lines, found.is_some())
+        (lines, found.is_some() && !fails)
+    }
+
+    /// Identity Center makes a permission set's role again, with a new suffix, when it is assigned afresh.
+    fn earlier_identity_center_role(&self, mappings: &Mappings) -> Option<String> {
+        let (stem, _) = self.identity.rsplit_once('_').filter(|(stem, _)| stem.contains("/awsreservedsso_"))?;
+        let has_stem = |entry: &Entry| entry.identity.rsplit_once('_').is_some_and(|(own, _)| own == stem);
+        let is_other_role = |entry: &Entry| *entry.identity != self.identity && !entry.identity.ends_with('*');
+        let earlier = mappings.entries.iter().find(|entry| has_stem(entry) && is_other_role(entry))?;
+        Some(format!(
+            "{} is for the same permission set; Identity Center gives its role a new suffix when it is assigned again, so update the entry",
+            earlier.label()
+        ))
     }
 
     /// The entries that look as if they were for this caller, but do not count.

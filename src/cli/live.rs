@@ -54,14 +54,14 @@ impl ClusterArgs {
         let config =
             runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
         let namespace = config.default_namespace.clone();
-        let cluster = runtime.block_on(async { Cluster::new(config) })?;
+        let cluster = runtime.block_on(async { Cluster::for_reading(config) })?;
         Ok(Live { runtime, cluster, server_namespace: self.server_namespace.as_str().into(), namespace })
     }
 }
 
 impl Live {
     /// The cluster now and with the files applied, and what the webhook would say to them.
-    pub fn compare(&self, settings: Settings, input: &mut Input) -> anyhow::Result<(World, World, Report)> {
+    pub fn compare(&self, settings: Settings, input: &Input) -> anyhow::Result<(World, World, Report)> {
         let before = World::new(self.snapshot(settings, input)?);
         let after = World::new(input.applied_to(&before.snapshot));
         let report = Report::on_change(input, &before, &after);

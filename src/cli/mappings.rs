@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::bail;
 use clap::Args;
 
-use super::EngineArgs;
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::live::ClusterArgs;
-use super::report::Report;
+use super::report::{Report, caveats};
+use super::{EngineArgs, note};
 use crate::engine::{Merge, World};
 use crate::finding::Finding;
 use crate::format::aws_auth::{List, Table};
@@ -43,7 +43,7 @@ impl MappingArgs {
     pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Mappings> {
         let (settings, paths, id) =
             (self.engine.local_settings()?, [&self.filename, paths].concat(), ObjectRef::aws_auth());
-        let input = Input::read(&paths, "default", &settings);
+        let input = Input::read(&paths, &InputArgs::default(), "default", &settings)?;
         if !input.unusable.is_empty() {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
         }
@@ -52,6 +52,9 @@ impl MappingArgs {
         } else {
             input.snapshot(settings)
         });
+        for caveat in caveats::on_input(&input, &world.snapshot) {
+            note(&caveat.finding.to_string());
+        }
         let merge = world.merge_of(&id).cloned();
         let data: Data = if paths.is_empty() {
             world.snapshot.objects.get(&id).map(|object| object.data.clone())

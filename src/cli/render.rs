@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::report::Report;
 use super::{EngineArgs, UNUSABLE, print, print_findings};
 use crate::engine::{Merge, Resource, World, Write};
@@ -14,8 +14,10 @@ use crate::yaml::{self, Node};
 #[derive(Args)]
 pub struct Render {
     /// Manifest files, folders of them, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "kustomize", value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// The namespace of objects that name none
     #[arg(long, short, default_value = "default")]
     namespace: String,
@@ -46,9 +48,9 @@ impl Manifests {
 impl Render {
     pub fn run(self) -> anyhow::Result<u8> {
         let settings = self.engine.local_settings()?;
-        let mut input = Input::read(&self.paths, &self.namespace, &settings);
+        let input = Input::read(&self.paths, &self.input, &self.namespace, &settings)?;
         let world = World::new(input.snapshot(settings));
-        let report = Report::on_files(&mut input, &world);
+        let report = Report::on_files(&input, &world);
         print_findings(&report);
         if report.exit_code() != UNUSABLE {
             print(&self.output.write(world.merges.values().filter_map(|merge| merged(&input, merge)).collect()))?;
@@ -61,7 +63,7 @@ impl Render {
 fn merged(input: &Input, merge: &Merge) -> Option<Value> {
     let id = merge.id.as_ref()?;
     let is_target = |resource: &Resource| resource.as_object().is_some_and(|object| object.id == *id);
-    let document = input.documents.iter().rfind(|document| document.resource.as_ref().is_some_and(is_target));
+    let document = input.documents.iter().rfind(|document| document.usable().is_some_and(is_target));
     let mut object = document.and_then(|document| document.node.to_json().ok()).unwrap_or_default();
     if let Some(Write::Create(patch) | Write::Patch(patch)) = &merge.plan.write {
         json_patch::merge(&mut object, patch);

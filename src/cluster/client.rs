@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::proxy;
 use super::query::Query;
 use super::shared_connections::SharedConnections;
 use super::watch::WatchErrors;
@@ -89,7 +90,7 @@ pub type Lines = BoxStream<'static, std::io::Result<String>>;
 #[derive(Clone)]
 pub struct Cluster {
     client: Arc<kube::Client>,
-    shared: Arc<SharedConnections>,
+    shared: Option<Arc<SharedConnections>>,
     pub watch_errors: WatchErrors,
 }
 
@@ -123,19 +124,33 @@ struct List {
 }
 
 impl Cluster {
+    /// For the server, which never repeats a request: a repeated write that had landed would come back as
+    /// a conflict, and look as if it had not.
     pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        config.default_retry = false;
+        Self::connect(config)
+    }
+
+    /// For a command, which only reads, and so waits and asks again when the API server is busy.
+    pub fn for_reading(mut config: kube::Config) -> anyhow::Result<Self> {
+        config.default_retry = true;
+        Self::connect(config)
+    }
+
+    fn connect(mut config: kube::Config) -> anyhow::Result<Self> {
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
-        // A repeated write that had landed would come back as a conflict, and look as if it had not.
-        config.default_retry = false;
-        let shared = Arc::new(SharedConnections::new(config.clone()));
+        config.proxy_url = proxy::as_kubectl_chooses(&config)?;
+        // The shared connections cannot go through a proxy.
+        let shared = config.proxy_url.is_none().then(|| Arc::new(SharedConnections::new(config.clone())));
         let client = Arc::new(config.try_into().context("setting up the Kubernetes client")?);
         Ok(Self { client, shared, watch_errors: WatchErrors::default() })
     }
 
     /// The same cluster, for one watch that shares its connection with others.
     pub(super) fn on_shared_connection(&self) -> anyhow::Result<Self> {
-        Ok(Self { client: self.shared.client()?, shared: self.shared.clone(), watch_errors: self.watch_errors.clone() })
+        let Some(shared) = &self.shared else { return Ok(self.clone()) };
+        Ok(Self { client: shared.client()?, ..self.clone() })
     }
 
     pub(super) async fn page(&self, query: &Query, Position { token, mut limit }: Position) -> Result<Page, ApiError> {

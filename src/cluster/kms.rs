@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::engine::Snapshot;
-use crate::sops::{Key, KmsKey};
+use crate::sops::{Key, KmsKey, MOST_KEYS};
 
 /// Well inside the webhook's ten seconds, so that the user gets a warning and not a timeout.
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -25,7 +25,8 @@ const KEY_LIFETIME: Duration = Duration::from_secs(600);
 const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
 const MOST_CACHED: usize = 1024;
 const MOST_CLIENTS: usize = 64;
-const AT_ONCE: usize = 8;
+/// All the keys that one file can name, so that none waits behind others that do not answer.
+const AT_ONCE: usize = MOST_KEYS;
 
 /// A region, and the role to assume there.
 type Caller = (String, Option<String>);

@@ -7,6 +7,7 @@ mod kms;
 mod leader;
 mod off_thread;
 mod planner;
+mod proxy;
 mod query;
 pub mod records;
 mod rest;

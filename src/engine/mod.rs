@@ -13,6 +13,7 @@ mod holding;
 pub mod inspect;
 mod judge;
 mod merge;
+mod mounts;
 mod orphans;
 mod ownership;
 mod pattern;

@@ -67,12 +67,13 @@ impl Snapshot {
     }
 
     pub fn selects_namespace(&self, source: &Source, namespace: &str) -> bool {
-        let labels = || self.namespaces.get(namespace).map(|meta| &meta.labels);
         let has = |(key, value): (&String, &String)| {
             if key == NAMESPACE_NAME_LABEL {
-                value == namespace
-            } else {
-                labels().and_then(|labels| labels.get(key)) == Some(value)
+                return value == namespace;
+            }
+            match self.namespaces.get(namespace) {
+                Some(meta) => meta.labels.get(key) == Some(value),
+                None => self.may_lack_namespaces,
             }
         };
         source.namespace.as_deref().is_none_or(|only| only == namespace)
@@ -85,7 +86,8 @@ impl Snapshot {
             && self.selects_namespace(source, &object.id.name.namespace)
     }
 
-    fn loops(&self, source: &Source, object: &ObjectRef) -> bool {
+    /// Whether `source` feeds `object`, which therefore cannot be its fragment.
+    pub(super) fn loops(&self, source: &Source, object: &ObjectRef) -> bool {
         self.holder(object).is_some() && self.downstream(source).contains(object)
     }
 

@@ -35,6 +35,9 @@ pub struct Settings {
     pub kms: Option<KmsAccess>,
     /// The command line's age identities, which hold for every namespace.
     pub age_identities: Option<Arc<str>>,
+    /// Whether a key is merged without the fragments that cannot be decrypted, even for the first time.
+    /// That is only for comparing two sets of files, where nothing is written.
+    pub merges_without_locked: bool,
 }
 
 impl Settings {
@@ -123,6 +126,9 @@ pub struct Snapshot {
     pub failures: OrdMap<Feed, String>,
     /// One of our CRDs is being deleted, which must change no data.
     pub uninstalling: bool,
+    /// Files need not hold the Namespaces of their objects. A `namespaceSelector` then selects those that
+    /// are missing, so that their fragments are judged.
+    pub may_lack_namespaces: bool,
     /// What KMS said, for the one verdict or merge that asked.
     pub kms_answers: Arc<HashMap<KmsKey, Result<Key, String>>>,
     /// What the last merge of each of a tenant's MergeTargets spent of its namespace's allowance.

@@ -90,6 +90,16 @@ impl Source {
         Place::new(MERGE_SOURCES.kind, &self.name)
     }
 
+    /// Whether it is one of those that the commands assume for files without a MergeTarget.
+    pub fn is_implied(&self) -> bool {
+        self.meta.uid.is_empty() && !self.meta.from_file
+    }
+
+    /// Whether it selects by labels that only a Namespace's manifest shows.
+    pub fn needs_namespace_labels(&self) -> bool {
+        self.spec.namespace_selector.keys().any(|label| label != NAMESPACE_NAME_LABEL)
+    }
+
     /// Whether the installed webhook entries, and the one shared watch, cover all that it selects.
     pub fn is_conventional(&self) -> bool {
         self.kind == Kind::ConfigMap && self.spec.selector.contains_key(api::MERGE_LABEL)

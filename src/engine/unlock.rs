@@ -12,9 +12,6 @@ use crate::object::{Object, ObjectRef};
 use crate::sops::age::Identities;
 use crate::sops::{self, File, Key, KmsKey, MARKER, Wrapped};
 
-/// More would let one file make the server call KMS without bound.
-const MOST_KMS_CALLS: usize = 4;
-
 /// Which namespace may use which KMS keys and roles. An ARN may hold `*`.
 #[derive(Clone, Debug, Default)]
 pub struct KmsAccess {
@@ -139,7 +136,6 @@ impl<'a> Keyring<'a> {
         } else {
             "it cannot be decrypted here"
         };
-        wanted.truncate(MOST_KMS_CALLS);
         let finding = Finding::error(code, format!("{fate}: {}", reasons.join("; ")));
         Err(Box::new(Judged { wanted, ..Judged::refused(finding) }))
     }

@@ -21,6 +21,8 @@ pub struct Entry {
     pub terms: Fingerprint,
     /// Present in the aws-auth formats.
     pub grant: Option<Grant>,
+    /// The files that it mounts, in a SecretProviderClass.
+    pub files: Box<[String]>,
 }
 
 impl Entry {

@@ -6,6 +6,7 @@
 pub mod aws_auth;
 mod entry;
 mod helm_values;
+mod mounts;
 pub mod schema;
 pub mod secret_objects;
 mod text;
@@ -16,6 +17,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use entry::{Entry, Fingerprint};
+pub use mounts::Mounts;
 
 use crate::api::{ClassSpec, Format};
 use crate::finding::{Code, Finding};
@@ -84,7 +86,7 @@ pub trait EntryFormat: Send + Sync {
         None
     }
 
-    /// Whether entries of different identities can clash, which only `check_target` would see.
+    /// Whether entries of different identities can clash, by the files that they mount.
     fn entries_interact(&self) -> bool {
         false
     }

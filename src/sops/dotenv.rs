@@ -9,13 +9,21 @@ pub const COMMENT: &str = "!comment";
 const DEEPEST: usize = 8;
 const LONGEST_LIST: usize = 256;
 
+const MAC: &str = "sops_mac=";
+
+pub fn count_macs(text: &str) -> usize {
+    text.lines().filter(|line| line.starts_with(MAC)).count()
+}
+
 /// The variables and the metadata, if `text` is an encrypted dotenv file.
 pub fn read(text: &str) -> Option<(Node, Value)> {
-    if !text.lines().any(|line| line.starts_with("sops_mac=")) {
-        return None;
-    }
+    // sops keeps the carriage returns of a CRLF file in its values, and ends its own lines without one.
+    // So if the MAC's line has one, the file was converted after it was encrypted.
+    let is_converted = text.split('\n').find(|line| line.starts_with(MAC))?.ends_with('\r');
+    let text = text.trim_start_matches('\u{feff}');
+    let lines: Vec<&str> = if is_converted { text.lines().collect() } else { text.split('\n').collect() };
     let (mut pairs, mut metadata) = (Vec::new(), Value::Null);
-    for line in text.trim_start_matches('\u{feff}').lines().filter(|line| !line.is_empty()) {
+    for line in lines.into_iter().filter(|line| !line.is_empty()) {
         if let Some(comment) = line.strip_prefix('#') {
             pairs.push((Node { tag: Some(COMMENT.into()), ..Node::text("") }, Node::text(comment)));
             continue;

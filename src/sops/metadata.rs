@@ -6,10 +6,11 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::Error;
+use crate::go_regex;
 use crate::object::items;
 
 /// Each key may cost a call or a key exchange.
-const MOST_KEYS: usize = 64;
+pub const MOST_KEYS: usize = 64;
 const LARGEST_REGEX: usize = 1 << 18;
 const OTHER_KEY_TYPES: [&str; 5] = ["pgp", "gcp_kms", "azure_kv", "hc_vault", "hckms"];
 
@@ -122,7 +123,7 @@ fn rule(sops: &Value) -> Result<Rule, Error> {
     if name.contains("comment") {
         return Ok(Rule::ByLook);
     }
-    let pattern = if name.ends_with("suffix") { regex::escape(value) + "$" } else { value.to_owned() };
+    let pattern = if name.ends_with("suffix") { regex::escape(value) + "$" } else { go_regex::translate(value) };
     let pattern = RegexBuilder::new(&pattern)
         .size_limit(LARGEST_REGEX)
         .build()

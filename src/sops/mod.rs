@@ -10,7 +10,7 @@ mod shamir;
 mod tree;
 
 use metadata::Metadata;
-pub use metadata::{KmsKey, Wrapped};
+pub use metadata::{KmsKey, MOST_KEYS, Wrapped};
 use zeroize::Zeroizing;
 
 use crate::yaml::{self, Content, Node};
@@ -27,6 +27,10 @@ pub enum Error {
     Damaged(String),
     #[error("the SOPS file was changed after it was encrypted: {0}; edit it only with sops")]
     Tampered(String),
+    #[error("it is an INI file, which is not supported; encrypt it with --input-type binary")]
+    Ini,
+    #[error("it is several files joined into one, which sops cannot decrypt; give each file a key of its own")]
+    Joined,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,11 +60,18 @@ impl File {
         if !text.contains(MARKER) || !text.contains("sops") {
             return None;
         }
+        if text.lines().any(|line| line.trim_end() == "[sops]") {
+            return Some(Err(Error::Ini));
+        }
         let (syntax, documents, metadata) = match dotenv::read(text) {
+            Some(_) if dotenv::count_macs(text) > 1 => return Some(Err(Error::Joined)),
             Some((document, metadata)) => (Syntax::Dotenv, vec![document], metadata),
             None => {
                 let mut documents = yaml::read_file(text).ok()?;
                 let metadata = documents.first()?.get("sops").filter(|sops| sops.is_map())?.to_json().ok()?;
+                if are_joined(&documents) {
+                    return Some(Err(Error::Joined));
+                }
                 for document in &mut documents {
                     if let Content::Map(pairs) = &mut document.content {
                         pairs.retain(|(key, _)| key.spelling() != Some("sops"));
@@ -108,4 +119,14 @@ impl File {
         };
         Ok(Plaintext { text: text.into(), secrets })
     }
+}
+
+/// sops gives every document of a file the same metadata, once.
+fn are_joined(documents: &[Node]) -> bool {
+    fn macs(document: &Node) -> Vec<Option<&str>> {
+        let metadata = document.fields().into_iter().filter(|field| field.key.spelling() == Some("sops"));
+        metadata.map(|field| field.value.get("mac").and_then(Node::spelling)).collect()
+    }
+    let first = documents.first().map(macs).unwrap_or_default();
+    first.len() > 1 || documents.iter().any(|document| macs(document) != first)
 }

@@ -8,7 +8,7 @@ use super::metadata::{Metadata, Rule};
 use super::{Error, MARKER};
 use crate::bytes;
 use crate::finding::quote;
-use crate::yaml::{Content, Node, Scalar};
+use crate::yaml::{BINARY, Content, Node, Scalar};
 
 /// Gives the number of values that were encrypted.
 pub fn decrypt(documents: &mut [Node], metadata: &Metadata, cipher: &Cipher) -> Result<usize, Error> {
@@ -80,9 +80,9 @@ impl Walk<'_> {
             return Ok(true);
         }
         if !encrypted {
-            let hashed = as_sops_reads(node);
+            let hashed = if node.is_binary() { bytes::from_text(text) } else { as_sops_reads(node).into_bytes() };
             if !self.metadata.mac_only_encrypted {
-                self.mac.update(hashed.as_bytes());
+                self.mac.update(&hashed);
             }
             return Ok(true);
         }
@@ -114,6 +114,7 @@ impl Walk<'_> {
 /// The type is not authenticated, so the plaintext must prove that it fits before it goes unquoted.
 fn typed(text: String, kind: &str) -> Option<Node> {
     Some(match (kind, text.as_str()) {
+        ("str" | "bytes", _) if bytes::is_binary(&text) => Node { tag: Some(BINARY.into()), ..Node::text(text) },
         ("str" | "bytes" | "time", _) => Node::text(text),
         ("bool", "True" | "true") => Node::plain("true"),
         ("bool", "False" | "false") => Node::plain("false"),

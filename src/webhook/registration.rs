@@ -153,10 +153,24 @@ pub(super) fn updated(
             .iter_mut()
             .for_each(|webhook| webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into());
     }
-    (!same_items(&webhooks, &before)).then(|| {
-        configuration["webhooks"] = webhooks.into();
-        configuration
-    })
+    if same_items(&without_aks_exclusions(&webhooks), &without_aks_exclusions(&before)) {
+        return None;
+    }
+    configuration["webhooks"] = webhooks.into();
+    Some(configuration)
+}
+
+/// AKS adds two exclusions to every entry after each write, so taking them out would never end.
+fn without_aks_exclusions(webhooks: &[Value]) -> Vec<Value> {
+    let exclusions = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
+        .map(|(key, value)| json!({"key": key, "operator": "NotIn", "values": [value]}));
+    let mut webhooks = webhooks.to_vec();
+    for webhook in &mut webhooks {
+        let expressions = &mut webhook["namespaceSelector"]["matchExpressions"];
+        *expressions =
+            items(expressions).iter().filter(|expression| !exclusions.contains(expression)).cloned().collect();
+    }
+    webhooks
 }
 
 /// Order is ignored, because applying the manifests again may change it.

@@ -128,3 +128,18 @@ async fn mutation_names_the_true_author_and_is_idempotent() {
     assert_eq!(finalized["metadata"]["finalizers"], json!([crate::api::SOURCE_FINALIZER]));
     assert_eq!(mutated(Value::Null, finalized.clone()).await, finalized);
 }
+
+#[test]
+fn the_exclusions_that_aks_adds_cause_no_write() {
+    let snapshot = Sim::new(json!({})).snapshot;
+    let installed = json!({"webhooks": [{"name": "fragments.mergegate.io", "namespaceSelector": {}}]});
+    let mut written = super::registration::updated(installed, false, Some(&snapshot), Some("CA")).unwrap();
+    for webhook in written["webhooks"].as_array_mut().unwrap() {
+        let expressions = &mut webhook["namespaceSelector"]["matchExpressions"];
+        let added = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
+            .map(|(key, value)| json!({"key": key, "operator": "NotIn", "values": [value]}));
+        *expressions = crate::object::items(expressions).iter().cloned().chain(added).collect();
+    }
+    assert!(written["webhooks"].as_array().unwrap().len() > 1);
+    assert_eq!(super::registration::updated(written, false, Some(&snapshot), Some("CA")), None);
+}

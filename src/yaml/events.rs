@@ -1,5 +1,5 @@
 //! A safe handle on libyaml's event parser. Go's reader is a port of the same C code, so the two
-//! agree on what is YAML, which a YAML 1.2 parser would not.
+//! nearly agree on what is YAML, which a YAML 1.2 parser would not. `go.rs` has the differences.
 
 #![allow(unsafe_code)]
 
@@ -18,9 +18,16 @@ pub enum Event {
     StreamEnd,
     Alias(String),
     Scalar(CompactString, Style, Properties),
-    ListStart(Properties),
-    MapStart(Properties),
+    ListStart(Layout, Properties),
+    MapStart(Layout, Properties),
     End,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Block,
+    /// In brackets or braces.
+    Flow,
 }
 
 pub struct Properties {
@@ -137,10 +144,14 @@ unsafe fn copy_event(event: &unsafe_libyaml::yaml_event_t) -> Event {
                 Event::Scalar(text, style, properties(scalar.anchor, scalar.tag))
             }
             unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {
-                Event::ListStart(properties(data.sequence_start.anchor, data.sequence_start.tag))
+                let list = data.sequence_start;
+                let is_flow = list.style == unsafe_libyaml::YAML_FLOW_SEQUENCE_STYLE;
+                Event::ListStart(if is_flow { Layout::Flow } else { Layout::Block }, properties(list.anchor, list.tag))
             }
             unsafe_libyaml::YAML_MAPPING_START_EVENT => {
-                Event::MapStart(properties(data.mapping_start.anchor, data.mapping_start.tag))
+                let map = data.mapping_start;
+                let is_flow = map.style == unsafe_libyaml::YAML_FLOW_MAPPING_STYLE;
+                Event::MapStart(if is_flow { Layout::Flow } else { Layout::Block }, properties(map.anchor, map.tag))
             }
             unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
             _ => Event::StreamEnd,

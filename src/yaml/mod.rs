@@ -2,6 +2,8 @@
 //! can take it for something else.
 
 mod events;
+mod go;
+mod hints;
 mod json;
 mod node;
 mod read;
@@ -9,8 +11,10 @@ mod scalar;
 mod splice;
 mod write;
 
+pub use go::respell_for_go;
+pub use hints::odd_space;
 pub use json::read_file;
-pub use node::{Content, Field, Node, Style};
+pub use node::{BINARY, Content, Field, Node, Style};
 pub use read::{Error, MOST_NODES, Problem, count_nodes, read_first, read_first_by_item, read_one, too_many_nodes};
 pub use scalar::Scalar;
 pub use splice::splice;

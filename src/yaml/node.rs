@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::read::MAP_NODES;
 use super::{Error, Problem, Scalar};
 
+/// The tag of a `!!binary` scalar. Its text is the decoded bytes, as [`crate::bytes`] carries them.
+pub const BINARY: &str = "tag:yaml.org,2002:binary";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     Plain,
@@ -22,7 +25,7 @@ pub struct Node {
     /// Counted from 1. Zero for a node that we made.
     pub line: u32,
     pub end_line: u32,
-    /// An application's own tag, such as `!Ref`. The standard ones are applied while reading.
+    /// An application's own tag, such as `!Ref`, or [`BINARY`]. The other standard ones are applied while reading.
     pub tag: Option<Box<str>>,
     pub content: Content,
 }
@@ -121,6 +124,10 @@ impl Node {
 
     pub fn is_null(&self) -> bool {
         self.scalar() == Some(Scalar::Null)
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.tag.as_deref() == Some(BINARY)
     }
 
     pub fn is_map(&self) -> bool {
@@ -232,6 +239,9 @@ impl Node {
             (Content::Map(_), _) => self.fields().iter().try_for_each(|field| match field.key.scalar() {
                 None => fail(field.key, "a map or list stands as a key; quote a value that begins with {{"),
                 Some(Scalar::Null) => fail(field.key, "a key is null; quote it"),
+                Some(Scalar::Int(key)) if i64::try_from(key).is_err() => {
+                    fail(field.key, "a key is too large a number; quote it")
+                }
                 Some(_) => field.value.check_json(),
             }),
             (_, Some(Scalar::Float(value))) if !value.is_finite() => {
@@ -256,24 +266,35 @@ impl Node {
             (_, Some(Scalar::Bool(value))) => value.into(),
             (_, Some(Scalar::Int(value))) => serde_json::Number::from_i128(value).into(),
             (_, Some(Scalar::Float(value))) => value.into(),
+            (_, Some(Scalar::Text(text))) if self.is_binary() => {
+                String::from_utf8_lossy(&crate::bytes::from_text(text)).into()
+            }
             (_, Some(Scalar::Text(text))) => text.into(),
             _ => Value::Null,
         }
     }
 
-    /// Whether Go makes the same JSON of both. Making that JSON would take several times their memory.
+    /// Whether no reader could tell the two apart. Tags count, and so does a number's spelling: `1.10` is
+    /// not `1.1` to a reader that wants a version.
     pub fn means_the_same(&self, other: &Self) -> bool {
-        fn by_name(map: &Node) -> BTreeMap<Cow<'_, str>, &Node> {
-            map.fields().into_iter().map(|field| (field.key.key_name(), field.value)).collect()
+        fn by_name(map: &Node) -> BTreeMap<Cow<'_, str>, Field<'_>> {
+            map.fields().into_iter().map(|field| (field.key.key_name(), field)).collect()
+        }
+        if self.tag != other.tag {
+            return false;
         }
         match (&self.content, &other.content) {
-            (Content::Scalar(..), Content::Scalar(..)) => self.json() == other.json(),
+            (Content::Scalar(ours, _), Content::Scalar(theirs, _)) => {
+                self.scalar() == other.scalar() && (ours == theirs || self.is_null())
+            }
             (Content::List(ours), Content::List(theirs)) => {
                 ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.means_the_same(b))
             }
             (Content::Map(_), Content::Map(_)) => {
                 let (ours, theirs) = (by_name(self), by_name(other));
-                ours.keys().eq(theirs.keys()) && ours.values().zip(theirs.values()).all(|(a, b)| a.means_the_same(b))
+                let is_same =
+                    |(a, b): (&Field<'_>, &Field<'_>)| a.key.means_the_same(b.key) && a.value.means_the_same(b.value);
+                ours.len() == theirs.len() && ours.values().zip(theirs.values()).all(is_same)
             }
             _ => false,
         }

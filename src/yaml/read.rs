@@ -6,11 +6,12 @@ use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::events::{Event, Mark, Parser, Properties, SyntaxError};
-use super::{Content, Node, Scalar, Style};
+use super::events::{Event, Mark, Parser, Properties};
+use super::hints::explain;
+use super::{BINARY, Content, Node, Scalar, Style};
 use crate::ascii::all_bytes;
 
-const MAX_DEPTH: usize = 64;
+pub(super) const MAX_DEPTH: usize = 64;
 const EXPANSION_FACTOR: usize = 10;
 const EXPANSION_FLOOR: usize = 1 << 20;
 /// What a node adds to written text besides its scalar: a dash or colon, a space and a newline.
@@ -112,6 +113,25 @@ fn is_printable_ascii(text: &str) -> bool {
     all_bytes(text, |b| matches!(b, b' '..=b'~' | b'\n'))
 }
 
+/// `text` without its byte order mark, unless it must not be given to the parser at all.
+pub(super) fn parsable(text: &str) -> Result<&str, Error> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let is_forbidden = |c: char| {
+        (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+    };
+    if !is_printable_ascii(text)
+        && let Some(offset) = text.find(is_forbidden)
+    {
+        let line = text[..offset].matches('\n').count() as u32 + 1;
+        return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
+    }
+    if text.contains('%') && text.matches("%TAG").count() > MOST_TAG_DIRECTIVES {
+        let message = format!("it has more than {MOST_TAG_DIRECTIVES} %TAG directives; remove them");
+        return Err(Error::new(Problem::Limit, 1, message));
+    }
+    Ok(text)
+}
+
 /// A node with its sizes and its depth, which an alias to it brings along.
 #[derive(Clone)]
 struct Measured {
@@ -136,19 +156,8 @@ struct Reader<'a, 'b> {
 
 impl<'a> Reader<'a, '_> {
     fn new(text: &'a str) -> Result<Self, Error> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let forbidden = |c: char| {
-            (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
-        };
-        if let Some(offset) = (!is_printable_ascii(text)).then(|| text.find(forbidden)).flatten() {
-            let line = text[..offset].matches('\n').count() as u32 + 1;
-            return Err(Error::new(Problem::Syntax, line, "YAML does not allow control characters; remove it"));
-        }
+        let text = parsable(text)?;
         let budget = (text.len() * EXPANSION_FACTOR).max(EXPANSION_FLOOR);
-        if text.contains('%') && text.matches("%TAG").count() > MOST_TAG_DIRECTIVES {
-            let message = format!("it has more than {MOST_TAG_DIRECTIVES} %TAG directives; remove them");
-            return Err(Error::new(Problem::Limit, 1, message));
-        }
         // Only a user's own file can be long enough to raise the limit; no object in a cluster is.
         let nodes_left = MOST_NODES.max(text.len() / 3);
         Ok(Self {
@@ -188,13 +197,17 @@ impl<'a> Reader<'a, '_> {
         let (content, nodes, Properties { anchor, tag }) = match event {
             Event::Alias(name) => return self.alias(&name, above, line).map(Some),
             Event::Scalar(text, style, properties) => (Content::Scalar(text, style), 1, properties),
-            Event::ListStart(properties) => (Content::List(Vec::new()), 1, properties),
-            Event::MapStart(properties) => (Content::Map(Vec::new()), MAP_NODES, properties),
+            Event::ListStart(_, properties) => (Content::List(Vec::new()), 1, properties),
+            Event::MapStart(_, properties) => (Content::Map(Vec::new()), MAP_NODES, properties),
             _ => return Ok(None),
         };
         self.spend(0, nodes, line)?;
         let node = Node { line, end_line: end.line, tag: None, content };
         let mut measured = Measured { bytes: NODE_BYTES + node.spelling().map_or(0, str::len), nodes, depth: 0, node };
+        // A name means its latest anchor from where that begins, even inside the anchor's own node.
+        if let Some(anchor) = &anchor {
+            self.anchors.remove(anchor);
+        }
         if measured.node.spelling().is_none() {
             self.fill(&mut measured, above)?;
         }
@@ -206,7 +219,7 @@ impl<'a> Reader<'a, '_> {
         }
         if let Some(anchor) = anchor {
             self.spend(measured.bytes, measured.nodes, line)?;
-            self.anchors.insert(anchor, measured.clone());
+            self.anchors.entry(anchor).or_insert_with(|| measured.clone());
         }
         Ok(Some(measured))
     }
@@ -292,41 +305,11 @@ fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {
         ("null" | "bool" | "int" | "float", _) => return Err(mismatch),
         ("binary", _) => {
             let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch)?;
-            (*text, *style) = (String::from_utf8_lossy(&bytes).into(), Style::Quoted);
+            (*text, *style) = (crate::bytes::to_text(&bytes).into(), Style::Quoted);
+            node.tag = Some(BINARY.into());
         }
         _ if *style == Style::Plain => *style = Style::Quoted,
         _ => {}
     }
     Ok(())
-}
-
-/// Adds the likely fix to libyaml's terse complaint.
-fn explain(text: &str, error: &SyntaxError) -> Error {
-    let problem = error.problem.as_str();
-    let unfinished =
-        problem.contains("end of stream") || problem.contains("expected ':'") || problem.contains("expected ','");
-    let mark = error.opened.filter(|_| unfinished).unwrap_or(error.mark);
-    let source = text.lines().nth(mark.line as usize - 1).unwrap_or_default();
-    let indent = &source[..source.len() - source.trim_start_matches([' ', '\t', '-']).len()];
-    let fix = if indent.contains('\t') || problem.contains("tab") {
-        "YAML cannot be indented with a tab; use spaces"
-    } else if source.contains('\u{a0}') {
-        "the line holds a no-break space; use plain spaces"
-    } else if source.contains("{{") && !source.contains(['"', '\'']) {
-        "quote a value that begins with {{"
-    } else if problem.contains("end of stream") {
-        "close the quote that opens here"
-    } else if problem.contains("expected ','") {
-        "close the bracket that opens here, or add the missing comma"
-    } else if problem.contains("cannot start any token") || problem.contains("escape") {
-        "put the value in single quotes"
-    } else {
-        "check the indentation, the dash before each list item and the colon after each field"
-    };
-    let last_line = text.lines().count().max(1) as u32;
-    Error::new(
-        Problem::Syntax,
-        mark.line.min(last_line),
-        format!("not valid YAML ({problem}, column {}); {fix}", mark.column),
-    )
 }

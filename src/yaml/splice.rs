@@ -33,7 +33,7 @@ impl List {
         let open = loop {
             match parser.next().ok()? {
                 (Event::StreamStart | Event::DocumentStart, ..) => {}
-                (Event::ListStart(_), _, end) => break end,
+                (Event::ListStart(..), _, end) => break end,
                 _ => return None,
             }
         };
@@ -48,7 +48,7 @@ impl List {
                 items.push(start.offset..end.offset);
             }
             match event {
-                Event::ListStart(_) | Event::MapStart(_) => depth += 1,
+                Event::ListStart(..) | Event::MapStart(..) => depth += 1,
                 Event::End => depth -= 1,
                 _ => {}
             }

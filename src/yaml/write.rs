@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{Content, Node, Scalar};
 use crate::ascii::is_graphic;
 
@@ -92,6 +94,10 @@ fn key(out: &mut String, name: &Node, indent: usize) {
 
 /// A scalar or an empty collection. Nothing else stands as a key once `to_json` has passed.
 fn inline(out: &mut String, node: &Node) {
+    if node.is_binary() {
+        out.push_str("!!binary ");
+        return quoted(out, &BASE64_STANDARD.encode(crate::bytes::from_text(node.spelling().unwrap_or_default())));
+    }
     if let Some(name) = &node.tag {
         tag(out, name);
         out.push(' ');
@@ -185,7 +191,6 @@ fn json(node: &Node, newline: &str) -> String {
                 .map(|field| format!("{}: {}", string(&field.key.key_name()), json(field.value, &inner)))
                 .collect(),
         ),
-        (_, Some(Scalar::Text(text))) => return string(text),
         _ => return node.to_json().unwrap_or_default().to_string(),
     };
     if parts.is_empty() {

@@ -11,7 +11,7 @@
 
 - name: azure-key-given-twice
   spec: {"provider": "azure", "parameters": {"keyvaultName": "team-vault", "tenantID": "t", "objects": "array:\n  - |\n    objectName: db\n    objectType: secret\n"}, "secretObjects": [{"secretName": "s", "type": "Opaque", "data": [{"objectName": "db", "key": "a"}, {"objectName": "db", "key": "a"}]}]}
-  verdict: deny
+  verdict: warn
   says: ["twice"]
 
 - name: azure-new-field
@@ -173,3 +173,60 @@
   spec: {"provider": "vault", "parameters": {"roleName": "app", "objects": "[]"}}
   verdict: deny
   says: ["nothing to mount"]
+
+- name: file-name-with-a-dot-folder
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: ./a, secretPath: p, secretKey: k0}\n"}}
+  verdict: deny
+  says: ["./a"]
+
+- name: file-name-with-two-slashes
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a//b, secretPath: p, secretKey: k0}\n"}}
+  verdict: deny
+  says: ["a//b"]
+
+- name: file-beside-a-folder-of-its-name
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a, secretPath: p, secretKey: k0}\n- {objectName: a/b, secretPath: p, secretKey: k1}\n"}}
+  verdict: deny
+  says: ["the other's folder"]
+
+- name: files-in-one-folder
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a/b, secretPath: p, secretKey: k0}\n- {objectName: a/c, secretPath: p, secretKey: k1}\n- {objectName: ab, secretPath: p, secretKey: k2}\n"}}
+  verdict: allow
+
+- name: one-key-from-two-files
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a, secretPath: p, secretKey: k0}\n- {objectName: b, secretPath: p, secretKey: k1}\n"}, "secretObjects": [{"secretName": "s", "type": "Opaque", "data": [{"objectName": "a", "key": "k"}, {"objectName": "b", "key": "k"}]}]}
+  verdict: deny
+  says: ["only the last file counts"]
+
+- name: tls-secret-without-its-key
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a, secretPath: p, secretKey: k0}\n"}, "secretObjects": [{"secretName": "s", "type": "kubernetes.io/tls", "data": [{"objectName": "a", "key": "tls.crt"}]}]}
+  verdict: deny
+  says: ["needs the key tls.key"]
+
+- name: docker-secret-without-its-key
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a, secretPath: p, secretKey: k0}\n"}, "secretObjects": [{"secretName": "s", "type": "kubernetes.io/dockerconfigjson", "data": [{"objectName": "a", "key": "config"}]}]}
+  verdict: deny
+  says: [".dockerconfigjson"]
+
+- name: basic-auth-secret-with-one-key
+  spec: {"provider": "vault", "parameters": {"roleName": "r", "objects": "- {objectName: a, secretPath: p, secretKey: k0}\n"}, "secretObjects": [{"secretName": "s", "type": "kubernetes.io/basic-auth", "data": [{"objectName": "a", "key": "password"}]}]}
+  verdict: allow
+
+- name: azure-token-proxy-without-an-identity
+  spec: {"provider": "azure", "parameters": {"keyvaultName": "team-vault", "tenantID": "t", "objects": "array:\n  - |\n    objectName: db\n    objectType: secret\n", "useAzureTokenProxy": "true"}}
+  verdict: deny
+  says: ["clientID"]
+
+- name: azure-cloud-in-another-case
+  spec: {"provider": "azure", "parameters": {"keyvaultName": "team-vault", "tenantID": "t", "objects": "array:\n  - |\n    objectName: db\n    objectType: secret\n", "cloudName": "AZURECHINACLOUD"}}
+  verdict: allow
+
+- name: provider-in-another-case
+  spec: {"provider": "Azure", "parameters": {}}
+  verdict: warn
+  says: ["did you mean \"azure\""]
+
+- name: provider-in-full-width-letters
+  spec: {"provider": "\uff41\uff57\uff53", "parameters": {}}
+  verdict: warn
+  says: ["not checked"]

@@ -91,7 +91,6 @@ fn files_are_read_however_they_were_saved() {
         (format!("\u{feff}{}", BAD.trim_end()).into_bytes(), 11),
         (utf16(u16::to_le_bytes, "\u{feff}"), 11),
         (utf16(u16::to_be_bytes, "\u{feff}"), 11),
-        (utf16(u16::to_le_bytes, ""), 11),
         (format!("{unrelated}\u{feff}{BAD}").into_bytes(), 18),
         (in_list.into_bytes(), 14),
         (json_text(&json).into_bytes(), 4),
@@ -100,6 +99,12 @@ fn files_are_read_however_they_were_saved() {
     ] {
         assert_eq!(check(&input), (1, vec![format!("unknown-field {line}")]), "{}", String::from_utf8_lossy(&input));
     }
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_is_refused_as_kubectl_refuses_it() {
+    let ran = mergegate(&["check", "-"], BAD.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert!(ran.code == 2 && ran.out.contains("UTF-16 without a byte order mark"), "{ran:?}");
 }
 
 #[test]
@@ -135,10 +140,7 @@ fn aws_auth_in_a_folder_is_the_target() {
     );
     save("teams/b.yaml", config_map("b/x", json!({"mapRoles": role("taken", "b") + &role("app", "b")})));
     let findings = mergegate(&["check", "-o", "json", folder_name], "").json()["findings"].clone();
-    assert!(
-        findings.as_array().unwrap().len() == 2
-            && findings[1]["code"] == "conflict"
-            && findings[1]["file"].as_str().unwrap().ends_with("teams/b.yaml"),
-        "{findings}"
-    );
+    let codes: Vec<_> = findings.as_array().unwrap().iter().map(|finding| &finding["code"]).collect();
+    assert_eq!(codes, ["role-path", "conflict", "conflict"]);
+    assert!(findings[2]["file"].as_str().unwrap().ends_with("teams/b.yaml"), "{findings}");
 }

@@ -20,30 +20,12 @@ pub fn awkward(random: &mut Rng) -> String {
 
 /// What Go makes of each text, read as a list.
 fn go_reads(texts: &[&str]) -> Vec<Value> {
-    let chart = tempfile::tempdir().unwrap();
-    let save = |name: &str, text: &str| std::fs::write(chart.path().join(name), text).unwrap();
-    std::fs::create_dir(chart.path().join("templates")).unwrap();
-    save("Chart.yaml", "{apiVersion: v2, name: oracle, version: 1.0.0}");
-    save(
-        "templates/read.yaml",
-        "{{ range .Values.texts }}\n# READ {{ b64dec . | fromYamlArray | toJson | b64enc }}{{ end }}\nkind: Read",
-    );
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    save(
-        "values.yaml",
-        &json!({"texts": texts.iter().map(|text| BASE64_STANDARD.encode(text)).collect::<Vec<_>>()}).to_string(),
-    );
-    let mut helm = tool("helm", chart.path());
-    helm.arg("template").arg(chart.path());
-    let read: Vec<Value> = Ran::of(helm, "")
-        .ok()
-        .out
-        .lines()
-        .filter_map(|line| line.strip_prefix("# READ "))
-        .map(|line| serde_json::from_slice(&BASE64_STANDARD.decode(line).unwrap()).unwrap())
-        .collect();
-    assert_eq!(read.len(), texts.len());
-    read
+    xtask::helm::evaluate("fromYamlArray .", &texts.iter().map(|text| json!(text)).collect::<Vec<_>>()).unwrap()
+}
+
+/// Helm gives a failure as a list of one message.
+fn is_failure(read: &Value) -> bool {
+    read[0].as_str().is_some_and(|message| message.starts_with("error "))
 }
 
 /// JSON in ASCII, which is YAML whatever the strings hold.
@@ -121,12 +103,8 @@ fn go_reads_foreign_entries_the_same_after_we_rewrite_them() {
     let (before, after) = (go_reads(&texts.iter().map(String::as_str).collect::<Vec<_>>()), go_reads(&written));
     let mut rewritten = 0;
     for (((text, written), before), after) in texts.iter().zip(written).zip(before).zip(after) {
-        // Helm gives a failure as a list of one message.
-        if before[0].as_str().is_some_and(|message| message.starts_with("error ")) {
+        if is_failure(&before) {
             assert_eq!(written, text, "Go cannot parse this, so it must be left alone: {before}");
-        } else if written == text {
-            // The known difference: libyaml ends a tag at a comma or bracket. It errs on the safe side.
-            assert!(text.contains('!'), "Go parses {text:?} and we do not");
         } else {
             let ours: Vec<Value> = serde_yaml::from_str(&role("ours", "g")).unwrap();
             assert_eq!(
@@ -138,4 +116,56 @@ fn go_reads_foreign_entries_the_same_after_we_rewrite_them() {
         }
     }
     assert!((600..1100).contains(&rewritten), "{rewritten}");
+}
+
+/// A valid text with one character added, replaced or dropped.
+fn slipped(random: &mut Rng) -> String {
+    let texts = [
+        format!("{NODE}# people\n{}", role("ops", "system:masters")),
+        format!("- {{rolearn: '{}', username: \"a:{{{{SessionName}}}}\", groups: [team:a, b]}}\n", arn("ci/app")),
+        json!([{"rolearn": arn("team/app"), "username": "it's", "groups": ["a", "b"]}]).to_string(),
+        format!(
+            "---\n- &base\n  rolearn: {}\n  username: >-\n    app\n  groups: &g [a]\n- <<: *base\n  groups: *g\n",
+            arn("a")
+        ),
+    ];
+    let slips: Vec<char> = "\\/?!%&*:,[]{}'\"#|>-@` \t\n\r.=<~x1\u{a0}\u{85}\u{2028}".chars().collect();
+    let mut text: Vec<char> = random.choice(&texts).unwrap().chars().collect();
+    let at = random.usize(..text.len());
+    match random.u8(..4) {
+        0 => drop(text.remove(at)),
+        1 => text[at] = *random.choice(&slips).unwrap(),
+        _ => text.insert(at, *random.choice(&slips).unwrap()),
+    }
+    text.into_iter().collect()
+}
+
+/// If Go refuses a text, the authenticator loses the whole key.
+#[test]
+fn a_slip_breaks_aws_auth_for_us_exactly_when_it_does_for_go() {
+    let mut random = Rng::with_seed(3);
+    let runs = std::env::var("MERGEGATE_SLIPS").map_or(6000, |runs| runs.parse().unwrap());
+    let texts: Vec<String> = (0..runs).map(|_| slipped(&mut random)).collect();
+    let keys = |value: &dyn Fn(&String) -> Value, texts: &[String]| {
+        texts.iter().enumerate().map(|(n, text)| (format!("k{n}"), value(text))).collect::<Value>()
+    };
+    let mut differences = Vec::new();
+    let mut broken_in_go = 0;
+    for texts in texts.chunks(1500) {
+        let spec = json!({"target": "t", "data": keys(&|_| json!({"format": "AwsAuthRoles"}), texts)});
+        let objects =
+            [custom("MergeTarget", "default/t", spec), config_map("default/t", keys(&|text| json!(text), texts))];
+        let report = mergegate(&["check", "-o", "json", "-"], escaped(&list(objects))).json();
+        let loses_the_key = |finding: &&Value| ["syntax", "not-a-list"].iter().any(|code| finding["code"] == *code);
+        let broken: Vec<_> =
+            report["findings"].as_array().unwrap().iter().filter(loses_the_key).map(|own| &own["key"]).collect();
+        for (n, read) in go_reads(&texts.iter().map(String::as_str).collect::<Vec<_>>()).iter().enumerate() {
+            broken_in_go += usize::from(is_failure(read));
+            if is_failure(read) != broken.contains(&&json!(format!("k{n}"))) {
+                differences.push(format!("{:?} is {read} to Go", texts[n]));
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+    assert!((runs / 10..runs / 2).contains(&broken_in_go), "{broken_in_go}");
 }

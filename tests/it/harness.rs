@@ -85,6 +85,11 @@ pub fn tool(name: &str, home: &Path) -> Command {
     command
 }
 
+#[track_caller]
+pub fn assert_holds(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
 /// Waits until `actual` gives `expected`.
 #[track_caller]
 pub fn eventually<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(mut actual: impl FnMut() -> T, expected: E) {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod check;
+mod connecting;
 mod costly;
 mod faults;
 mod gitops;
@@ -14,6 +15,8 @@ mod ownership;
 mod provider_class;
 mod proxy;
 mod reconciling;
+mod reports;
+mod repositories;
 mod revoking;
 mod rights;
 mod serving;

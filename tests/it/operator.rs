@@ -45,11 +45,6 @@ fn effective(data: &Value) -> BTreeMap<String, Value> {
     entries.filter_map(keyed).collect()
 }
 
-#[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
-}
-
 #[test]
 fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
     let mut cluster = Cluster::bare();
@@ -69,7 +64,7 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
             "aws-auth mapRoles line 11",
             "warning[role-path]",
             "warning[shadowed]",
-            "error[unknown-field]",
+            "warning[unknown-field]",
         ],
     );
     let split = run("split", "").ok();
@@ -293,4 +288,51 @@ fn check_writes_for_people_and_for_ci() {
 
     assert_eq!(mergegate(&["--version"], "").out, format!("mergegate {}\n", env!("CARGO_PKG_VERSION")));
     assert_holds(&mergegate(&["completions", "bash"], "").ok().out, &["access-entries", "--strict"]);
+}
+
+#[test]
+fn sarif_gives_every_result_a_file_and_doubles_braces() {
+    let sarif = mergegate(&["check", "-o", "sarif", "-"], fragment("a/x", &role("app", "'{{x}}'")).to_string()).json();
+    let results = sarif["runs"][0]["results"].as_array().unwrap();
+    let result = results.iter().find(|result| result["ruleId"] == "invalid-template").unwrap();
+    assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "standard-input");
+    assert_holds(result["message"]["text"].as_str().unwrap(), &["\"{{{{x}}}}\""]);
+}
+
+fn explained(caller: &str, roles: &str) -> Ran {
+    let caller = format!("arn:aws:sts::111122223333:assumed-role/{caller}");
+    mergegate(&["explain", &caller, "-f", "-"], aws_auth(roles).to_string())
+}
+
+#[test]
+fn a_node_role_lets_only_instances_log_in() {
+    assert_holds(&explained("node/i-0123456789abcdef0", NODE).ok().out, &["is mapped"]);
+    let person = explained("node/dev", NODE);
+    assert_eq!(person.code, 1);
+    assert_holds(&person.out, &["cannot log in", "an EC2 instance's ID"]);
+}
+
+#[test]
+fn an_identity_center_role_with_a_new_suffix_is_traced_to_its_old_entry() {
+    let ran = explained(
+        "AWSReservedSSO_Ops_Admin_fedcba9876543210/dev",
+        &role("AWSReservedSSO_Ops_Admin_0123456789abcdef", "a"),
+    );
+    assert_eq!(ran.code, 1);
+    assert_holds(&ran.out, &["Ops_Admin_0123456789abcdef is for the same permission set"]);
+}
+
+#[test]
+fn export_gives_a_user_no_node_type() {
+    let user = "- {userarn: 'arn:aws:iam::111122223333:user/u', username: u, groups: [system:nodes]}";
+    let saved = config_map("kube-system/aws-auth", json!({"mapUsers": user})).to_string();
+    assert_holds(&mergegate(&["export", "access-entries", "-"], saved).ok().out, &["type: STANDARD", "# Changed: "]);
+}
+
+#[test]
+fn export_does_not_emit_what_it_lists_as_not_carried_over() {
+    let saved = aws_auth(&(NODE.to_owned() + &role("AWSReservedSSO_Ops_0123456789abcdef", "a"))).to_string();
+    let out = mergegate(&["export", "access-entries", "-"], saved).ok().out;
+    let mentions: Vec<_> = out.lines().filter(|line| line.contains("AWSReservedSSO_Ops")).collect();
+    assert!(matches!(mentions[..], [only] if only.starts_with("# Not carried over")), "{out}");
 }

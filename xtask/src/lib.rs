@@ -3,6 +3,7 @@
 
 pub mod control_plane;
 mod download;
+pub mod helm;
 pub mod process;
 pub mod server;
 pub mod sops;
@@ -25,7 +26,9 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result
     loop {
         match attempt() {
             Ok(value) => return Ok(value),
-            Err(error) if started.elapsed() > Duration::from_secs(240) => bail!("gave up waiting for {what}: {error:#}"),
+            Err(error) if started.elapsed() > Duration::from_secs(240) => {
+                bail!("gave up waiting for {what}: {error:#}")
+            }
             Err(_) => {
                 std::thread::sleep((started.elapsed() / 5).clamp(Duration::from_millis(25), Duration::from_millis(500)))
             }

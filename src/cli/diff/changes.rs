@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use crate::engine::Change;
 use crate::finding::cut;
 use crate::format::aws_auth::{Grant, List, Table};
 use crate::object::{Data, ObjectRef};
-use crate::yaml;
+use crate::yaml::{self, Content, Node};
+
+pub const LONGEST_SHOWN: usize = 500;
 
 pub struct Row {
     pub subject: String,
     /// Absent if there is nothing, and empty if there is something that may not be shown.
     pub before: Option<String>,
     pub after: Option<String>,
-    pub privileged: bool,
+    /// A word for a change that a reviewer must not miss.
+    pub alarm: Option<&'static str>,
 }
 
 impl Row {
@@ -30,56 +31,75 @@ impl Row {
 }
 
 pub fn of(id: &ObjectRef, before: &Data, after: &Data) -> Vec<Row> {
-    let is_login_key = |key: &str| id.is_aws_auth() && List::of_key(key).is_some();
     let mut rows = Vec::new();
     if id.is_aws_auth() {
-        let row = |change: Change| {
-            let privileged = change.before.iter().chain(&change.after).any(Grant::is_privileged);
-            Row {
-                subject: change.principal,
-                before: change.before.map(|grant| grant.to_string()),
-                after: change.after.map(|grant| grant.to_string()),
-                privileged,
-            }
-        };
-        rows.extend(Change::between(&Table::of(before), &Table::of(after)).into_iter().map(row));
+        rows.extend(Change::between(&Table::of(before), &Table::of(after)).into_iter().map(principal_row));
     }
-    let [before, after] = [before, after].map(|data| {
-        let mut leaves = BTreeMap::new();
-        for (key, text) in data.iter().filter(|(key, _)| !is_login_key(key)) {
-            let structured = yaml::read_one(text)
-                .ok()
-                .flatten()
-                .filter(|node| node.scalar().is_none())
-                .and_then(|node| node.to_json().ok());
-            // Binary data or a dotenv file may parse as YAML by chance, with values for keys.
-            let structured = structured.filter(|_| {
-                !id.kind.is_secret() || [".yaml", ".yml", ".json"].iter().any(|ending| key.ends_with(ending))
-            });
-            collect(key.clone(), ": ", structured.unwrap_or_else(|| (**text).into()), &mut leaves);
-        }
-        leaves
-    });
-    let shown = |value: Option<&Value>| {
-        value.map(|value| if id.kind.is_secret() { String::new() } else { cut(&value.to_string(), 500) })
+    let (before, after) = (leaves(id, before), leaves(id, after));
+    let shown = |value: Option<&Node>| {
+        value.map(|value| if id.kind.is_secret() { String::new() } else { cut(&on_one_line(value), LONGEST_SHOWN) })
     };
-    let paths: BTreeSet<_> =
-        before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
-    rows.extend(paths.into_iter().map(|path| Row {
-        subject: path.clone(),
-        before: shown(before.get(path)),
-        after: shown(after.get(path)),
-        privileged: false,
-    }));
+    for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let (old, new) = (before.get(path), after.get(path));
+        if !old.zip(new).is_some_and(|(old, new)| old.means_the_same(new)) {
+            rows.push(Row { subject: path.clone(), before: shown(old), after: shown(new), alarm: None });
+        }
+    }
     rows
 }
 
-/// A list is one leaf: an item added at its top would otherwise change every path.
-fn collect(path: String, separator: &str, value: Value, leaves: &mut BTreeMap<String, Value>) {
-    match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            fields.into_iter().for_each(|(key, field)| collect(format!("{path}{separator}{key}"), ".", field, leaves))
-        }
-        leaf => drop(leaves.insert(path, leaf)),
+fn principal_row(change: Change) -> Row {
+    let is_privileged = change.before.iter().chain(&change.after).any(Grant::is_privileged);
+    Row {
+        subject: change.principal,
+        before: change.before.map(|grant| grant.to_string()),
+        after: change.after.map(|grant| grant.to_string()),
+        alarm: is_privileged.then_some("privileged"),
     }
+}
+
+/// The values in every key but aws-auth's own, by path.
+fn leaves(id: &ObjectRef, data: &Data) -> BTreeMap<String, Node> {
+    let mut leaves = BTreeMap::new();
+    for (key, text) in data {
+        if id.is_aws_auth() && List::of_key(key).is_some() {
+            continue;
+        }
+        // Binary data or a dotenv file may parse as YAML by chance, with secret values for keys.
+        let may_be_parsed =
+            !id.kind.is_secret() || [".yaml", ".yml", ".json"].iter().any(|ending| key.ends_with(ending));
+        let parsed = if may_be_parsed { yaml::read_one(text).ok().flatten() } else { None };
+        match parsed.filter(|node| node.scalar().is_none() && node.check_json().is_ok()) {
+            Some(node) => collect(key.clone(), ": ", &node.flattened().0, &mut leaves),
+            None => drop(leaves.insert(key.clone(), Node::text(&**text))),
+        }
+    }
+    leaves
+}
+
+/// A list is one leaf: an item added at its top would otherwise change every path.
+fn collect(path: String, separator: &str, value: &Node, leaves: &mut BTreeMap<String, Node>) {
+    let fields = value.fields();
+    if fields.is_empty() || value.tag.is_some() {
+        leaves.insert(path, value.clone());
+        return;
+    }
+    for field in fields {
+        collect(format!("{path}{separator}{}", field.key.key_name()), ".", field.value, leaves);
+    }
+}
+
+/// As JSON, but with tags, and with numbers as they are spelt.
+fn on_one_line(node: &Node) -> String {
+    let value = match &node.content {
+        Content::Scalar(..) if node.is_null() => "null".to_owned(),
+        Content::Scalar(text, _) if node.as_text().is_some() => serde_json::json!(text).to_string(),
+        Content::Scalar(spelling, _) => spelling.to_string(),
+        Content::List(items) => format!("[{}]", items.iter().map(on_one_line).collect::<Vec<_>>().join(",")),
+        Content::Map(pairs) => {
+            let pair = |(key, value): &(Node, Node)| format!("{}:{}", on_one_line(key), on_one_line(value));
+            format!("{{{}}}", pairs.iter().map(pair).collect::<Vec<_>>().join(","))
+        }
+    };
+    node.tag.as_ref().map_or_else(|| value.clone(), |tag| format!("{tag} {value}"))
 }

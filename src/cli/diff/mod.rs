@@ -1,6 +1,7 @@
 //! `mergegate diff`: who gains and loses what, by meaning and not by text.
 
 mod changes;
+mod rules;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -9,20 +10,22 @@ use std::path::PathBuf;
 use changes::Row;
 use clap::{Args, ValueEnum};
 
-use super::input::Input;
+use super::input::{Input, InputArgs, kustomization_in};
 use super::live::{ClusterArgs, default_namespace};
-use super::report::Report;
+use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
-use crate::engine::World;
-use crate::finding::printable;
+use crate::engine::{Settings, World};
+use crate::finding::{Code, printable};
 use crate::object::ObjectRef;
 
 #[derive(Args)]
 pub struct Diff {
     /// Manifest files, folders of them, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "kustomize", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Compare with these manifests and not with the cluster, so that a deleted file counts too. May be repeated
+    #[command(flatten)]
+    input: InputArgs,
+    /// Compare with these manifests and not with the cluster, so that a deleted file counts too. With -k, a kustomization here is built too. May be repeated
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
     /// The namespace of objects that name none. The default is the context's
@@ -54,14 +57,12 @@ impl Diff {
         let merged = before.merges.values().chain(after.merges.values()).filter_map(|merge| merge.id.clone());
         let mut out = String::new();
         for id in merged.chain([ObjectRef::aws_auth()]).collect::<BTreeSet<_>>() {
-            let rows =
-                changes::of(&id, &before.result(&id).unwrap_or_default(), &after.result(&id).unwrap_or_default());
-            if !rows.is_empty() {
-                out += &match self.output {
-                    Output::Text => text(&id, &rows),
-                    Output::Markdown => markdown(&id, &rows),
-                };
+            if let (Some(old), Some(new)) = (before.merge_of(&id), after.merge_of(&id)) {
+                let title = format!("MergeTarget {}", new.target.name);
+                out += &self.output.section(&title, &rules::changes(&old.target, &new.target));
             }
+            let [old, new] = [&before, &after].map(|world| world.result(&id).unwrap_or_default());
+            out += &self.output.section(&id.to_string(), &changes::of(&id, &old, &new));
         }
         print(&out)?;
         Ok(if out.is_empty() { 0 } else { FAILED })
@@ -69,36 +70,68 @@ impl Diff {
 
     fn worlds(&self) -> anyhow::Result<(World, World, Report)> {
         let settings = self.engine.local_settings()?;
-        let live = self.from.is_empty().then(|| self.cluster.connect()).transpose()?;
-        let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
-        let (mut input, base) =
-            (Input::read(&self.paths, namespace, &settings), Input::read(&self.from, namespace, &settings));
-        input.unusable.extend(base.unusable.iter().cloned());
-        let Some(live) = live else {
-            let (before, after) = (World::new(base.snapshot(settings.clone())), World::new(input.snapshot(settings)));
-            let report = Report::on_files(&mut input, &after);
-            return Ok((before, after, report));
-        };
-        live.compare(settings, &mut input)
+        if !self.from.is_empty() {
+            return self.between_files(Settings { merges_without_locked: true, ..settings });
+        }
+        let live = self.cluster.connect()?;
+        let namespace = default_namespace(self.namespace.as_deref(), Some(&live));
+        let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
+        let (before, after, mut report) = live.compare(settings, &input)?;
+        refuse_differing_definitions(&mut report, &input, &after);
+        Ok((before, after, report))
+    }
+
+    fn between_files(&self, settings: Settings) -> anyhow::Result<(World, World, Report)> {
+        let namespace = default_namespace(self.namespace.as_deref(), None);
+        let is_built = |path: &PathBuf| !self.input.kustomize.is_empty() && kustomization_in(path).is_some();
+        let (kustomize, base_paths): (Vec<_>, Vec<_>) = self.from.iter().cloned().partition(is_built);
+        let base = Input::read(&base_paths, &InputArgs { kustomize, ..self.input.clone() }, namespace, &settings)?;
+        let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
+        let before = World::new(base.snapshot(settings.clone()));
+        let after = World::new(input.snapshot(settings));
+        let mut report = Report::on_files(&input, &after);
+        refuse_differing_definitions(&mut report, &input, &after);
+        refuse_differing_definitions(&mut report, &base, &before);
+        report.0.extend(base.unusable);
+        Ok((before, after, report))
     }
 }
 
-fn text(id: &ObjectRef, rows: &[Row]) -> String {
-    let mut out = format!("{id}\n");
+/// A later definition would hide a change to an earlier one.
+fn refuse_differing_definitions(report: &mut Report, input: &Input, world: &World) {
+    let errors = caveats::differing_definitions(input, &world.snapshot);
+    if !errors.is_empty() {
+        report.0.retain(|located| located.finding.is_error() || located.finding.code != Code::DefinedTwice);
+    }
+    report.0.extend(errors);
+}
+
+impl Output {
+    fn section(self, title: &str, rows: &[Row]) -> String {
+        match self {
+            _ if rows.is_empty() => String::new(),
+            Self::Text => text(title, rows),
+            Self::Markdown => markdown(title, rows),
+        }
+    }
+}
+
+fn text(title: &str, rows: &[Row]) -> String {
+    let mut out = format!("{title}\n");
     for row in rows {
         let (sign, _) = row.change();
-        let _ = writeln!(out, "{sign} {}{}", printable(&row.subject), if row.privileged { "  PRIVILEGED" } else { "" });
+        let alarm = row.alarm.map(|alarm| format!("  {}", alarm.to_uppercase())).unwrap_or_default();
+        let _ = writeln!(out, "{sign} {}{alarm}", printable(&row.subject));
         for (label, value) in [("was", &row.before), ("now", &row.after)] {
-            value
-                .iter()
-                .filter(|value| !value.is_empty())
-                .for_each(|value| _ = writeln!(out, "    {label}: {}", printable(value)));
+            if let Some(value) = value.as_ref().filter(|value| !value.is_empty()) {
+                let _ = writeln!(out, "    {label}: {}", printable(value));
+            }
         }
     }
     out
 }
 
-fn markdown(id: &ObjectRef, rows: &[Row]) -> String {
+fn markdown(title: &str, rows: &[Row]) -> String {
     // As entities inside <code>, nothing can end a cell, open a link or mention anyone.
     let code = |text: &str| {
         let safe = |c: char| if "&<>|`*_[]\\~$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
@@ -108,14 +141,14 @@ fn markdown(id: &ObjectRef, rows: &[Row]) -> String {
             format!("<code>{}</code>", printable(text).chars().map(safe).collect::<String>())
         }
     };
-    let mut out = format!("### {}\n\n| Change | What | Before | After |\n|---|---|---|---|\n", code(&id.to_string()));
+    let mut out = format!("### {}\n\n| Change | What | Before | After |\n|---|---|---|---|\n", code(title));
     for row in rows {
         let [before, after] = [&row.before, &row.after].map(|value| code(value.as_deref().unwrap_or_default()));
         let _ = writeln!(
             out,
             "| {}{} | {} | {before} | {after} |",
             row.change().1,
-            if row.privileged { ", **privileged**" } else { "" },
+            row.alarm.map(|alarm| format!(", **{alarm}**")).unwrap_or_default(),
             code(&row.subject)
         );
     }

@@ -18,72 +18,85 @@ pub struct AccessEntry {
     pub policy: Option<String>,
 }
 
-impl AccessEntry {
-    /// Adds to `limits` whatever an access entry cannot express.
-    pub fn new(mappings: &Mappings, entry: &Entry, limits: &mut Vec<String>) -> Option<Self> {
-        let grant = entry.grant.as_ref()?;
-        let mut lose = |what: String| limits.push(format!("{}: {what}", quote(&grant.arn)));
-        let parsed =
-            Arn::parse(&grant.arn).ok().filter(|arn| matches!(arn.principal, Principal::Role | Principal::User));
-        let Some(parsed) = parsed else {
-            lose(
-                if grant.list == List::Accounts {
-                    "mapAccounts has no equivalent; add an entry for each principal"
-                } else {
-                    "only an IAM role or user can have an access entry"
-                }
-                .into(),
-            );
-            return None;
-        };
-        let full = mappings.full_arn(entry);
-        if full.is_none() && parsed.name.starts_with("AWSReservedSSO_") {
-            lose("the role's path, which begins aws-reserved/sso.amazonaws.com, is not known; add it".into());
-        }
-        let mut access = Self {
-            arn: full.unwrap_or_else(|| grant.arn.clone()),
-            kind: node_kind(grant).unwrap_or("STANDARD"),
-            username: None,
-            groups: Vec::new(),
-            policy: None,
-        };
-        for group in grant.group_set() {
-            match group {
-                NODES | "system:bootstrappers" | FARGATE | WINDOWS if access.kind != "STANDARD" => {}
-                _ if access.kind != "STANDARD" => {
-                    lose(format!("a node role cannot have the extra group {}", quote(group)))
-                }
-                MASTERS => {
-                    access.policy = Some(format!(
-                        "arn:{}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
-                        parsed.partition
-                    ))
-                }
-                _ if group.starts_with("system:") || group.contains("{{") => {
-                    lose(format!("the group {} is reserved or holds a template", quote(group)))
-                }
-                _ => access.groups.push(group.to_owned()),
-            }
-        }
-        if access.kind == "STANDARD" && !grant.username.is_empty() {
-            match username_problem(&grant.username) {
-                Some(why) => lose(format!("the username {} {why}, so EKS will choose one", quote(&grant.username))),
-                None => access.username = Some(grant.username.to_string()),
-            }
-        }
-        Some(access)
-    }
+/// A mapping as an access entry, and how the two differ.
+pub struct Translation {
+    pub entry: AccessEntry,
+    pub changes: Vec<String>,
 }
 
-fn node_kind(grant: &Grant) -> Option<&'static str> {
-    grant.has_group(NODES).then(|| {
-        match (grant.has_group(FARGATE), grant.has_group(WINDOWS), grant.username.contains(template::SESSION_NAME)) {
-            (true, ..) => "FARGATE_LINUX",
-            (_, true, _) => "EC2_WINDOWS",
-            (.., true) => "HYBRID_LINUX",
-            _ => "EC2_LINUX",
+/// The error says why there can be no access entry.
+pub fn translate(mappings: &Mappings, entry: &Entry, grant: &Grant) -> Result<Translation, &'static str> {
+    if grant.list == List::Accounts {
+        return Err("mapAccounts has no equivalent; add an entry for each principal");
+    }
+    let parsed = Arn::parse(&grant.arn).ok().filter(|arn| matches!(arn.principal, Principal::Role | Principal::User));
+    let parsed = parsed.ok_or("only an IAM role or user can have an access entry")?;
+    let is_role = parsed.principal == Principal::Role;
+    let full_arn = mappings.full_arn(entry);
+    let arn = full_arn.as_ref().unwrap_or(&grant.arn);
+    if is_role && (parsed.name.starts_with("AWSServiceRoleFor") || arn.contains(":role/aws-service-role/")) {
+        return Err("EKS refuses an access entry for a service-linked role");
+    }
+    if is_role && full_arn.is_none() && parsed.name.starts_with("AWSReservedSSO_") {
+        return Err(
+            "the role's path, which begins aws-reserved/sso.amazonaws.com, is not known; add its entry by hand",
+        );
+    }
+    let entry = AccessEntry { arn: arn.clone(), kind: "STANDARD", username: None, groups: Vec::new(), policy: None };
+    let mut translation = Translation { entry, changes: Vec::new() };
+    if is_role && grant.has_group(NODES) {
+        translation.for_nodes(grant);
+    } else {
+        translation.for_people(grant, parsed.partition);
+    }
+    Ok(translation)
+}
+
+impl Translation {
+    fn for_nodes(&mut self, grant: &Grant) {
+        self.entry.kind = if grant.has_group(FARGATE) {
+            "FARGATE_LINUX"
+        } else if grant.has_group(WINDOWS) {
+            "EC2_WINDOWS"
+        } else if grant.username.contains(template::SESSION_NAME) {
+            self.changes.push(format!(
+                "the type HYBRID_LINUX is a guess, since a Fargate role that lost {FARGATE} looks the same; that would need FARGATE_LINUX"
+            ));
+            "HYBRID_LINUX"
+        } else {
+            "EC2_LINUX"
+        };
+        if !grant.username.starts_with("system:node:{{") {
+            self.changes.push(format!("a node role cannot keep the username {}", quote(&grant.username)));
         }
-    })
+        for group in grant.group_set() {
+            if ![NODES, "system:bootstrappers", FARGATE, WINDOWS].contains(&group) {
+                self.changes.push(format!("a node role cannot have the extra group {}", quote(group)));
+            }
+        }
+    }
+
+    fn for_people(&mut self, grant: &Grant, partition: &str) {
+        for group in grant.group_set() {
+            if group == MASTERS {
+                let policy = format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy");
+                self.entry.policy = Some(policy);
+            } else if group.starts_with("system:") || group.contains("{{") {
+                self.changes.push(format!("the group {} is reserved or holds a template", quote(group)));
+            } else {
+                self.entry.groups.push(group.to_owned());
+            }
+        }
+        if grant.username.is_empty() {
+            return;
+        }
+        match username_problem(&grant.username) {
+            Some(why) => {
+                self.changes.push(format!("the username {} {why}, so EKS will choose one", quote(&grant.username)))
+            }
+            None => self.entry.username = Some(grant.username.to_string()),
+        }
+    }
 }
 
 fn username_problem(username: &str) -> Option<&'static str> {

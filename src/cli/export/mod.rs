@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use access_entry::AccessEntry;
+use access_entry::{AccessEntry, translate};
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::mappings::MappingArgs;
 use super::{note, print, unique_name};
-use crate::finding::printable;
+use crate::finding::{printable, quote};
 use crate::yaml::{self, Node};
 
 #[derive(Subcommand)]
@@ -50,13 +50,23 @@ impl Export {
         let Self::AccessEntries(command) = self;
         let mappings = command.source.read(&command.paths)?;
         mappings.require_readable()?;
-        let mut limits = Vec::new();
-        let entries: Vec<_> =
-            mappings.table.entries().filter_map(|entry| AccessEntry::new(&mappings, entry, &mut limits)).collect();
+        let mut entries = Vec::new();
+        let mut remarks = Vec::new();
+        for entry in mappings.table.entries() {
+            let Some(grant) = &entry.grant else { continue };
+            let who = quote(&grant.arn);
+            match translate(&mappings, entry, grant) {
+                Ok(translation) => {
+                    remarks.extend(translation.changes.iter().map(|change| format!("Changed: {who}: {change}")));
+                    entries.push(translation.entry);
+                }
+                Err(why) => remarks.push(format!("Not carried over: {who}: {why}")),
+            }
+        }
         let mut out = "# aws-auth keeps no role paths. Check that each role's ARN here is its full one.\n".to_owned();
-        for limit in &limits {
-            note(limit);
-            let _ = writeln!(out, "# Not carried over: {}", printable(limit));
+        for remark in &remarks {
+            note(remark);
+            let _ = writeln!(out, "# {}", printable(remark));
         }
         out += &match command.output {
             Output::Eksctl => command.eksctl(&entries),

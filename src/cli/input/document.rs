@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::kustomization::Relabelling;
+use super::{Context, File, Origin, judged_kind};
 use crate::api::{MergeSourceSpec, MergeTargetSpec};
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Resource, Settings};
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
 use crate::finding::{Code, Finding, Place, quote};
+use crate::kind::Endpoint;
 use crate::name::Name;
 use crate::object::Manifest;
 use crate::yaml::{Content, Node, Style};
@@ -16,79 +19,148 @@ const KEY_HOMES: [&str; 5] = ["", "spec.parameters.", "stringData.", "data.", "b
 const TEXT_MAPS: [&str; 6] =
     ["data", "spec.parameters", "binaryData", "stringData", "metadata.labels", "metadata.annotations"];
 
-pub struct File {
-    pub name: String,
-    pub text: String,
-}
-
 pub struct Document {
     pub file: Arc<File>,
-    pub node: Node,
+    pub node: Arc<Node>,
+    pub place: Place,
     /// Absent if the API server would refuse the object outright.
     pub resource: Option<Resource>,
     /// What the API server would refuse it for.
     pub findings: Vec<Finding>,
+    pub unjudged: Option<Unjudged>,
+}
+
+/// Why the file does not show what will be applied.
+pub enum Unjudged {
+    /// By these kustomizations, each at this line.
+    Patched(Vec<(Arc<File>, u32)>),
+    /// As a whole object, which Flux decrypts before it applies it.
+    Encrypted,
+}
+
+impl Unjudged {
+    /// `verb` says what the kustomization does to the object.
+    pub fn kustomized(kind: &str, verb: &str, kustomization: &File) -> Finding {
+        let message = format!(
+            "{} {verb} this {kind}, so it was not judged; check what is really applied, with -k",
+            kustomization.name
+        );
+        Finding::warning(Code::NotJudged, message)
+    }
+}
+
+/// Where a finding is in a file.
+pub struct Position {
+    /// Absent in what kustomize built.
+    pub line: Option<u32>,
+    /// The line in a value whose lines are not the file's, such as a quoted one: its number and its text.
+    pub in_value: Option<(u32, String)>,
 }
 
 impl Document {
-    /// `kind` is what a typed list says of its items. `None` for an object that is none of our business.
-    pub fn read(
+    /// One document for each way in which kustomizations relabel the object, and none for a kind that is none
+    /// of our business. `kind` is what a typed list says of its items.
+    pub fn read_all(
         file: &Arc<File>,
         node: Node,
         (api_version, kind): (&str, &str),
-        namespace: &str,
-        settings: &Settings,
-    ) -> Option<Self> {
-        let endpoint = Resource::endpoint_of(api_version, kind)?;
-        let field = |path: &str| locate(&node, path).and_then(|(_, value)| value.spelling());
-        let namespace = if endpoint.kind == "Namespace" {
-            ""
+        context: &Context<'_>,
+    ) -> Vec<Self> {
+        let Some(endpoint) = Resource::endpoint_of(api_version, kind) else { return Vec::new() };
+        let node = Arc::new(node);
+        let relabellings = if file.origin == Origin::Built {
+            vec![Relabelling::default()]
         } else {
-            field("metadata.namespace").filter(|own| !own.is_empty()).unwrap_or(namespace)
+            context.overlays.relabellings(file)
         };
-        let name = Name::new(namespace, field("metadata.name").or(field("metadata.generateName")).unwrap_or_default());
-        let place = Place::new(endpoint.kind, &name);
-        let mut findings = shape_findings(&node, &place);
-        if name.name.is_empty() {
+        relabellings.iter().map(|own| Self::read(file, &node, (api_version, endpoint), own, context)).collect()
+    }
+
+    fn read(
+        file: &Arc<File>,
+        node: &Arc<Node>,
+        (api_version, endpoint): (&str, &'static Endpoint),
+        relabelling: &Relabelling,
+        context: &Context<'_>,
+    ) -> Self {
+        let kind = endpoint.kind;
+        let field =
+            |path: &str| locate(node, path).and_then(|(_, value)| value.spelling()).filter(|own| !own.is_empty());
+        let own_name = field("metadata.name").or(field("metadata.generateName")).unwrap_or_default();
+        let name = if *endpoint == NAMESPACES {
+            Name::new("", relabelling.namespace.as_deref().unwrap_or(own_name))
+        } else {
+            let namespace = relabelling.namespace.as_deref().or(field("metadata.namespace"));
+            let relabelled = format!("{}{own_name}{}", relabelling.prefix, relabelling.suffix);
+            Name::new(namespace.unwrap_or(context.namespace), &relabelled)
+        };
+        let place = Place::new(kind, &name);
+        let mut findings = shape_findings(node, &place);
+        if own_name.is_empty() {
             findings.push(Finding::error(Code::InvalidSpec, "the object has no metadata.name").at(&place));
         }
         let mut resource = None;
         if findings.is_empty() {
             match node.to_json().map_err(|error| error.message).and_then(|json| manifest(json, &place, &mut findings)) {
-                Ok(manifest) => {
-                    resource = Resource::new(
-                        Manifest { api_version: api_version.into(), kind: kind.into(), ..manifest },
-                        settings,
-                    )
+                Ok(mut manifest) => {
+                    manifest.api_version = api_version.into();
+                    manifest.kind = kind.into();
+                    manifest.metadata.labels.extend(relabelling.labels.clone());
+                    resource = Resource::new(manifest, context.settings);
                 }
                 Err(why) => {
                     findings.push(Finding::error(Code::InvalidSpec, format!("not a valid {kind}: {why}")).at(&place))
                 }
             }
         }
-        Some(Self { file: file.clone(), node, resource, findings })
+        let patches = context.overlays.patches_of(file, kind, own_name);
+        let unjudged = if field("sops.mac").is_some() {
+            Some(Unjudged::Encrypted)
+        } else if !patches.is_empty() && (judged_kind(kind).is_some() || *endpoint == NAMESPACES) {
+            Some(Unjudged::Patched(patches.into_iter().map(|(file, patch)| (file.clone(), patch.line)).collect()))
+        } else {
+            None
+        };
+        Self { file: file.clone(), node: node.clone(), place, resource, findings, unjudged }
     }
 
-    /// The line in the file that a finding on this object means.
-    pub fn line(&self, finding: &Finding) -> u32 {
-        let key = finding.place.as_ref().and_then(|place| place.key.as_deref());
-        let Some(key) = key else { return finding.line.unwrap_or(self.node.line) };
-        let found = KEY_HOMES.iter().rev().find_map(|home| locate(&self.node, &format!("{home}{key}")));
-        let above = || {
-            key.rmatch_indices('.')
-                .find_map(|(end, _)| locate(&self.node, &key[..end]))
-                .map_or(self.node.line, |(name, _)| name.line)
-        };
-        match (found, finding.line) {
-            (None, _) => above(),
-            (Some((name, _)), None) => name.line,
-            (Some((_, value)), Some(line))
-                if matches!(value.content, Content::Scalar(_, Style::Literal | Style::Folded)) =>
-            {
-                (value.line + line).min(value.end_line)
-            }
-            (Some((_, value)), Some(_)) => value.line,
+    /// The resource, if others may be judged beside it. Ciphertext must not be merged, and a patch may give a
+    /// Namespace other labels.
+    pub fn usable(&self) -> Option<&Resource> {
+        match (&self.unjudged, self.resource.as_ref()?) {
+            (Some(Unjudged::Encrypted), _) | (Some(_), Resource::Namespace(_)) => None,
+            (_, resource) => Some(resource),
         }
+    }
+
+    pub fn is_patched_by(&self, kustomization: &Arc<File>, line: u32) -> bool {
+        let Some(Unjudged::Patched(patches)) = &self.unjudged else { return false };
+        patches.iter().any(|(file, own)| Arc::ptr_eq(file, kustomization) && *own == line)
+    }
+
+    /// Where a finding on this object is.
+    pub fn position(&self, finding: &Finding) -> Position {
+        let (line, in_value) = self.locate(finding);
+        Position { line: (self.file.origin != Origin::Built).then_some(line), in_value }
+    }
+
+    fn locate(&self, finding: &Finding) -> (u32, Option<(u32, String)>) {
+        let key = finding.place.as_ref().and_then(|place| place.key.as_deref());
+        let Some(key) = key else { return (finding.line.unwrap_or(self.node.line), None) };
+        let Some((name, value)) = KEY_HOMES.iter().rev().find_map(|home| locate(&self.node, &format!("{home}{key}")))
+        else {
+            let above = key.rmatch_indices('.').find_map(|(end, _)| locate(&self.node, &key[..end]));
+            return (above.map_or(self.node.line, |(name, _)| name.line), None);
+        };
+        let Some(line) = finding.line else { return (name.line, None) };
+        let is_block = matches!(value.content, Content::Scalar(_, Style::Literal | Style::Folded));
+        if is_block && self.file.origin != Origin::Built {
+            return ((value.line + line).min(value.end_line), None);
+        }
+        let text = value.spelling().unwrap_or_default();
+        let has_lines = text.trim_end().contains('\n');
+        let source = text.lines().nth(line as usize - 1).filter(|_| has_lines);
+        (value.line, source.map(|source| (line, source.to_owned())))
     }
 }
 

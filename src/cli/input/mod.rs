@@ -1,106 +1,155 @@
-//! Manifests in files, and the world that they make up.
+//! Manifests in files, and the cluster that they would make.
+//!
+//! `files` finds and decodes them, and `build` runs kustomize for `-k`. Without `-k`, `overlays` works out
+//! from the kustomizations which files are patches, and which objects are not what will be applied.
+//! Each remaining object becomes a [`Document`].
 
+mod build;
+pub mod definitions;
 mod document;
 mod files;
+pub mod implied;
+mod kustomization;
+mod overlays;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use document::{Document, File};
-use serde_json::{Value, json};
+pub use build::kustomization_in;
+use clap::Args;
+pub use document::{Document, Unjudged};
+pub use files::{File, Origin};
+use kustomization::Kustomization;
+use overlays::Overlays;
 
 use super::report::Located;
-use crate::api::API_VERSION;
-use crate::engine::{Resource, Settings, Snapshot};
-use crate::finding::{Code, Finding, quote};
-use crate::format::aws_auth::List;
+use crate::api::{API_VERSION, Kind};
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Resource, Settings, Snapshot};
+use crate::finding::{Code, Finding, Place, quote};
 use crate::name::Name;
 use crate::yaml::Node;
+
+/// How the commands that take folders choose what to read, besides their paths.
+#[derive(Args, Clone, Default)]
+pub struct InputArgs {
+    /// Read what your own kustomize or kubectl builds from this folder. May be repeated
+    #[arg(long, short, value_name = "DIR")]
+    pub kustomize: Vec<PathBuf>,
+    /// In folders, pass over what matches this pattern, written as in .gitignore. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+}
 
 #[derive(Default)]
 pub struct Input {
     pub documents: Vec<Document>,
     /// Why some of it cannot be used.
     pub unusable: Vec<Located>,
+    /// Warnings for the objects that only a kustomization speaks of.
+    pub unseen: Vec<Located>,
     /// Kubernetes objects of any kind.
     objects: usize,
 }
 
+/// What holds for every document that is read.
+pub struct Context<'a> {
+    /// For objects that name none.
+    namespace: &'a str,
+    settings: &'a Settings,
+    overlays: Overlays,
+}
+
 impl Input {
     /// `namespace` is for objects that name none.
-    pub fn read(paths: &[PathBuf], namespace: &str, settings: &Settings) -> Self {
+    pub fn read(paths: &[PathBuf], args: &InputArgs, namespace: &str, settings: &Settings) -> anyhow::Result<Self> {
+        let built = args.kustomize.iter().map(|folder| build::build(folder));
+        let files: Vec<_> = files::read(paths, &args.exclude)?.into_iter().chain(built).map(Arc::new).collect();
+        let parsed: Vec<_> = files.iter().map(|file| (file, file.documents())).collect();
+        let mut kustomizations = Vec::new();
+        for (file, nodes) in parsed.iter().filter(|(file, _)| file.origin != Origin::Built) {
+            kustomizations.extend(nodes.iter().flatten().filter_map(|node| Kustomization::read(file, node)));
+        }
+        let context = Context { namespace, settings, overlays: Overlays::new(kustomizations, &files) };
+
         let mut input = Self::default();
-        for (name, text) in files::read(paths) {
-            let (file, nodes) = match text {
-                Ok(text) => (text.clone(), files::documents(&text)),
-                Err(finding) => (String::new(), Err(finding)),
-            };
-            let file = Arc::new(File { name, text: file });
+        for (file, nodes) in parsed.into_iter().filter(|(file, _)| !context.overlays.is_ingredient(file)) {
             match nodes {
-                Ok(nodes) => nodes.into_iter().for_each(|node| input.add(&file, node, ("", ""), namespace, settings)),
-                Err(finding) => input.unusable.push(Located::in_file(&file, finding)),
+                Ok(nodes) => nodes.into_iter().for_each(|node| input.add(file, node, ("", ""), &context)),
+                Err(finding) => input.unusable.push(Located::in_file(file, finding)),
             }
         }
-        // Passing on nothing at all would hide a wrong path or an empty pipe.
-        if let Some(path) = paths.first().filter(|_| input.objects == 0 && input.unusable.is_empty()) {
-            let finding = Finding::error(
-                Code::UnreadableInput,
-                "found no Kubernetes object; give manifests, each with apiVersion and kind",
-            );
-            input.unusable.push(Located::in_file(
-                &Arc::new(File { name: path.display().to_string(), text: String::new() }),
-                finding,
-            ));
+        input.note_unseen(&context);
+        if let Some(path) = paths.iter().chain(&args.kustomize).next() {
+            input.require_an_object(path);
         }
-        input
+        Ok(input)
     }
 
-    fn add(&mut self, file: &Arc<File>, node: Node, implied: (&str, &str), namespace: &str, settings: &Settings) {
+    /// Passing on nothing at all would hide a wrong path or an empty pipe.
+    fn require_an_object(&mut self, path: &Path) {
+        if self.objects > 0 || !self.unusable.is_empty() || !self.unseen.is_empty() {
+            return;
+        }
+        let file = Arc::new(File::new(path, Origin::Named, Ok::<_, String>(Vec::new())));
+        let message = "found no Kubernetes object; give manifests, each with apiVersion and kind";
+        self.unusable.push(Located::in_file(&file, Finding::error(Code::UnreadableInput, message)));
+    }
+
+    /// `implied` is the API version and the kind that a typed list gives its items.
+    fn add(&mut self, file: &Arc<File>, node: Node, implied: (&str, &str), context: &Context<'_>) {
         let text = |name: &str, implied: &str| node.get(name).and_then(Node::spelling).unwrap_or(implied).to_owned();
-        let (api_version, kind) = (text("apiVersion", implied.0), text("kind", implied.1));
+        let api_version = text("apiVersion", implied.0);
+        let kind = text("kind", implied.1);
         let item_kind = kind.strip_suffix("List").filter(|_| node.get("items").is_some());
         if let Some(items) = node.as_list().or_else(|| item_kind.and(node.get("items")?.as_list())) {
             self.objects += usize::from(item_kind.is_some());
-            return items.iter().for_each(|item| {
-                self.add(file, item.clone(), (&api_version, item_kind.unwrap_or_default()), namespace, settings)
-            });
-        }
-        let meant = Resource::endpoints().find(|known| {
-            known.kind.eq_ignore_ascii_case(&kind) && (api_version.is_empty() || known.serves(&api_version, known.kind))
-        });
-        let why = match meant {
-            Some(known) if known.kind != kind || api_version.is_empty() => Some(format!(
-                "kubectl does not know {} in {}; write apiVersion: {} and kind: {}",
-                quote(&kind),
-                quote(&api_version),
-                known.api_version(),
-                known.kind
-            )),
-            // In these groups nothing else is shaped so, and passing over it would hide a slip in its kind.
-            None if api_version == API_VERSION
-                || (["", "v1"].contains(&api_version.as_str())
-                    && node.get("metadata").is_some()
-                    && node.get("data").is_some()) =>
-            {
-                Some(format!(
-                    "kubectl does not know the kind {} in {}; correct kind and apiVersion",
-                    quote(&kind),
-                    quote(&api_version)
-                ))
+            for item in items {
+                self.add(file, item.clone(), (&api_version, item_kind.unwrap_or_default()), context);
             }
-            _ => None,
-        };
-        if let Some(why) = why {
-            return self
-                .unusable
-                .push(Located::in_file(file, Finding::error(Code::UnreadableInput, why).line(node.line)));
+            return;
+        }
+        // Helm values and kustomize's own settings have a `kind` too.
+        if file.origin == Origin::Found && api_version.is_empty() && node.get("metadata").is_none() {
+            return;
+        }
+        if let Some(why) = slip_in_kind(&node, &api_version, &kind) {
+            self.unusable.push(Located::in_file(file, Finding::error(Code::UnreadableInput, why).line(node.line)));
+            return;
         }
         self.objects += usize::from(!kind.is_empty());
-        self.documents.extend(Document::read(file, node, (&api_version, &kind), namespace, settings));
+        self.documents.extend(Document::read_all(file, node, (&api_version, &kind), context));
+    }
+
+    /// Warns of what kustomizations generate, and of what they patch that is not among the files.
+    fn note_unseen(&mut self, context: &Context<'_>) {
+        let overlays = &context.overlays;
+        for kustomization in &overlays.kustomizations {
+            let file = &kustomization.file;
+            let relabellings = overlays.relabellings(file);
+            let mut warn = |kind: &'static str, namespace: Option<&str>, name: &str, line: u32, verb: &str| {
+                let namespace = relabellings[0].namespace.as_deref().or(namespace).unwrap_or(context.namespace);
+                let place = Place::new(kind, &Name::new(namespace, name));
+                self.unseen.push(Located::in_file(file, Unjudged::kustomized(kind, verb, file).at(&place).line(line)));
+            };
+            for generated in &kustomization.generated {
+                warn(generated.kind, generated.namespace.as_deref(), &generated.name, generated.line, "generates");
+            }
+            for patch in kustomization.patches.iter().filter(|patch| !patch.name.is_empty()) {
+                let is_among_files = self.documents.iter().any(|document| document.is_patched_by(file, patch.line));
+                let mut all_generated = overlays.kustomizations.iter().flat_map(|other| &other.generated);
+                let is_generated = all_generated.any(|generated| patch.may_change(generated.kind, &generated.name));
+                if let Some(kind) = judged_kind(&patch.kind)
+                    && !is_among_files
+                    && !is_generated
+                {
+                    warn(kind, None, &patch.name, patch.line, "patches");
+                }
+            }
+        }
     }
 
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.documents.iter().filter_map(|document| document.resource.as_ref())
+        self.documents.iter().filter_map(Document::usable)
     }
 
     pub fn has_merge_target(&self) -> bool {
@@ -112,39 +161,41 @@ impl Input {
         self.applied_to(&Snapshot::new(settings))
     }
 
-    /// `cluster` after `kubectl apply`. With no MergeTarget there or among the files, every
-    /// ConfigMap's aws-auth keys are fragments under the default policy.
     pub fn applied_to(&self, cluster: &Snapshot) -> Snapshot {
-        let mut snapshot = cluster.clone();
-        let by_default = cluster.targets.is_empty() && !self.has_merge_target();
-        for resource in self.resources().filter(|resource| !(by_default && matches!(resource, Resource::Source(_)))) {
-            snapshot.put(resource.in_place_of(cluster.get(resource.endpoint(), &resource.meta().name()).as_ref()));
-        }
-        if by_default {
-            if !snapshot.settings.is_admin("default") {
-                Arc::make_mut(&mut snapshot.settings).admin_namespaces.push("default".into());
-            }
-            defaults(&snapshot.settings).into_iter().for_each(|resource| snapshot.put(resource));
-        }
-        snapshot
+        implied::apply(&self.resources().collect::<Vec<_>>(), cluster)
     }
 }
 
-fn defaults(settings: &Settings) -> Vec<Resource> {
-    const TARGET: &str = "kube-system-aws-auth";
-    let manifest = |kind: &str, name: &str, spec: Value| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": "default", "name": name}, "spec": spec});
-    let keys: Value = List::ALL.iter().map(|list| (list.key(), json!({}))).collect();
-    let sources = List::ALL.map(|list| {
-        manifest(
-            "MergeSource",
-            &list.key().to_lowercase(),
-            json!({"source": {"data": list.key()}, "target": {"name": TARGET}}),
-        )
+/// Our own spelling of `kind`, if its content is judged in full.
+fn judged_kind(kind: &str) -> Option<&'static str> {
+    Kind::ALL.map(Kind::name).into_iter().chain([MERGE_TARGETS.kind, MERGE_SOURCES.kind]).find(|own| *own == kind)
+}
+
+/// Why kubectl would refuse an object that is surely meant to be of one of our kinds.
+fn slip_in_kind(node: &Node, api_version: &str, kind: &str) -> Option<String> {
+    let meant = Resource::endpoints().find(|known| {
+        known.kind.eq_ignore_ascii_case(kind) && (api_version.is_empty() || known.serves(api_version, known.kind))
     });
-    let all = sources.into_iter().chain([manifest(
-        "MergeTarget",
-        TARGET,
-        json!({"target": Name::aws_auth().to_string(), "data": keys}),
-    )]);
-    all.filter_map(|json| Resource::new(serde_json::from_value(json).ok()?, settings)).collect()
+    if let Some(known) = meant {
+        if known.kind == kind && !api_version.is_empty() {
+            return None;
+        }
+        return Some(format!(
+            "kubectl does not know {} in {}; write apiVersion: {} and kind: {}",
+            quote(kind),
+            quote(api_version),
+            known.api_version(),
+            known.kind
+        ));
+    }
+    // In these groups nothing else is shaped so, and passing over it would hide a slip in its kind.
+    let holds_data = ["", "v1"].contains(&api_version) && node.get("metadata").is_some() && node.get("data").is_some();
+    if api_version != API_VERSION && !holds_data {
+        return None;
+    }
+    Some(format!(
+        "kubectl does not know the kind {} in {}; correct kind and apiVersion",
+        quote(kind),
+        quote(api_version)
+    ))
 }

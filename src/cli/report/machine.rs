@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{Located, Report};
+use crate::finding::Code;
 
 impl Located {
     fn sentence(&self) -> String {
@@ -16,6 +17,26 @@ impl Located {
     fn path(&self) -> Option<&str> {
         self.file.as_ref().map(|file| file.name.trim_start_matches("./")).filter(|name| *name != "-")
     }
+
+    /// GitHub refuses a whole upload if one result has no file, so what is in none gets a made-up path.
+    fn sarif_location(&self) -> Value {
+        let path = match (self.path(), &self.file, &self.finding.place) {
+            (Some(path), ..) => path.to_owned(),
+            (None, Some(_), _) => "standard-input".to_owned(),
+            (None, None, Some(place)) => format!("cluster/{}/{}", place.kind, place.object),
+            (None, None, None) => "cluster".to_owned(),
+        };
+        let uri = encoded(&path, |byte| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte));
+        json!({
+            "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": self.line.unwrap_or(1)}},
+            "logicalLocations": Vec::from_iter(self.subject().map(|subject| json!({"fullyQualifiedName": subject}))),
+        })
+    }
+}
+
+/// In SARIF a single brace begins a placeholder.
+fn sarif_message(text: &str) -> Value {
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
 /// Percent-encodes each byte that `keep` refuses.
@@ -26,7 +47,7 @@ fn encoded(text: &str, keep: impl Fn(u8) -> bool) -> String {
 
 impl Report {
     pub fn json(&self) -> Value {
-        let finding = |Located { finding, file, line }: &Located| {
+        let finding = |Located { finding, file, line, .. }: &Located| {
             let place = finding.place.as_ref();
             json!({
                 "severity": finding.severity,
@@ -43,15 +64,15 @@ impl Report {
 
     pub fn sarif(&self) -> Value {
         let codes: BTreeSet<_> = self.0.iter().map(|located| located.finding.code).collect();
-        let rules: Vec<_> = codes.iter().map(|code| json!({"id": code.name(), "shortDescription": {"text": code.example()}, "help": {"text": code.fix()}})).collect();
+        let rule = |code: &Code| json!({"id": code.name(), "shortDescription": sarif_message(code.example()), "help": sarif_message(code.fix())});
+        let rules: Vec<_> = codes.iter().map(rule).collect();
         let result = |located: &Located| {
-            let mut location = json!({"logicalLocations": Vec::from_iter(located.subject().map(|subject| json!({"fullyQualifiedName": subject})))});
-            if let Some(path) = located.path() {
-                let uri = encoded(path, |byte| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte));
-                location["physicalLocation"] =
-                    json!({"artifactLocation": {"uri": uri}, "region": {"startLine": located.line.unwrap_or(1)}});
-            }
-            json!({"ruleId": located.finding.code.name(), "level": located.finding.severity, "message": {"text": located.sentence()}, "locations": [location]})
+            json!({
+                "ruleId": located.finding.code.name(),
+                "level": located.finding.severity,
+                "message": sarif_message(&located.sentence()),
+                "locations": [located.sarif_location()],
+            })
         };
         let tool = json!({"driver": {"name": "mergegate", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
         json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [{"tool": tool, "results": self.0.iter().map(result).collect::<Vec<_>>()}]})

@@ -1,19 +1,20 @@
 //! The findings on files or on a cluster, each with its line in its file.
 
+pub mod caveats;
 mod machine;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::input::{Document, File, Input};
+use super::input::{Document, File, Input, Origin, definitions, implied};
 use super::{FAILED, UNUSABLE};
 use crate::api::Enforcement;
 use crate::engine::admit::{self, Request};
-use crate::engine::{Merge, Resource, World};
+use crate::engine::{Merge, Resource, Snapshot, World};
 use crate::finding::{Code, Finding, Place};
 use crate::format::aws_auth::{self, List};
-use crate::object::ObjectRef;
+use crate::object::{Object, ObjectRef};
 
 #[derive(Clone)]
 pub struct Located {
@@ -21,16 +22,27 @@ pub struct Located {
     pub file: Option<Arc<File>>,
     /// Counted in the file, or in the key of an object in a cluster.
     pub line: Option<u32>,
+    /// The number and the text of the line in a value whose lines are not the file's.
+    in_value: Option<(u32, String)>,
 }
 
 impl Located {
     pub fn in_file(file: &Arc<File>, finding: Finding) -> Self {
-        Self { line: finding.line, file: Some(file.clone()), finding }
+        let line = finding.line.filter(|_| file.origin != Origin::Built);
+        Self { line, file: Some(file.clone()), finding, in_value: None }
     }
 
-    fn new(document: Option<&Document>, finding: Finding) -> Self {
-        let line = document.map(|document| document.line(&finding)).or(finding.line);
-        Self { line, file: document.map(|document| document.file.clone()), finding }
+    fn in_cluster(finding: Finding) -> Self {
+        Self { line: finding.line, file: None, finding, in_value: None }
+    }
+
+    fn in_document(document: &Document, mut finding: Finding) -> Self {
+        let position = document.position(&finding);
+        let key = finding.place.as_ref().and_then(|place| place.key.as_ref());
+        if let (Some((line, _)), Some(key)) = (&position.in_value, key) {
+            finding.message += &format!(" (line {line} of {})", crate::finding::printable(key));
+        }
+        Self { line: position.line, file: Some(document.file.clone()), finding, in_value: position.in_value }
     }
 }
 
@@ -40,97 +52,94 @@ fn creating(resource: &Resource) -> Request<'_> {
     Request { old: None, new: Some(resource), user: "" }
 }
 
-/// A MergeTarget's own verdict already covers its init and its schema, and a target's its syntax.
+/// A MergeTarget's own verdict already covers its init and its schema, a target's its syntax, and a
+/// fragment's its key.
 fn merge_findings(merge: &Merge) -> impl Iterator<Item = Finding> {
-    let fragments = merge
-        .fragments
-        .iter()
-        .filter(|fragment| !fragment.author.id.is_init())
-        .flat_map(|fragment| fragment.findings(&merge.target));
-    fragments
-        .chain(
-            merge
-                .problems
-                .iter()
-                .filter(|problem| !matches!(problem.code, Code::InvalidSchema | Code::UnreadableTarget))
-                .cloned(),
-        )
-        .map(Finding::for_admission)
+    let is_covered = |code| matches!(code, Code::InvalidSchema | Code::UnreadableTarget | Code::KeyUnreachable);
+    let fragments = merge.fragments.iter().filter(|fragment| !fragment.author.id.is_init());
+    let problems = merge.problems.iter().filter(move |problem| !is_covered(problem.code)).cloned();
+    fragments.flat_map(|fragment| fragment.findings(&merge.target)).chain(problems).map(Finding::for_admission)
+}
+
+/// The entries in aws-auth that the authenticator reads, but that never count.
+fn idle_entries(aws_auth: &Object) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for list in List::ALL {
+        let idle = aws_auth::idle_entries(list, aws_auth.text(list.key()).unwrap_or_default());
+        findings.extend(idle.into_iter().map(|finding| finding.at(&aws_auth.id.place().key(list.key()))));
+    }
+    findings
 }
 
 impl Report {
-    /// What the webhook would say to each object if all the others were there already.
-    pub fn on_files(input: &mut Input, world: &World) -> Self {
-        let mut located = std::mem::take(&mut input.unusable);
-        // Of two documents for one object the last is in the world, as after `kubectl apply`.
-        let last: HashMap<Place, &Document> = input
-            .documents
-            .iter()
-            .filter_map(|document| Some((document.resource.as_ref()?.place(), document)))
-            .collect();
-        located.extend(each_document(input, |document, resource| {
-            let merged = last.get(&resource.place()).is_some_and(|last| std::ptr::eq(*last, document));
-            let judge = if merged || resource.as_object().is_none() { admit::alone } else { admit::admit };
-            judge(world, &creating(resource)).findings
-        }));
-        for merge in world.merges.values() {
-            let warn_only = merge.target.rules.spec.enforcement == Enforcement::Warn;
-            for finding in merge_findings(merge) {
-                let own = finding.place.as_ref().and_then(|place| last.get(&Place { key: None, ..place.clone() }));
-                located.push(Located::new(
-                    own.or_else(|| last.get(&merge.target.place())).copied(),
-                    if warn_only { finding.softened() } else { finding },
-                ));
-            }
+    /// What the webhook would say to each object if all the others were there already. In `world`, as after
+    /// `kubectl apply`, the last definition of an object has replaced the others.
+    pub fn on_files(input: &Input, world: &World) -> Self {
+        let mut located = caveats::on_input(input, &world.snapshot);
+        let clusters = definitions::clusters(&input.documents);
+        if let [only] = clusters.as_slice() {
+            located.extend(judge_together(only, world));
+            return Self::sorted(located);
+        }
+        let empty = Snapshot::new((*world.snapshot.settings).clone());
+        for documents in &clusters {
+            let resources: Vec<_> = documents.iter().filter_map(|document| document.usable()).collect();
+            located.extend(judge_together(documents, &World::new(implied::apply(&resources, &empty))));
         }
         Self::sorted(located)
     }
 
     /// What the webhook would say if the files were applied to a cluster.
-    pub fn on_change(input: &mut Input, before: &World, after: &World) -> Self {
-        let mut located = std::mem::take(&mut input.unusable);
-        located.extend(each_document(input, |_, resource| {
+    pub fn on_change(input: &Input, before: &World, after: &World) -> Self {
+        let documents: Vec<_> = input.documents.iter().collect();
+        let mut found = each_document(&documents, |resource| {
             let old = before.snapshot.get(resource.endpoint(), &resource.meta().name());
             let new = resource.in_place_of(old.as_ref());
             // A changed spec is judged in the world before it, which shows what would stop passing.
             let world = if old.is_some() && resource.as_object().is_none() { before } else { after };
             admit::admit(world, &Request { old: old.as_ref(), new: Some(&new), user: "" }).findings
-        }));
+        });
+        caveats::qualify(&mut found, &documents, &after.snapshot);
+        let mut located = caveats::on_input(input, &after.snapshot);
+        located.extend(found.into_iter().map(|(document, finding)| Located::in_document(document, finding)));
         Self::sorted(located)
     }
 
     /// Everything that is wrong in a cluster now, with foreign entries too.
     pub fn on_cluster(world: &World) -> Self {
         let snapshot = &world.snapshot;
-        let custom = snapshot
-            .targets
-            .values()
-            .cloned()
-            .map(Resource::Target)
-            .chain(snapshot.sources.values().cloned().map(Resource::Source));
-        let resources = custom.chain(snapshot.objects.values().cloned().map(Resource::Object));
+        let targets = snapshot.targets.values().cloned().map(Resource::Target);
+        let sources = snapshot.sources.values().cloned().map(Resource::Source);
+        let resources = targets.chain(sources).chain(snapshot.objects.values().cloned().map(Resource::Object));
         let mut findings: Vec<_> = resources
             .flat_map(|resource| admit::alone(world, &creating(&resource)).findings)
             .filter(|finding| finding.code != Code::OwnedContent)
             .collect();
         findings.extend(world.merges.values().flat_map(|merge| merge_findings(merge)));
         findings.extend(world.merges.values().flat_map(|merge| &merge.orphans.named).cloned());
-        if let Some(object) = snapshot.objects.get(&ObjectRef::aws_auth()) {
-            for list in List::ALL {
-                let idle = aws_auth::idle_entries(list, object.text(list.key()).unwrap_or_default());
-                findings.extend(idle.into_iter().map(|finding| finding.at(&object.id.place().key(list.key()))));
-            }
-        }
+        findings.extend(snapshot.objects.get(&ObjectRef::aws_auth()).into_iter().flat_map(|own| idle_entries(own)));
         findings.sort_by_key(|finding| {
             (finding.place.as_ref().map(|place| (place.object.clone(), place.key.clone())), finding.line)
         });
-        Self(findings.into_iter().map(|finding| Located::new(None, finding)).collect())
+        Self(findings.into_iter().map(Located::in_cluster).collect())
     }
 
+    /// Adds what an audit of a cluster would say of each aws-auth among the files.
+    pub fn with_idle_entries(mut self, input: &Input) -> Self {
+        for document in input.documents.iter().filter(|document| document.unjudged.is_none()) {
+            let object = document.resource.as_ref().and_then(Resource::as_object);
+            let idle = object.filter(|object| object.id.is_aws_auth()).map(|object| idle_entries(object));
+            self.0.extend(idle.into_iter().flatten().map(|finding| Located::in_document(document, finding)));
+        }
+        Self::sorted(self.0)
+    }
+
+    /// By file and line. A file that goes with several clusters has each of its findings once.
     fn sorted(mut located: Vec<Located>) -> Self {
-        located.sort_by(|a, b| {
-            (a.file.as_ref().map(|file| &file.name), a.line).cmp(&(b.file.as_ref().map(|file| &file.name), b.line))
-        });
+        let position = |located: &Located| (located.file.as_ref().map(|file| file.name.clone()), located.line);
+        let mut seen = HashSet::new();
+        located.retain(|own| seen.insert((position(own), own.finding.severity, own.finding.to_string())));
+        located.sort_by_cached_key(position);
         Self(located)
     }
 
@@ -140,19 +149,41 @@ impl Report {
     }
 }
 
-/// Each document's own findings, and those that `judge` gives for its resource.
-fn each_document(input: &Input, judge: impl Fn(&Document, &Resource) -> Vec<Finding>) -> Vec<Located> {
-    let mut located = Vec::new();
-    for document in &input.documents {
-        let judged = document.resource.iter().flat_map(|resource| judge(document, resource));
-        for finding in document.findings.iter().cloned().chain(judged) {
-            // A finding on another object has no line in this file.
-            let elsewhere = finding.code == Code::NoLongerPasses;
-            located.push(Located::new(
-                Some(document),
-                if elsewhere { Finding::warning(finding.code, finding.to_string()) } else { finding },
-            ));
+/// The findings on `documents`, which define no object twice and make up `world`.
+fn judge_together(documents: &[&Document], world: &World) -> Vec<Located> {
+    let mut found = each_document(documents, |resource| admit::alone(world, &creating(resource)).findings);
+    let by_place: HashMap<&Place, &Document> = documents.iter().map(|document| (&document.place, *document)).collect();
+    let mut unplaced = Vec::new();
+    for merge in world.merges.values() {
+        let warn_only = merge.target.rules.spec.enforcement == Enforcement::Warn;
+        for finding in merge_findings(merge) {
+            let own = finding.place.as_ref().and_then(|place| by_place.get(&Place { key: None, ..place.clone() }));
+            let finding = if warn_only { finding.softened() } else { finding };
+            match own.or_else(|| by_place.get(&merge.target.place())) {
+                Some(document) => found.push((document, finding)),
+                None => unplaced.push(Located::in_cluster(finding)),
+            }
         }
     }
-    located
+    caveats::qualify(&mut found, documents, &world.snapshot);
+    found.into_iter().map(|(document, finding)| Located::in_document(document, finding)).chain(unplaced).collect()
+}
+
+/// Each document's own findings, and those that `judge` gives for its resource.
+fn each_document<'a>(
+    documents: &[&'a Document],
+    judge: impl Fn(&Resource) -> Vec<Finding>,
+) -> Vec<(&'a Document, Finding)> {
+    let mut found = Vec::new();
+    for document in documents {
+        let judged = document.usable().into_iter().flat_map(&judge);
+        for mut finding in document.findings.iter().cloned().chain(judged) {
+            // A finding on another object has no line in this file.
+            if finding.code == Code::NoLongerPasses {
+                finding = Finding::warning(finding.code, finding.to_string());
+            }
+            found.push((*document, finding));
+        }
+    }
+    found
 }

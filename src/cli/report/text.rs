@@ -49,10 +49,9 @@ impl Report {
             if let Some(file) = located.file.as_ref().filter(|file| lines.0 != Some(&file.name)) {
                 lines = (Some(&file.name), file.text.lines().collect());
             }
-            let source = located
-                .line
-                .filter(|_| located.file.is_some() && located.may_show_line())
-                .and_then(|line| Some((line, *lines.1.get(line as usize - 1)?)));
+            let in_file = || Some((located.line?, *lines.1.get(located.line? as usize - 1)?));
+            let in_value = located.in_value.as_ref().map(|(line, text)| (*line, text.as_str()));
+            let source = in_value.or_else(in_file).filter(|_| located.file.is_some() && located.may_show_line());
             if let Some((number, source)) =
                 source.filter(|(_, source)| (1..=LONGEST_SHOWN).contains(&source.trim().len()))
             {

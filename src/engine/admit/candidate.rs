@@ -112,6 +112,9 @@ impl<'a> Candidate<'a> {
                 || (blocker.code != Code::SchemaWhole && key == Some(&self.author.key))
         };
         if let Some(blocker) = self.merge.blockers.iter().find(is_about_this_key) {
+            if blocker.code == Code::KeyUnreachable {
+                return Some(format!("not merged until every fragment for this key of {name} can be decrypted"));
+            }
             return Some(format!("not merged until the target of {name} is mended ({})", blocker.code.name()));
         }
         let stuck = self.target.status.conditions.iter().find(|condition| condition.type_ == "Synced")?;

@@ -88,16 +88,14 @@ pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
     let mut hints = Vec::new();
     let sources: Vec<_> = snapshot.matching(object).collect();
     let read: Vec<&str> = sources.iter().map(|source| &*source.key).filter(|key| object.holds(key)).collect();
-    for source in &sources {
+    for source in sources.iter().filter(|source| !snapshot.loops(source, &object.id)) {
         let why = if object.holds(&source.key) {
             destination(snapshot, source).err()
         } else {
             let slip = nearest(&source.key, object.data.keys().map(String::as_str).filter(|key| !read.contains(key)));
-            let lacking = format!(
-                "the MergeSource {} reads the key {}, which this object lacks",
-                source.name,
-                quote(&source.key)
-            );
+            let reader =
+                if source.is_implied() { "aws-auth".to_owned() } else { format!("the MergeSource {}", source.name) };
+            let lacking = format!("{reader} reads the key {}, which this object lacks", quote(&source.key));
             slip.map(|slip| format!("{lacking}; rename {}", quote(slip)))
                 .or_else(|| (source.is_conventional() && read.is_empty()).then_some(lacking))
         };

@@ -6,7 +6,7 @@ use super::fragment::destination;
 use crate::engine::allowance::{self, Allowance};
 use crate::engine::judge::judge;
 use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World};
-use crate::finding::{Code, Finding, soften_existing};
+use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::format::aws_auth::List;
 
 pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
@@ -36,18 +36,22 @@ fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
     if !source.faults.is_empty() {
         return source.faults.clone();
     }
-    let leaks = source
-        .merge_target
-        .as_ref()
-        .and_then(|name| snapshot.targets.get(name))
-        .is_some_and(|target| !source.may_feed(target));
-    let finding =
-        |why| if leaks { Finding::error(Code::SecretLeak, why) } else { Finding::warning(Code::MissingReference, why) };
-    destination(snapshot, source)
-        .err()
-        .map(|why| finding(why).at(&source.place().key("spec.target")))
-        .into_iter()
-        .collect()
+    let target = source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name));
+    let place = source.place().key("spec.target");
+    if let Err(why) = destination(snapshot, source) {
+        if target.is_some_and(|target| !source.may_feed(target)) {
+            return vec![Finding::error(Code::SecretLeak, why).at(&place)];
+        }
+        return vec![Finding::warning(Code::MissingReference, why).at(&place)];
+    }
+    if source.spec.target.data.is_empty() && target.is_some_and(|target| target.has_cmmc_status()) {
+        let message = format!(
+            "cmmc merges nothing from a MergeSource without target.data, but mergegate takes {} for it, so its fragments will take effect; delete it, or set target.data if they should",
+            quote(&source.target_key)
+        );
+        return vec![Finding::warning(Code::DormantSource, message).at(&place)];
+    }
+    Vec::new()
 }
 
 fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {

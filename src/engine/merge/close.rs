@@ -67,6 +67,10 @@ impl Context<'_> {
         if self.scope == Scope::Revocations && !merge.fragments[work.range.clone()].iter().any(has_lost_text) {
             return None;
         }
+        if let Some(message) = self.awaited_fragment(work, &merge.fragments[work.range.clone()]) {
+            merge.block(Finding::error(Code::KeyUnreachable, message).at(&self.place(work)));
+            return None;
+        }
         let merged = whole::resolve(format, &mut merge.fragments[work.range.clone()]);
         let faults = self.whole_faults(work, &merged);
         if !faults.is_empty() {
@@ -89,6 +93,21 @@ impl Context<'_> {
         let record = KeyRecord { fragments: fragments.into(), unclaimed, ..key.new_record(first) };
         let mark = Some(mark_of_text(&record, format));
         Some(KeyPlan { name, text, intent: Some(record.clone()), settled: Some(record), mark })
+    }
+
+    /// Names a fragment that cannot be decrypted yet, if nothing has been merged into the key so far. Whoever
+    /// reads the key would take the placeholders in the other fragments for the real values.
+    fn awaited_fragment(&self, work: &Work<'_>, fragments: &[Fragment]) -> Option<String> {
+        let has_merged = !work.record.fragments.is_empty() || work.record.unclaimed.is_some() || self.ownership_is_lost;
+        if has_merged || self.gathering.snapshot.settings.merges_without_locked {
+            return None;
+        }
+        fragments.iter().find_map(|fragment| {
+            let locked = fragment.judged.findings.iter().find(|finding| finding.code == Code::KeyUnreachable)?;
+            let why = locked.message.split_once(": ").map_or(&*locked.message, |(_, why)| why);
+            let label = fragment.author.label();
+            Some(format!("the key is not written for the first time until {label} can be decrypted: {why}"))
+        })
     }
 
     /// Reports the orphans in a key without entries, and says whether it has any.

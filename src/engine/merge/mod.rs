@@ -22,7 +22,7 @@ use super::plan::{Aim, Notice, Plan, Planner, RecordChange};
 use super::rank::{Contests, shared_without_owner};
 use super::record::{FragmentId, Mark, Record, Unreadable};
 use super::target::Rules;
-use super::{Feed, Scope, Snapshot, Stored, Target, Withheld, audit, orphans, revocations};
+use super::{Feed, Scope, Snapshot, Stored, Target, Withheld, audit, mounts, orphans, revocations};
 use crate::api::DeletionPolicy;
 use crate::finding::{Code, Finding, Place, quote};
 use crate::format::aws_auth::Table;
@@ -358,6 +358,11 @@ impl Merge {
         for work in &works {
             if let Merger::Entries(format) = &work.merger {
                 orphans::hand_over(&mut self.fragments[work.range.clone()], &**format, policy);
+                if format.entries_interact()
+                    && let Some(keyed) = keys.get(&work.name)
+                {
+                    mounts::settle(&mut self.fragments[work.range.clone()], &work.merger, &keyed.ownership);
+                }
             }
         }
         let mut resolution = entries::resolve(&mut keys, &mut self.fragments, policy);

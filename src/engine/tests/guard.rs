@@ -125,3 +125,11 @@ fn aws_auth_may_not_become_immutable_or_get_an_owner() {
         assert_clean(&sim.admit(changed));
     }
 }
+
+#[test]
+fn an_extra_field_in_a_direct_write_is_a_warning_unless_it_is_a_slip() {
+    let sim = with_node_and_app();
+    let with_field = |field: &str| sim.admit(aws_auth(&format!("{}{}  {field}\n", sim.roles(), role("ops", "a"))));
+    assert_warned(&with_field("owner: platform"), Code::UnknownField, "owner");
+    assert_denied(&with_field("group: [b]"), Code::UnknownField, "did you mean");
+}

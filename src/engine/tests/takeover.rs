@@ -67,3 +67,10 @@ fn a_forged_status_takes_nothing() {
         assert_eq!(sim.roles(), role("victim", "v"));
     }
 }
+
+#[test]
+fn a_source_that_cmmc_never_merged_draws_a_warning() {
+    let sim = left_by_cmmc(NODE, "", true);
+    assert_warned(&sim.admit(source("mapUsers")), Code::DormantSource, "without target.data");
+    assert_clean(&sim.admit(with(source("mapUsers"), json!({"spec": {"target": {"data": "mapUsers"}}}))));
+}

@@ -127,3 +127,13 @@ fn a_target_never_feeds_itself_even_through_another() {
     sim.slip(custom("MergeSource", "a/self", json!({"source": {"data": "k"}, "target": {"name": "one"}})));
     assert_eq!((sim.text("a/one", "k"), sim.text("a/two", "k")), (Some("one"), Some("two")));
 }
+
+#[test]
+fn a_schemas_pattern_is_read_as_go_reads_it() {
+    let mut sim = Sim::empty();
+    let schema = json!({"additionalProperties": {"pattern": r"(?i)^A[\w-.]*{{\z"}}).to_string();
+    sim.apply(custom("MergeTarget", "default/main", json!({"target": "t", "data": {"k": {"jsonSchema": schema}}})));
+    sim.apply(source("k"));
+    assert_clean(&sim.admit(fragment_of("a/x", "k", "name: a-b.{{")));
+    assert_denied(&sim.admit(fragment_of("a/x", "k", "name: aé{{")), Code::Schema, r"[\w-.]");
+}

@@ -3,20 +3,41 @@
 use compact_str::CompactString;
 
 use super::arn::{self, Arn, Principal};
-use super::{Grant, List, NODES, template};
+use super::{Grant, List, MASTERS, NODES, template};
 use crate::ascii::{all_bytes, is_graphic};
-use crate::finding::{Code, Finding, any_error, is_full, printable, quote, suggest};
+use crate::finding::{Code, Finding, any_error, is_full, nearest, printable, quote};
 use crate::yaml::{Content, Node, Style};
 
 const SSO_FIELDS: [&str; 3] = ["permissionSetName", "accountID", "partition"];
 
+/// The groups that Kubernetes and EKS give a meaning to.
+const BUILT_IN_GROUPS: [&str; 9] = [
+    MASTERS,
+    NODES,
+    "system:bootstrappers",
+    "system:node-proxier",
+    "system:authenticated",
+    "system:unauthenticated",
+    "system:serviceaccounts",
+    "system:monitoring",
+    "eks:kube-proxy-windows",
+];
+
+/// Where an entry stands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Fragment,
+    /// In aws-auth itself, where other tools may leave fields of their own.
+    Target,
+}
+
 /// The entry's meaning and its tidy node, unless it has an error.
-pub fn check(list: List, item: &Node, findings: &mut Vec<Finding>) -> Option<(Grant, Node)> {
+pub fn check(list: List, origin: Origin, item: &Node, findings: &mut Vec<Finding>) -> Option<(Grant, Node)> {
     if is_full(findings) {
         return None;
     }
     let before = findings.len();
-    let mut checker = Checker { list, findings };
+    let mut checker = Checker { list, origin, findings };
     let checked = if list == List::Accounts {
         checker.account(item).map(|id| (Grant::account(id), text_at(id, item)))
     } else {
@@ -31,6 +52,7 @@ pub fn text_at(text: &str, source: &Node) -> Node {
 
 struct Checker<'a> {
     list: List,
+    origin: Origin,
     findings: &'a mut Vec<Finding>,
 }
 
@@ -123,14 +145,17 @@ impl Checker<'_> {
     fn fields<'n, const N: usize>(&mut self, map: &'n Node, known: [&'static str; N]) -> [Option<&'n Node>; N] {
         let mut values = [None; N];
         let mut written = [false; N];
-        for field in map.fields() {
+        let fields = map.fields();
+        let is_given = |name: &str| {
+            fields.iter().any(|field| field.key.spelling().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+        };
+        for field in &fields {
             if is_full(self.findings) {
                 break;
             }
             let name = field.key.spelling().unwrap_or_default();
             let Some(index) = known.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
-                let fix = self.fix_for_unknown(name, &known);
-                self.error::<()>(Code::UnknownField, field.key, format!("unknown field {}{fix}", quote(name)));
+                self.findings.push(self.unknown_field(name, &known, is_given).line(field.key.line));
                 continue;
             };
             if name != known[index] {
@@ -158,16 +183,23 @@ impl Checker<'_> {
         values
     }
 
-    fn fix_for_unknown(&self, name: &str, known: &[&'static str]) -> String {
-        match name.to_ascii_lowercase().as_str() {
-            "rolearn" | "sso" => "; roles belong under mapRoles, and users take userarn".into(),
-            "userarn" => "; users belong under mapUsers, and roles take rolearn".into(),
-            "arn" | "role" => format!("; did you mean {}?", quote(self.list.arn_field())),
-            "user" | "name" => "; did you mean \"username\"?".into(),
-            _ => Some(suggest(name, known.iter().copied()))
-                .filter(|fix| !fix.is_empty())
-                .unwrap_or_else(|| format!("; the fields are {}", known[..3].join(", "))),
-        }
+    /// In aws-auth itself a field that is no slip for a known one loses nothing, so it only draws a warning.
+    fn unknown_field(&self, name: &str, known: &[&'static str], is_given: impl Fn(&str) -> bool) -> Finding {
+        let arn_field = self.list.arn_field();
+        let did_you_mean = |meant: &str| format!("did you mean {}?", quote(meant));
+        let (fix, is_slip) = match name.to_ascii_lowercase().as_str() {
+            "rolearn" | "sso" => ("roles belong under mapRoles, and users take userarn".into(), !is_given(arn_field)),
+            "userarn" => ("users belong under mapUsers, and roles take rolearn".into(), !is_given(arn_field)),
+            "arn" | "role" => (did_you_mean(arn_field), !is_given(arn_field)),
+            "user" | "name" => (did_you_mean("username"), !is_given("username")),
+            _ => match nearest(name, known.iter().copied()) {
+                Some(meant) => (did_you_mean(meant), true),
+                // A lost space or line break glues a field to what stands beside it.
+                None => (format!("the fields are {}", known[..3].join(", ")), name.contains([':', ' '])),
+            },
+        };
+        let finding = Finding::error(Code::UnknownField, format!("unknown field {}; {fix}", quote(name)));
+        if self.origin == Origin::Target && !is_slip { finding.softened() } else { finding }
     }
 
     fn text<'n>(&mut self, what: &str, node: &'n Node) -> Option<&'n str> {
@@ -274,6 +306,10 @@ impl Checker<'_> {
                     format!("{} is one group; give each group its own list item", quote(name)),
                 );
             }
+            if let Some(meant) = misspelt_built_in_group(name) {
+                let message = format!("{} is no built-in group; did you mean {}?", quote(name), quote(meant));
+                self.warn(Code::MisspeltGroup, item, message);
+            }
             Some(text_at(name, item))
         };
         let mut names = Vec::with_capacity(items.len());
@@ -321,6 +357,19 @@ impl Checker<'_> {
             SSO_FIELDS.into_iter().zip(values).filter_map(|(field, value)| Some((field, text_at(value?, node))));
         Some(Node { line: node.line, ..Node::map(fields) })
     }
+}
+
+fn misspelt_built_in_group(name: &str) -> Option<&'static str> {
+    // Every group of every review passes here, and nearly all fail these two quick tests.
+    let may_be_meant = |known: &&str| {
+        known.len().abs_diff(name.len()) <= 2
+            && name.get(..1).is_some_and(|first| first.eq_ignore_ascii_case(&known[..1]))
+    };
+    if BUILT_IN_GROUPS.contains(&name) {
+        return None;
+    }
+    let mut candidates = BUILT_IN_GROUPS.into_iter().filter(may_be_meant);
+    candidates.find(|known| strsim::damerau_levenshtein(&name.to_lowercase(), known) <= 2)
 }
 
 pub fn sso_pattern(partition: &str, account: &str, permission_set: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::arn::{self, Arn};
+use super::fields::Origin;
 use super::{Grant, List, fields, items, live, without_backticks};
 use crate::finding::{Code, Finding, is_full, quote};
 use crate::format::{Fingerprint, Written};
@@ -18,7 +19,8 @@ pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>
             return Vec::new();
         }
     };
-    let mut checked: Vec<_> = items.iter().filter_map(|item| fields::check(list, item, findings)).collect();
+    let mut checked: Vec<_> =
+        items.iter().filter_map(|item| fields::check(list, Origin::Fragment, item, findings)).collect();
     if list == List::Roles {
         strip_paths(&mut checked, findings);
     }
@@ -29,7 +31,7 @@ pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>
 /// The principals that a list names anywhere but in a comment. A slip such as `rolarn:` or a lost
 /// dash must revoke nobody, so every word counts.
 pub fn mentioned(list: List, text: &str) -> Option<HashSet<Arc<str>>> {
-    let listing = live::read(list, text).ok()?;
+    let listing = live::read_leniently(list, text).ok()?;
     let mut mentioned: HashSet<Arc<str>> = listing.entries.iter().map(|entry| entry.identity.clone()).collect();
     let is_separator = |c: char| c.is_whitespace() || "\"'\\[]{}".contains(c);
     for text in listing.entries.iter().map(|entry| &*entry.text).chain([&*listing.rest]) {

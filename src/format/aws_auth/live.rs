@@ -5,19 +5,29 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::arn::Arn;
-use super::{Grant, List, Table, fields, items, without_backticks};
+use super::fields::Origin;
+use super::{Grant, List, Table, fields, items, name_odd_spaces, without_backticks};
 use crate::finding::{Code, Finding, quote};
-use crate::format::{Entry, Listing, MOST_ENTRIES, too_many_entries};
+use crate::format::{Entry, Fingerprint, Listing, MOST_ENTRIES, too_many_entries};
 use crate::yaml::{self, Node};
 
 pub fn read(list: List, text: &str) -> Result<Listing, Finding> {
+    read_leniently(list, &yaml::respell_for_go(text)?)
+}
+
+pub fn fingerprints(list: List, text: &str) -> Result<Vec<Fingerprint>, Finding> {
+    Ok(read_each(list, &yaml::respell_for_go(text)?, |entry| entry.fingerprint)?.0)
+}
+
+/// Also reads what only Go refuses, as a fragment may hold it.
+pub fn read_leniently(list: List, text: &str) -> Result<Listing, Finding> {
     let (entries, rest) = read_each(list, text, Arc::new)?;
     let marker = if rest.is_empty() || rest.starts_with("---") || rest.starts_with("...") { "" } else { "---\n" };
     Ok(Listing { entries, rest: format!("{marker}{rest}") })
 }
 
 /// What `keep` makes of each entry, and the text after the first document.
-pub fn read_each<T>(list: List, text: &str, keep: impl Fn(Entry) -> T) -> Result<(Vec<T>, &str), Finding> {
+fn read_each<T>(list: List, text: &str, keep: impl Fn(Entry) -> T) -> Result<(Vec<T>, &str), Finding> {
     let mut kept = Vec::new();
     let mut fault = None;
     let mut take = |item: Node| {
@@ -41,20 +51,40 @@ pub fn read_each<T>(list: List, text: &str, keep: impl Fn(Entry) -> T) -> Result
 
 /// Findings for a direct write. Only what the authenticator would drop or misread is an error.
 pub fn check(list: List, text: &str) -> Vec<Finding> {
-    let text = without_backticks(text);
-    let mut findings: Vec<Finding> = yaml::read_one(text).err().map(Finding::from).into_iter().collect();
-    let Ok((root, _)) = yaml::read_first(text) else { return findings };
-    match items(list, root.as_ref()) {
-        Ok(items) => items.iter().for_each(|item| drop(fields::check(list, item, &mut findings))),
-        Err(finding) => findings.push(finding),
+    let mut findings = Vec::new();
+    if let Err(unreadable) = check_entries(list, without_backticks(text), &mut findings) {
+        findings.push(unreadable);
     }
+    name_odd_spaces(text, &mut findings);
     let read_as_meant = |finding: &Finding| matches!(finding.code, Code::WrongList | Code::NodeGroups);
     findings.into_iter().map(|finding| if read_as_meant(&finding) { finding.softened() } else { finding }).collect()
 }
 
+/// Fails if the authenticator would lose the whole key.
+fn check_entries(list: List, text: &str, findings: &mut Vec<Finding>) -> Result<(), Finding> {
+    let text = yaml::respell_for_go(text)?;
+    let (root, rest) = yaml::read_first(&text)?;
+    if !rest.is_empty()
+        && let Err(error) = yaml::read_one(&text)
+    {
+        let mut finding = Finding::from(error);
+        if finding.code != Code::ExtraDocument {
+            finding.code = Code::ExtraDocument;
+            finding.message.insert_str(0, "the authenticator stops reading before this, which is ");
+        }
+        findings.push(finding);
+    }
+    let items = items(list, root.as_ref())?;
+    for item in items {
+        fields::check(list, Origin::Target, item, findings);
+    }
+    Ok(items.iter().try_for_each(Node::check_json)?)
+}
+
 /// Warnings for the entries that the authenticator reads, but that never count.
 pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
-    let (Ok(listing), Ok((Some(root), _))) = (read(list, text), yaml::read_first(text)) else { return Vec::new() };
+    let Ok(text) = yaml::respell_for_go(text) else { return Vec::new() };
+    let (Ok(listing), Ok((Some(root), _))) = (read(list, &text), yaml::read_first(&text)) else { return Vec::new() };
     let table = Table::new(&listing.entries);
     let finding = |(entry, node): (&Arc<Entry>, &Node)| {
         let (who, stripped) = (quote(entry.label()), Arn::parse(entry.label()).ok().and_then(|arn| arn.without_path()));

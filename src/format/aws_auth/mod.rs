@@ -16,7 +16,7 @@ pub use table::{Table, Vital};
 
 use super::{Entry, EntryFormat, Fingerprint, Listing, Written};
 use crate::api::Format;
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, LISTED};
 use crate::yaml::{self, Node};
 
 pub const MASTERS: &str = "system:masters";
@@ -144,6 +144,7 @@ impl Grant {
             fingerprint: Fingerprint::of([self.list.key(), &address].into_iter().chain(terms())),
             terms: Fingerprint::of(terms()),
             grant: Some(self),
+            files: Box::default(),
         }
     }
 
@@ -176,7 +177,9 @@ impl std::fmt::Display for Grant {
 
 impl EntryFormat for List {
     fn read_fragment(&self, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {
-        fragment::read(*self, text, findings)
+        let entries = fragment::read(*self, text, findings);
+        name_odd_spaces(text, findings);
+        entries
     }
 
     fn read_target(&self, text: &str) -> Result<Listing, Finding> {
@@ -184,7 +187,7 @@ impl EntryFormat for List {
     }
 
     fn fingerprints(&self, text: &str) -> Result<Vec<Fingerprint>, Finding> {
-        Ok(live::read_each(*self, text, |entry| entry.fingerprint)?.0)
+        live::fingerprints(*self, text)
     }
 
     fn check_target(&self, text: &str) -> Vec<Finding> {
@@ -211,6 +214,21 @@ impl EntryFormat for List {
 /// The authenticator takes two backticks, which are not YAML, for an empty key.
 fn without_backticks(text: &str) -> &str {
     if text.trim() == "``" { "" } else { text }
+}
+
+/// An odd space can also give valid YAML of the wrong shape, and then the error alone would be baffling.
+fn name_odd_spaces(text: &str, findings: &mut [Finding]) {
+    if text.is_ascii() {
+        return;
+    }
+    let lines: Vec<&str> = text.lines().collect();
+    for finding in findings.iter_mut().filter(|finding| finding.is_error() && finding.code != Code::Syntax).take(LISTED)
+    {
+        let line = finding.line.and_then(|line| lines.get(line as usize - 1));
+        if let Some(cause) = line.and_then(|line| yaml::odd_space(line)) {
+            finding.message += &format!(" ({cause})");
+        }
+    }
 }
 
 fn items(list: List, root: Option<&Node>) -> Result<&[Node], Finding> {

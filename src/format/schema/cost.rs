@@ -55,9 +55,8 @@ pub fn weigh(schema: &Value, trusted: bool, room: usize) -> Result<Cost, String>
 /// The size of a pattern's automaton, and how many of its states a search can be in at once. `None` if
 /// it is larger than `room`. A pattern that is not valid weighs nothing, and the compiler will say why.
 fn weigh_pattern(pattern: &str, room: usize) -> Option<(usize, usize)> {
-    let Ok(pattern) = jsonschema_regex::to_rust_regex(pattern) else { return Some((0, 0)) };
     let automaton =
-        match thompson::Compiler::new().configure(thompson::Config::new().nfa_size_limit(Some(room))).build(&pattern) {
+        match thompson::Compiler::new().configure(thompson::Config::new().nfa_size_limit(Some(room))).build(pattern) {
             Ok(automaton) => automaton,
             Err(error) => return error.size_limit().is_none().then_some((0, 0)),
         };
@@ -128,13 +127,15 @@ impl<'a> Scale<'a> {
     }
 
     fn follow(&mut self, reference: &'a str, depth: usize) -> Result<(), String> {
-        let pointer = reference.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
-        let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) else {
+        let (address, pointer) = reference.split_once('#').unwrap_or((reference, ""));
+        let is_own = self.is_own_address(address);
+        let target = if is_own && !pointer.contains('%') { self.root.pointer(pointer) } else { None };
+        let Some(target) = target else {
             let message = format!(
                 "$ref {} points to nothing in this schema; nothing is fetched, so use #/$defs/NAME",
                 quote(reference)
             );
-            return if self.trusted && !reference.contains(':') { Ok(()) } else { Err(message) };
+            return if self.trusted && (is_own || !reference.contains(':')) { Ok(()) } else { Err(message) };
         };
         if self.open.contains(&reference) {
             return self.unmeasured("a recursive $ref");
@@ -143,6 +144,12 @@ impl<'a> Scale<'a> {
         self.walk(target, depth + 1)?;
         self.open.pop();
         Ok(())
+    }
+
+    /// Whether the part of a reference before its `#` names this schema.
+    fn is_own_address(&self, address: &str) -> bool {
+        let id = self.root["$id"].as_str().or(self.root["id"].as_str()).unwrap_or_default().trim_end_matches('#');
+        address.is_empty() || address == id || id.rsplit_once('/').is_some_and(|(_, file)| file == address)
     }
 
     fn unmeasured(&self, what: &str) -> Result<(), String> {

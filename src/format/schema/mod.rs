@@ -2,10 +2,12 @@
 //! charged to the fragment that holds it, or belongs to the *whole* value.
 
 mod cost;
+mod patterns;
 
 use cost::Cost;
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, ValidationError, Validator};
+use patterns::{Originals, with_plain_patterns};
 use serde_json::Value;
 
 use crate::finding::{Code, Finding, LISTED, cut, quote};
@@ -32,9 +34,13 @@ const ITEMWISE: [&str; 11] = [
     "items",
 ];
 
+const DEFAULT_DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+const OWN_URI: &str = "json-schema:///merge-target";
+
 pub struct Schema {
     validator: Validator,
     cost: Cost,
+    patterns: Originals,
     /// Whether merging valid fragments can still break it.
     pub constrains_whole: bool,
     /// Whether values must stay out of messages.
@@ -47,18 +53,14 @@ impl Schema {
         let invalid = |why: String| Finding::error(Code::InvalidSchema, format!("the schema does not compile: {why}"));
         let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
         let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
-        let schema = node.to_json().map_err(unreadable)?;
+        let mut schema = node.to_json().map_err(unreadable)?;
+        let mut patterns = Originals::default();
+        patterns.translate(&mut schema);
         // The validator copies constants and enums, which have no parts of their own.
         let copies = node.nodes() * 128;
         let mut cost = cost::weigh(&schema, trusted, room.saturating_sub(copies)).map_err(invalid)?;
         cost.bytes += copies;
-        // The linear-time regex engine, as in Go, so that no pattern can backtrack without end.
-        let patterns = PatternOptions::regex().size_limit(LARGEST_REGEX).dfa_size_limit(LARGEST_SEARCH_CACHE);
-        let mut options = jsonschema::options().offline().with_pattern_options(patterns);
-        if schema.get("$schema").is_none() {
-            options = options.with_draft(Draft::Draft7);
-        }
-        let validator = options.build(&schema).map_err(|error| {
+        let validator = build(&schema).map_err(|error| {
             let path = error.instance_path().as_str();
             invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(&node, path))
         })?;
@@ -67,7 +69,7 @@ impl Schema {
                 || (key == "type" && value == "array")
         };
         let constrains_whole = schema.as_object().is_none_or(|root| !root.iter().all(itemwise));
-        Ok(Some(Self { validator, cost, constrains_whole, secret }))
+        Ok(Some(Self { validator, cost, patterns, constrains_whole, secret }))
     }
 
     /// Whether checking a small fragment is sure to be quick.
@@ -139,13 +141,38 @@ impl Schema {
         let path = error.instance_path().as_str();
         // Only a fragment's own scalar is echoed: anything else is long, or may be another team's.
         let masked = self.secret || !local || error.instance().is_array() || error.instance().is_object();
-        let what = if masked { error.masked().to_string() } else { cut(&error.to_string(), 400) };
+        let mut what = if masked { error.masked().to_string() } else { error.to_string() };
+        if let ValidationErrorKind::Pattern { pattern } = error.kind()
+            && let Some(start) = what.strip_suffix(&format!("{pattern}\""))
+        {
+            what = format!("{start}{}\"", self.patterns.of(pattern));
+        }
+        let what = cut(&what, 400);
         // List positions are left out, so that a fault reads the same after an item is added above it.
         let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();
         let at = if fields.is_empty() { String::new() } else { format!(" at {}", quote(&fields.join("."))) };
         let message = format!("breaks the MergeTarget's jsonSchema{at}: {what} (rule {})", error.schema_path());
         Finding::error(Code::Schema, message).line(line_at(node, path))
     }
+}
+
+/// The validator refuses a root schema whose patterns are not JavaScript's, and does not look at one that
+/// is only referred to. So `schema` is checked without its patterns, and then compiled behind a `$ref`.
+fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
+    let mut schema = schema.clone();
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.entry("$schema").or_insert(DEFAULT_DRAFT.into());
+    }
+    jsonschema::meta::validate(&with_plain_patterns(&schema)).map_err(ValidationError::to_owned)?;
+
+    let registry = Registry::new().add(OWN_URI, schema)?.prepare()?;
+    // The linear-time regex engine, as in Go, so that no pattern can backtrack without end.
+    let engine = PatternOptions::regex()
+        .syntax(PatternSyntax::Engine)
+        .size_limit(LARGEST_REGEX)
+        .dfa_size_limit(LARGEST_SEARCH_CACHE);
+    let options = jsonschema::options().offline().with_pattern_options(engine).with_draft(Draft::Draft7);
+    options.with_registry(&registry).build(&serde_json::json!({"$ref": OWN_URI}))
 }
 
 /// Merging only adds list items and map keys. So a fault inside an item or a scalar, a wrong type

@@ -9,6 +9,9 @@ use crate::yaml::Node;
 const JMES_PATH: Fields = &[("path", Text), ("objectAlias", Text), ("filePermission", Text)];
 const FAILOVER: Fields = &[("objectName", Text), ("objectVersion", Text), ("objectVersionLabel", Text)];
 
+/// The parser recurses once for each bracket, so a longer expression could overflow the stack.
+const LONGEST_PARSED_PATH: usize = 200;
+
 pub struct Aws;
 
 fn given<'a>(parameters: &'a Parameters, name: &str) -> Option<&'a str> {
@@ -98,7 +101,10 @@ impl Provider for Aws {
         let extracts = item.node("jmesPath").and_then(Node::as_list).unwrap_or_default().to_vec();
         for extract in &extracts {
             match ["path", "objectAlias"].map(|name| text_of(extract.get(name))) {
-                [path, alias] if !path.is_empty() && !alias.is_empty() => files.mounted.push(file(&alias)),
+                [path, alias] if !path.is_empty() && !alias.is_empty() => {
+                    check_path(item, extract, &path);
+                    files.mounted.push(file(&alias));
+                }
                 _ => item.error("jmesPath", "each item of jmesPath needs a path and an objectAlias".into()),
             }
         }
@@ -114,6 +120,19 @@ impl Provider for Aws {
         }
         files
     }
+}
+
+fn check_path(item: &mut Item<'_>, extract: &Node, path: &str) {
+    if path.len() > LONGEST_PARSED_PATH || jmespath::parse(path).is_ok() {
+        return;
+    }
+    let is_name = path.chars().all(|c| c.is_alphanumeric() || "-_./:@ ".contains(c));
+    let fix = if is_name {
+        format!("for a key of that name, write path: '\"{path}\"'")
+    } else {
+        "correct it, and put each key that is more than letters, digits and _ in double quotes".to_owned()
+    };
+    item.error_on_line(extract.line, format!("path {} is no valid JMESPath; {fix}", quote(path)));
 }
 
 /// `pinned_twice` says that both a version and a version label are given.

@@ -1,11 +1,21 @@
 //! Azure Key Vault. `objects` is a map with one list, whose items are strings of YAML.
 
 use super::item::{Fields, Item, Type};
-use super::{Files, Parameters, Provider, parse_bool};
+use super::{Files, Material, Parameters, Provider, parse_bool};
 use crate::finding::{Code, Finding, quote};
 use crate::yaml::{self, Content, Node, Style};
 
 const IDENTITIES: [&str; 3] = ["usePodIdentity", "useVMManagedIdentity", "useAzureTokenProxy"];
+/// The provider takes these in any case.
+const CLOUDS: [&str; 7] = [
+    "AzurePublicCloud",
+    "AzureUSGovernmentCloud",
+    "AzureChinaCloud",
+    "AzureGermanCloud",
+    "AzureStackCloud",
+    "AzureCloud",
+    "AzureUSGovernment",
+];
 /// Versions beyond this are mounted too, but cannot be named in `secretObjects`.
 const MOST_VERSIONS: i128 = 100;
 
@@ -77,7 +87,20 @@ impl Provider for Azure {
         {
             problems.push((second, format!("{} are true, and only one may be", chosen.join(" and "))));
         }
+        let uses_token_proxy = parse_bool(value(parameters, "useAzureTokenProxy")) == Some(true);
+        if uses_token_proxy && value(parameters, "clientID").is_empty() {
+            problems.push(("useAzureTokenProxy", "useAzureTokenProxy needs the identity's clientID; add it".into()));
+        }
+        let cloud = value(parameters, "cloudName");
+        if !cloud.is_empty() && !CLOUDS.iter().any(|known| known.eq_ignore_ascii_case(cloud)) {
+            let known = CLOUDS[..5].join(", ");
+            problems.push(("cloudName", format!("the provider knows no cloud {}; write one of {known}", quote(cloud))));
+        }
         problems
+    }
+
+    fn allows_repeats(&self) -> bool {
+        true
     }
 
     fn fields(&self) -> Fields {
@@ -135,6 +158,11 @@ impl Provider for Azure {
             files.possible =
                 (1..versions.min(MOST_VERSIONS)).map(|version| format!("{}/{version}", files.name)).collect();
         }
+        files.material = match kind.as_str() {
+            "cert" => Some(Material::Certificate),
+            "key" => Some(Material::PublicKey),
+            _ => None,
+        };
         // A certificate that is read as a secret may also come as two halves.
         if kind == "secret" {
             let halves: Vec<_> = files

@@ -25,6 +25,10 @@ impl Provider for Gcp {
         unknown.map(|_| ("auth", "auth must be pod-adc or provider-adc".to_owned())).into_iter().collect()
     }
 
+    fn allows_repeats(&self) -> bool {
+        true
+    }
+
     fn fields(&self) -> Fields {
         &[
             ("resourceName", Text),

@@ -147,6 +147,10 @@ impl<'a> Item<'a> {
     /// Reports a problem on a field's line, or else on the object's.
     pub fn error(&mut self, name: &str, message: String) {
         let line = self.node(name).map(|node| node.line).filter(|line| *line > 0).unwrap_or(self.line);
+        self.error_on_line(line, message);
+    }
+
+    pub fn error_on_line(&mut self, line: u32, message: String) {
         self.findings.push(Finding::error(Code::InvalidObject, message).line(line));
     }
 

@@ -6,15 +6,16 @@ mod azure;
 pub mod class;
 mod gcp;
 mod item;
+mod sync;
 mod vault;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 pub use azure::default_identity;
 use item::{Fields, Item};
 
-use super::{Entry, EntryFormat, Fingerprint, Listing, Written};
+use super::{Entry, EntryFormat, Fingerprint, Listing, Mounts, Written};
 use crate::finding::{Code, Finding, any_error, quote};
 use crate::yaml::{self, Node};
 
@@ -40,6 +41,11 @@ pub trait Provider: Sync {
 
     /// Whether it reads YAML through JSON: field names in any case, and numbers turned into text.
     fn reads_as_json(&self) -> bool {
+        false
+    }
+
+    /// Whether it mounts an object that is listed twice, where others refuse the class.
+    fn allows_repeats(&self) -> bool {
         false
     }
 
@@ -70,11 +76,19 @@ pub struct Files {
     mounted: Vec<String>,
     /// Those that are there only for some contents.
     possible: Vec<String>,
+    /// What the provider says that they hold, if it says.
+    material: Option<Material>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Material {
+    Certificate,
+    PublicKey,
 }
 
 impl Files {
     fn one(name: &str) -> Self {
-        Self { name: name.to_owned(), mounted: vec![name.to_owned()], possible: Vec::new() }
+        Self { name: name.to_owned(), mounted: vec![name.to_owned()], ..Self::default() }
     }
 }
 
@@ -132,12 +146,10 @@ impl SecretObjects {
             self.provider.complete(&mut item.known);
         }
         let files = self.provider.check_item(&mut item, &self.parameters);
-        for name in files
-            .mounted
-            .iter()
-            .filter(|name| name.starts_with('/') || name.starts_with("..") || name.split('/').any(|part| part == ".."))
-        {
-            item.error("", format!("the file name {} leaves the mount; give a relative name without ..", quote(name)));
+        for name in files.mounted.iter().filter(|name| !name.is_empty()) {
+            if let Some(problem) = file_name_problem(name) {
+                item.error("", format!("the file name {} {problem}", quote(name)));
+            }
         }
         let node = item.tidy();
         let meaning = node.to_json().map_err(|error| findings.push(error.into())).ok()?;
@@ -148,55 +160,67 @@ impl SecretObjects {
             fingerprint,
             terms: fingerprint,
             grant: None,
+            files: files.mounted.as_slice().into(),
         };
         Some(Checked { written: Written { entry, node }, files })
     }
 
-    /// Checks each object, and that no two mount one file. In a fragment an exact repeat is dropped.
+    /// Checks each object, and that no two mount one file. An exact repeat that does no harm is dropped.
     fn check_all(
         &self,
         items: Result<Vec<Node>, Finding>,
-        fragment: bool,
+        is_fragment: bool,
         findings: &mut Vec<Finding>,
     ) -> Vec<Checked> {
-        let mut mounted: HashMap<String, Fingerprint> = HashMap::new();
+        let mut mounts = Mounts::new();
+        let mut seen = HashSet::new();
         let mut all = Vec::new();
         for node in items.map_err(|finding| findings.push(finding)).unwrap_or_default() {
             let before = findings.len();
-            let Some(checked) = self.check(&node, fragment, findings).filter(|_| !any_error(&findings[before..]))
-            else {
+            let Some(checked) = self.check(&node, is_fragment, findings) else { continue };
+            if any_error(&findings[before..]) {
                 continue;
-            };
+            }
             let fingerprint = checked.written.entry.fingerprint;
-            match checked.files.mounted.iter().find_map(|name| Some((name, mounted.insert(name.clone(), fingerprint)?)))
-            {
-                None => all.push(checked),
-                Some((name, other))
-                    if fragment
-                        && other == fingerprint
-                        && all.iter().any(|earlier: &Checked| earlier.written.entry.fingerprint == other) =>
-                {
-                    findings.push(
-                        Finding::warning(
-                            Code::Repeated,
-                            format!("{} is listed twice here and is written once; remove one", quote(name)),
-                        )
-                        .line(node.line),
-                    );
+            if seen.contains(&fingerprint) && (is_fragment || self.provider.allows_repeats()) {
+                let message =
+                    format!("{} is listed twice here and is written once; remove one", quote(&checked.files.name));
+                findings.push(Finding::warning(Code::Repeated, message).line(node.line));
+                continue;
+            }
+            match mount(&mut mounts, &checked.files.mounted) {
+                Ok(()) => {
+                    seen.insert(fingerprint);
+                    all.push(checked);
                 }
-                Some((name, _)) => findings.push(
-                    Finding::error(
-                        Code::Conflict,
-                        format!(
-                            "two objects are mounted as the file {}; give one of them another name or an alias",
-                            quote(name)
-                        ),
-                    )
-                    .line(node.line),
-                ),
+                Err(message) => findings.push(Finding::error(Code::Conflict, message).line(node.line)),
             }
         }
         all
+    }
+}
+
+fn mount(mounts: &mut Mounts<()>, files: &[String]) -> Result<(), String> {
+    for file in files {
+        if let Some(clash) = mounts.clash(file) {
+            return Err(clash.message);
+        }
+        mounts.add(file, ());
+    }
+    Ok(())
+}
+
+/// Why the driver would refuse to write a file of this name.
+fn file_name_problem(name: &str) -> Option<&'static str> {
+    let has_part = |test: fn(&str) -> bool| name.split('/').any(test);
+    if name.starts_with('/') || name.starts_with("..") || has_part(|part| part == "..") {
+        Some("leaves the mount; give a relative name without ..")
+    } else if has_part(|part| part.is_empty() || part == ".") {
+        Some("is not in its shortest form, which the driver requires; remove each ./, doubled slash and final slash")
+    } else if name.len() > 4096 || has_part(|part| part.len() > 255) {
+        Some("is too long; keep it within 4096 bytes, and each part within 255")
+    } else {
+        None
     }
 }
 
@@ -208,16 +232,17 @@ impl EntryFormat for SecretObjects {
     fn read_target(&self, text: &str) -> Result<Listing, Finding> {
         let entry = |node: &Node| {
             let spelling = Fingerprint::of([node.to_json()?.to_string().as_str()]);
-            let (identity, fingerprint) = match self.check(node, false, &mut Vec::new()) {
-                Some(Checked { written, .. }) => (written.entry.identity, written.entry.fingerprint),
-                None => (Arc::default(), spelling),
-            };
-            Ok(Arc::new(Entry {
-                text: self.provider.write_item(node).into(),
-                identity,
-                fingerprint,
-                terms: fingerprint,
-                grant: None,
+            let text = self.provider.write_item(node).into();
+            Ok(Arc::new(match self.check(node, false, &mut Vec::new()) {
+                Some(Checked { written, .. }) => Entry { text, ..written.entry },
+                None => Entry {
+                    text,
+                    identity: Arc::default(),
+                    fingerprint: spelling,
+                    terms: spelling,
+                    grant: None,
+                    files: Box::default(),
+                },
             }))
         };
         let items = self.provider.items(text)?;

@@ -168,10 +168,13 @@ fn kms_keys_are_allow_listed_and_an_outage_keeps_the_last_good_content() {
         ])
     };
     let mut python = tool("python", sops.folder());
-    aws(python
-        .args(["-c", "import boto3\nfor _ in 'ab': print(boto3.client('kms').create_key()['KeyMetadata']['Arn'])"]));
+    aws(python.args([
+        "-c",
+        "import boto3\nfor _ in range(6): print(boto3.client('kms').create_key()['KeyMetadata']['Arn'])",
+    ]));
     let keys = capture(python, b"").unwrap();
-    let (ours, others) = keys.trim().split_once('\n').unwrap();
+    let keys: Vec<_> = keys.lines().collect();
+    let (ours, others) = (keys[0], keys[1]);
     let role = "arn:aws:iam::123456789012:role/decrypter";
     let encrypt = |key: &str, text: &str| {
         let mut command = sops
@@ -181,6 +184,7 @@ fn kms_keys_are_allow_listed_and_an_outage_keeps_the_last_good_content() {
         capture(command, b"").unwrap()
     };
     let serve = |command: &mut Command| {
+        command.args(keys[2..].iter().map(|key| format!("--kms-key=a={key}")));
         aws(command.args([format!("--kms-key=a={ours}"), format!("--kms-role=a={role}"), "--log-level=debug".into()]))
     };
     cluster.start_with(serve);
@@ -204,6 +208,13 @@ fn kms_keys_are_allow_listed_and_an_outage_keeps_the_last_good_content() {
     apply("a/y", &encrypt(others, "other: x")).denied("no --kms-key");
     apply("a/y", &encrypt(others, "other: x").replace(others, ours)).warned("KMS did not open");
     apply("a/y", &file.replace("team: a", "team: b")).warned("InvalidCiphertext");
+    // Only the fifth key opens it: the first four ciphertexts are swapped round.
+    let five = encrypt(&[&keys[2..], &[ours]].concat().join(","), "fifth: x");
+    let swapped = keys[2..]
+        .iter()
+        .zip(keys[2..].iter().rev())
+        .fold(five, |text, (key, other)| text.replace(key, &other.replace("arn:", "ARN:")));
+    assert_eq!(apply("a/y", &swapped.replace("ARN:", "arn:")).ok().err, "");
     cluster.api.delete(&path(&fragment("a/y", ""))).unwrap();
 
     // KMS hangs, and the server restarts and so forgets its keys.

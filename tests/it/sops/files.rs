@@ -223,3 +223,60 @@ fn check_names_the_paths_that_hold_ciphertext() {
         (0, vec![])
     );
 }
+
+#[test]
+fn rules_are_go_patterns() {
+    let sops = Sops::new().unwrap();
+    for pattern in [r"(?i)^PASS", r"^[[:alpha:]]+\z", r"\Qa.b\E", r"^[\w-.]+$", r"{{|^\w$"] {
+        let flag = format!("--encrypted-regex={pattern}");
+        let encrypted = sops.encrypt("f.yaml", "{password: a, a.b: b, é: c, x: d, '{{': e}", &[&flag]).unwrap();
+        assert_eq!(
+            meaning(&ours(&sops, "f.yaml", &encrypted)),
+            meaning(&theirs(&sops, "f.yaml", &encrypted)),
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
+fn a_dotenv_file_with_crlf_decrypts() {
+    let sops = Sops::new().unwrap();
+    let from_crlf = sops.encrypt("f.env", "A=1\r\nB_unencrypted=2\r\n", &[]).unwrap();
+    assert_eq!(ours(&sops, "f.env", &from_crlf), theirs(&sops, "f.env", &from_crlf));
+    let checked_out = sops.encrypt("f.env", "A=1\n", &[]).unwrap().replace('\n', "\r\n");
+    assert_eq!(ours(&sops, "f.env", &checked_out), b"A=1\n");
+}
+
+#[test]
+fn ini_and_joined_files_are_named_for_what_they_are() {
+    let sops = Sops::new().unwrap();
+    let two =
+        |name: &str, text: &str, between: &str| [(); 2].map(|()| sops.encrypt(name, text, &[]).unwrap()).join(between);
+    for (text, says) in [
+        (sops.encrypt("f.ini", "[db]\npassword = x\n", &[]).unwrap(), "an INI file"),
+        (two("f.yaml", "a: b\n", "---\n"), "joined into one"),
+        (two("f.yaml", "a: b\n", ""), "joined into one"),
+        (two("f.env", "a=b\n", ""), "joined into one"),
+    ] {
+        assert_holds(&render(&sops, "f", "Text", &[&text]).err, &["error[sops-invalid]", says]);
+    }
+}
+
+#[test]
+fn a_binary_value_is_not_altered() {
+    let sops = Sops::new().unwrap();
+    let plain = "blob: !!binary /wCA/g==\n";
+    for text in [plain.to_owned(), sops.encrypt("f.yaml", plain, &[]).unwrap()] {
+        let merged = decoded(&render(&sops, "f.yaml", "HelmValues", &[&text]).ok().json()["items"][0], "f.yaml");
+        assert_holds(&String::from_utf8(merged).unwrap(), &["!!binary", "/wCA/g=="]);
+    }
+}
+
+#[test]
+fn a_key_is_not_written_for_the_first_time_without_a_locked_fragment() {
+    let sops = Sops::new().unwrap();
+    let locked = Sops::new().unwrap().encrypt("f.yaml", "password: x\n", &[]).unwrap();
+    let ran = render(&sops, "values.yaml", "HelmValues", &["password: ''", &locked]).ok();
+    assert_eq!(ran.json()["items"][0]["data"]["values.yaml"], Value::Null);
+    assert_holds(&ran.err, &["warning[key-unreachable]"]);
+}

@@ -1,0 +1,60 @@
+//! The differences between two versions of a MergeTarget that change what fragments may do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::changes::{LONGEST_SHOWN, Row};
+use crate::engine::Target;
+use crate::finding::cut;
+use crate::object::items;
+
+pub fn changes(before: &Target, after: &Target) -> Vec<Row> {
+    let (old, new) = (rules(before), rules(after));
+    let fields: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let shown = |value: Option<&Value>| value.map(|value| cut(&value.to_string(), LONGEST_SHOWN));
+    let mut rows = Vec::new();
+    for field in fields {
+        let (before, after) = (old.get(field), new.get(field));
+        if before == after {
+            continue;
+        }
+        let is_looser = loosens(field, before.unwrap_or(&Value::Null), after.unwrap_or(&Value::Null));
+        let alarm = is_looser.then_some("loosened");
+        rows.push(Row { subject: format!("spec.{field}"), before: shown(before), after: shown(after), alarm });
+    }
+    rows
+}
+
+/// Each field that is set, by its path in the spec.
+fn rules(target: &Target) -> BTreeMap<String, Value> {
+    let spec = json!(target.rules.spec);
+    let mut rules = BTreeMap::new();
+    // Naming the default, or no longer naming it, changes nothing.
+    let namespace = target.rules.object.as_ref().map(|object| &object.name.namespace);
+    rules.insert("policy.trustedNamespaces".to_owned(), json!([namespace]));
+    for (field, value) in spec["policy"].as_object().into_iter().flatten() {
+        rules.insert(format!("policy.{field}"), value.clone());
+    }
+    for (key, key_spec) in spec["data"].as_object().into_iter().flatten() {
+        rules.insert(format!("data.{key}.jsonSchema"), key_spec["jsonSchema"].clone());
+    }
+    for field in ["enforcement", "suspend"] {
+        rules.insert(field.to_owned(), spec[field].clone());
+    }
+    rules.retain(|_, value| !value.is_null());
+    rules
+}
+
+/// Whether the change may let somebody grant more, or keep access that would have gone.
+fn loosens(field: &str, before: &Value, after: &Value) -> bool {
+    let has_more = |more: &Value, less: &Value| items(more).iter().any(|item| !items(less).contains(item));
+    match field.strip_prefix("policy.").unwrap_or(field) {
+        "deniedArns" | "protectedArns" => has_more(before, after),
+        "trustedNamespaces" | "sharedArns" | "adoptArns" => has_more(after, before),
+        "maxBytesPerNamespace" => !before.is_null() && (after.is_null() || after.as_u64() > before.as_u64()),
+        "enforcement" | "suspend" => !after.is_null(),
+        // The rest are lists and schemas, which allow everything while they are absent.
+        _ => !before.is_null() && (after.is_null() || has_more(after, before)),
+    }
+}

@@ -1,0 +1,49 @@
+//! What `kubectl apply` would make of the files, with the MergeTarget that is assumed where there is none.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::api::API_VERSION;
+use crate::engine::{Resource, Settings, Snapshot};
+use crate::format::aws_auth::List;
+use crate::name::Name;
+
+const TARGET: &str = "kube-system-aws-auth";
+
+/// `cluster` with `resources` applied. With no MergeTarget in either, every ConfigMap's aws-auth keys are
+/// fragments under the default policy.
+pub fn apply(resources: &[&Resource], cluster: &Snapshot) -> Snapshot {
+    let mut snapshot = cluster.clone();
+    snapshot.may_lack_namespaces = true;
+    let has_target = !cluster.targets.is_empty() || resources.iter().any(|own| matches!(own, Resource::Target(_)));
+    for resource in resources.iter().filter(|own| has_target || !matches!(own, Resource::Source(_))) {
+        let old = cluster.get(resource.endpoint(), &resource.meta().name());
+        snapshot.put(resource.in_place_of(old.as_ref()));
+    }
+    if has_target {
+        return snapshot;
+    }
+    if !snapshot.settings.is_admin("default") {
+        Arc::make_mut(&mut snapshot.settings).admin_namespaces.push("default".into());
+    }
+    for resource in implied(&snapshot.settings) {
+        snapshot.put(resource);
+    }
+    snapshot
+}
+
+fn implied(settings: &Settings) -> Vec<Resource> {
+    let keys: Value = List::ALL.iter().map(|list| (list.key(), json!({}))).collect();
+    let mut manifests =
+        vec![manifest("MergeTarget", TARGET, json!({"target": Name::aws_auth().to_string(), "data": keys}))];
+    for list in List::ALL {
+        let spec = json!({"source": {"data": list.key()}, "target": {"name": TARGET}});
+        manifests.push(manifest("MergeSource", &list.key().to_lowercase(), spec));
+    }
+    manifests.into_iter().filter_map(|json| Resource::new(serde_json::from_value(json).ok()?, settings)).collect()
+}
+
+fn manifest(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": "default", "name": name}, "spec": spec})
+}

@@ -1,0 +1,218 @@
+//! The commands on whole GitOps repositories.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use xtask::tools::Set;
+
+use crate::harness::*;
+
+const BROKEN: &str = "apiVersion: v1\nkind: [";
+const NONE: [&str; 0] = [];
+
+/// With the real kubectl on the PATH.
+pub fn run_in(folder: &Path, arguments: &str) -> Ran {
+    let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
+    command.current_dir(folder).env("PATH", Set::ControlPlane.fetch().unwrap());
+    Ran::of(command, "")
+}
+
+pub fn codes(ran: &Ran) -> Vec<String> {
+    ran.json()["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap().into()).collect()
+}
+
+struct Repository(TempDir);
+
+impl Repository {
+    /// A text is saved as it is, and any other value as JSON.
+    fn of(files: Value) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in files.as_object().unwrap() {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content.as_str().map_or_else(|| content.to_string(), str::to_owned)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn run(&self, arguments: &str) -> Ran {
+        run_in(self.0.path(), arguments)
+    }
+
+    fn check(&self, arguments: &str) -> Vec<String> {
+        codes(&self.run(&format!("check -o json {arguments}")))
+    }
+}
+
+fn merging(groups: &[&str]) -> Value {
+    list([target(json!({"policy": {"allowedGroups": groups, "allowedUsernames": ["*"]}})), source("mapRoles")])
+}
+
+fn admin() -> String {
+    role("app", "system:masters")
+}
+
+#[test]
+fn a_walk_passes_over_what_git_ignores() {
+    let files =
+        json!({".git/HEAD": "", ".gitignore": "vendor/", "apps/vendor/x.yaml": BROKEN, "apps/a.yaml": merging(&["a"])});
+    assert_eq!(Repository::of(files).check("apps"), NONE);
+}
+
+#[test]
+fn a_walk_passes_over_what_is_excluded() {
+    let repository = Repository::of(json!({"apps/old/x.yaml": BROKEN, "apps/a.yaml": merging(&["a"])}));
+    assert_eq!(repository.check("apps"), ["unreadable-input"]);
+    for (path, pattern) in
+        [("apps", "old"), ("apps", "old/*.yaml"), ("apps", "apps/old/**"), (".", "./apps/old"), (".", "x.*")]
+    {
+        assert_eq!(repository.check(&format!("{path} --exclude {pattern}")), NONE, "{pattern}");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_manifest_is_an_error_only_if_it_is_named() {
+    let repository = Repository::of(json!({
+        "tsconfig.json": "{\n  // strict\n  \"compilerOptions\": {\"paths\": {\"*\": []}},\n  /* more */\n}",
+        "values.yaml": "kind: Secret",
+        "a.yaml": merging(&["a"]),
+    }));
+    assert_eq!(repository.check("."), NONE);
+    assert_eq!(repository.check(". tsconfig.json"), ["unreadable-input"]);
+}
+
+#[test]
+fn a_generated_fragment_is_judged_only_when_it_is_built() {
+    let generator = json!({"name": "x", "namespace": "a", "files": ["mapRoles=roles.yaml"], "options": {"labels": {"cmmc.k8s.cash.app/merge": "mapRoles"}}});
+    let repository =
+        Repository::of(json!({"kustomization.yaml": {"configMapGenerator": [generator]}, "roles.yaml": admin()}));
+    assert_eq!(repository.check("."), ["not-judged"]);
+    assert_eq!(repository.check("-k ."), ["reserved-name"]);
+}
+
+#[test]
+fn every_way_to_patch_an_object_draws_one_warning() {
+    let target = json!({"kind": "ConfigMap", "name": "x.*"});
+    let operations = "[{op: remove, path: /data}]";
+    let body = config_map("a/x", json!({})).to_string();
+    let flux = |spec: Value| object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "a/flux", json!({"spec": spec}));
+    for files in [
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "patches": [{"patch": body}, {"patch": body}]}}),
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "patches": [{"target": target, "patch": operations}]}}),
+        json!({"o/kustomization.yaml": {"bases": ["../base"], "patchesStrategicMerge": ["p.yaml"]}, "o/p.yaml": body}),
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "replacements": [{"targets": [{"select": target}]}]}}),
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "configMapGenerator": [{"name": "x", "behavior": "merge"}]}}),
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "transformers": ["t.yaml"]}, "o/t.yaml": {"kind": "PatchTransformer", "patch": body}}),
+        json!({"o/kustomization.yaml": {"resources": ["../base"], "components": ["../c"]}, "c/kustomization.yaml": {"kind": "Component", "patches": [{"patch": body}]}}),
+        json!({"flux.yaml": flux(json!({"path": "./base", "patches": [{"target": target, "patch": operations}]}))}),
+    ] {
+        let base = json!({"base/kustomization.yaml": {"resources": ["x.yaml"]}, "base/x.yaml": config_map("a/x", json!({"mapRoles": "- rolearn: FILL-IN"}))});
+        assert_eq!(Repository::of(with(base, files.clone())).check("."), ["not-judged"], "{files}");
+    }
+}
+
+#[test]
+fn a_patch_to_a_base_that_is_elsewhere_draws_the_warning_too() {
+    let files = json!({"kustomization.yaml": {"resources": ["../base"], "patches": [{"path": "p.yaml"}]}, "p.yaml": fragment("a/x", &admin())});
+    assert_eq!(Repository::of(files).check("."), ["not-judged"]);
+}
+
+#[test]
+fn a_kustomizations_namespace_and_labels_are_followed() {
+    let in_namespace = |namespace: &str| {
+        let kustomization = json!({"resources": ["x.yaml"], "namespace": namespace, "labels": [{"pairs": {"cmmc.k8s.cash.app/merge": "mapRoles"}}]});
+        let fragment = config_map("x", json!({"mapRoles": admin()}));
+        Repository::of(json!({"m.yaml": merging(&["a"]), "o/kustomization.yaml": kustomization, "o/x.yaml": fragment}))
+            .check(".")
+    };
+    assert_eq!(in_namespace("kube-system"), NONE);
+    assert_eq!(in_namespace("a"), ["reserved-name"]);
+}
+
+#[test]
+fn a_build_that_fails_is_unusable_and_says_why() {
+    let ran = Repository::of(json!({"kustomization.yaml": {"resources": ["gone.yaml"]}})).run("check -k .");
+    assert_eq!(ran.code, 2);
+    assert_holds(&ran.out, &["kubectl kustomize failed", "gone.yaml"]);
+}
+
+#[test]
+fn a_diff_builds_both_sides() {
+    let overlay = |text: &str| json!({"configMapGenerator": [{"name": "x", "namespace": "a", "literals": [format!("mapRoles={text}")]}]});
+    let repository = Repository::of(
+        json!({"old/kustomization.yaml": overlay(&role("gone", "a")), "new/kustomization.yaml": overlay(&role("app", "a"))}),
+    );
+    assert_holds(
+        &repository.run("diff --from old -k new").out,
+        &[&format!("+ {}", arn("app")), &format!("- {}", arn("gone"))],
+    );
+}
+
+#[test]
+fn a_later_definition_hides_no_fault_in_an_earlier_one() {
+    let repository = Repository::of(
+        json!({"prod/x.yaml": fragment("a/x", &admin()), "staging/x.yaml": fragment("a/x", &role("app", "a"))}),
+    );
+    let ran = repository.run("check .");
+    assert_eq!(ran.code, 1);
+    assert_holds(&ran.out, &["error[reserved-name]", "warning[defined-twice]"]);
+}
+
+#[test]
+fn each_clusters_fragments_are_judged_by_its_own_policy_and_common_ones_by_all() {
+    let repository = Repository::of(json!({
+        "prod/m.yaml": merging(&["prod"]),
+        "prod/p.yaml": fragment("a/p", &role("app", "prod")),
+        "staging/m.yaml": merging(&["staging", "common"]),
+        "staging/s.yaml": fragment("a/s", &role("app", "staging")),
+        "teams/c.yaml": fragment("a/c", &role("common", "common")),
+    }));
+    assert_eq!(repository.check("."), ["defined-twice", "defined-twice", "group-not-allowed"]);
+}
+
+#[test]
+fn a_fragment_in_a_namespace_that_no_file_shows_is_judged() {
+    let by_label = with(source("mapRoles"), json!({"spec": {"namespaceSelector": {"tier": "one"}}}));
+    let rules = list([merging(&["a"])["items"][0].clone(), by_label, fragment("a/x", &admin())]);
+    let repository =
+        Repository::of(json!({"all.yaml": rules, "namespace.yaml": object("v1", "Namespace", "a", json!({}))}));
+    assert_eq!(repository.check("all.yaml"), ["reserved-name", "unknown-namespace"]);
+    assert_eq!(repository.check("."), ["not-merged"]);
+}
+
+#[test]
+fn a_diff_shows_a_changed_policy_and_marks_what_is_loosened() {
+    let repository = Repository::of(json!({"tight.yaml": merging(&["a"]), "loose.yaml": merging(&["a", "*"])}));
+    let loosened = repository.run("diff --from tight.yaml loose.yaml");
+    assert_eq!(loosened.code, 1);
+    assert_eq!(
+        loosened.out,
+        "MergeTarget default/main\n~ spec.policy.allowedGroups  LOOSENED\n    was: [\"a\"]\n    now: [\"a\",\"*\"]\n"
+    );
+    assert_holds(&repository.run("diff --from loose.yaml tight.yaml").out, &["~ spec.policy.allowedGroups\n"]);
+}
+
+#[test]
+fn a_diff_shows_a_changed_spelling_or_tag() {
+    let values = |init: &str| {
+        custom("MergeTarget", "a/t", json!({"target": "t", "data": {"k": {"format": "HelmValues", "init": init}}}))
+    };
+    let repository =
+        Repository::of(json!({"old.yaml": values("v: 1.1\nr: !Ref x"), "new.yaml": values("v: 1.10\nr: !Sub x")}));
+    assert_holds(&repository.run("diff --from old.yaml new.yaml").out, &["now: 1.10\n", "now: !Sub \"x\"\n"]);
+}
+
+#[test]
+fn a_fragment_that_is_encrypted_whole_is_said_not_to_be_judged() {
+    let sops = xtask::sops::Sops::new().unwrap();
+    let encrypted =
+        sops.encrypt("f.yaml", fragment("a/x", &admin()).to_string(), &["--encrypted-regex=^data$"]).unwrap();
+    assert_eq!(Repository::of(json!({"x.yaml": encrypted})).check("."), ["not-judged"]);
+}
+
+#[test]
+fn a_manifest_may_escape_a_slash() {
+    let manifest = aws_auth(NODE).to_string().replace('/', "\\/");
+    assert_eq!(Repository::of(json!({"x.json": manifest})).check("."), NONE);
+}
