@@ -3,16 +3,18 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
+#[path = "../src/api/mod.rs"]
+mod api;
 #[path = "../src/ascii.rs"]
 mod ascii;
 #[path = "../src/bytes.rs"]
 mod bytes;
-#[path = "../src/code.rs"]
-mod code;
-#[path = "../src/finding.rs"]
+#[path = "../src/finding/mod.rs"]
 mod finding;
-#[path = "../src/name.rs"]
-mod name;
+#[path = "../src/go_regex.rs"]
+mod go_regex;
+#[path = "../src/k8s/mod.rs"]
+mod k8s;
 #[path = "../src/sops/mod.rs"]
 mod sops;
 #[path = "../src/yaml/mod.rs"]

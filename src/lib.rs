@@ -4,29 +4,29 @@
 //! The product is the `mergegate` command. The library exposes only its entry point.
 
 // No I/O in these.
+mod access;
 mod api;
 mod ascii;
 mod bytes;
-mod code;
 mod engine;
 mod finding;
 mod format;
 mod go_regex;
 mod json_size;
+mod k8s;
 mod kind;
-mod name;
-mod object;
 mod sops;
 mod yaml;
 
-mod allocator;
+mod aws;
 mod cli;
 mod cluster;
 #[cfg(test)]
 mod generated;
-mod lanes;
 mod metrics;
 mod reconcile;
+mod runtime;
+mod server;
 mod webhook;
 
 pub use cli::run;

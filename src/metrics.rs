@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 use crate::cluster::{ApiError, Store, WatchErrors};
 use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, State, TARGET_BYTES};
 use crate::finding::{Finding, Severity};
-use crate::name::Name;
+use crate::k8s::Name;
 use crate::reconcile::synced::{Synced, assess};
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];

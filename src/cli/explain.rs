@@ -7,10 +7,11 @@ use clap::Args;
 
 use super::mappings::{MappingArgs, Mappings};
 use super::{FAILED, print};
+use crate::access::arn::{self, Arn};
+use crate::access::template;
 use crate::finding::printable;
 use crate::format::Entry;
-use crate::format::aws_auth::arn::{self, Arn};
-use crate::format::aws_auth::{Grant, List, template};
+use crate::format::aws_auth::{Grant, List};
 
 #[derive(Args)]
 pub struct Explain {

@@ -10,11 +10,12 @@ use super::input::{Input, InputArgs};
 use super::live::ClusterArgs;
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
+use crate::access::Table;
 use crate::engine::{Merge, World};
 use crate::finding::Finding;
-use crate::format::aws_auth::{List, Table};
+use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat};
-use crate::object::{Data, ObjectRef};
+use crate::k8s::{Data, ObjectRef};
 
 #[derive(Args)]
 pub struct MappingArgs {

@@ -16,12 +16,13 @@ use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::engine::Settings;
-use crate::engine::inspect::Mode;
+use crate::engine::admit::inspect::Mode;
 use crate::finding::printable;
-use anyhow::Context;
+pub use serve::Serve;
 
 /// Findings that are errors.
 const FAILED: u8 = 1;

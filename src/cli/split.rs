@@ -14,7 +14,7 @@ use crate::api::{API_VERSION, MERGE_LABEL};
 use crate::finding::quote;
 use crate::format::aws_auth::{Grant, List, NODES};
 use crate::format::{Entry, EntryFormat};
-use crate::name::Name;
+use crate::k8s::Name;
 
 const TARGET: &str = "kube-system-aws-auth";
 

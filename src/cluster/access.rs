@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::Cluster;
+use super::client::Cluster;
 use crate::engine::admit::access::Access;
 use crate::kind::Endpoint;
 

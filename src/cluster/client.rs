@@ -18,9 +18,8 @@ use super::shared_connections::SharedConnections;
 use super::watch::WatchErrors;
 use crate::api;
 use crate::finding::{cut, printable};
+use crate::k8s::{Manifest, Name};
 use crate::kind::Endpoint;
-use crate::name::Name;
-use crate::object::Manifest;
 
 /// Longer than a webhook may take, so that we usually learn how our write ended.
 const DEADLINE: Duration = Duration::from_secs(35);

@@ -8,14 +8,15 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::client::parsed;
+use super::client::{ApiError, Cluster, parsed};
 use super::query::{self, Query};
+use super::records;
+use super::store::Store;
 use super::watch::{Event, Watch};
-use super::{ApiError, Cluster, Store, Tasks, records};
 use crate::engine::{Feed, Held, Resource, Stored};
+use crate::k8s::Name;
 use crate::kind::Endpoint;
-use crate::lanes::Lanes;
-use crate::name::Name;
+use crate::runtime::{Lanes, Tasks};
 
 const BETWEEN_FILLS: Duration = Duration::from_secs(1);
 

@@ -11,9 +11,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{ApiError, Cluster, Store};
+use super::client::{ApiError, Cluster};
+use super::store::Store;
+use crate::k8s::Name;
 use crate::kind::Endpoint;
-use crate::name::Name;
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases", kind: "Lease" };
 /// cmmc's name, so that the two never write at once when they share a namespace.

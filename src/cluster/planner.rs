@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinError;
 
-use super::{Kms, Store, Tasks};
-use crate::allocator::reusing_memory;
+use super::store::Store;
+use crate::aws::Kms;
 use crate::engine::{Merge, Snapshot, State, Target};
-use crate::lanes::Lanes;
-use crate::name::Name;
+use crate::k8s::Name;
+use crate::runtime::{Lanes, Tasks, reusing_memory};
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
 const QUICK: Duration = Duration::from_millis(10);

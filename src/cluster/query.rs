@@ -5,12 +5,12 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::client::{Position, parsed, path};
-use super::{ApiError, Cluster, manifest, records};
+use super::client::{ApiError, Cluster, Position, manifest, parsed, path};
+use super::records;
 use crate::api;
 use crate::engine::{Feed, NAMESPACES, Resource, Settings};
+use crate::k8s::Name;
 use crate::kind::Endpoint;
-use crate::name::Name;
 
 #[derive(Clone)]
 pub struct Query {

@@ -10,14 +10,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::client::{ApiError, Cluster};
 use super::query::Query;
 use super::version::is_older;
-use super::{ApiError, Cluster, off_thread};
 use crate::engine::record::{Record, SECRET_PREFIX, Unreadable};
 use crate::engine::{Stored, Target};
+use crate::k8s::{Name, items};
 use crate::kind::SECRETS;
-use crate::name::Name;
-use crate::object::items;
+use crate::runtime::off_thread;
 
 pub const LABEL: &str = "mergegate.io/record";
 /// On a part. Its value is the UID in the record's name.

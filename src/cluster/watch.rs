@@ -17,12 +17,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::{Lines, Position, WATCH_SECONDS};
+use super::client::{ApiError, Cluster, Lines, Position, WATCH_SECONDS};
 use super::query::Query;
 use super::version::is_older;
-use super::{ApiError, Cluster};
 use crate::finding::{cut, printable};
-use crate::lanes::{Lanes, Turn};
+use crate::runtime::{Lanes, Turn};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);

@@ -16,12 +16,11 @@ mod yaml;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use entry::{Entry, Fingerprint};
-pub use mounts::Mounts;
-
 use crate::api::{ClassSpec, Format};
 use crate::finding::{Code, Finding};
 use crate::yaml::Node;
+pub use entry::{Entry, Fingerprint};
+pub use mounts::Mounts;
 
 /// More than 1 MiB can hold of anything that is an entry.
 const MOST_ENTRIES: usize = 80_000;

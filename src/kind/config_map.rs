@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::{Endpoint, Storage};
 use crate::api::Format;
 use crate::format::aws_auth::List;
-use crate::name::Name;
-use crate::object::{Data, Manifest};
+use crate::k8s::{Data, Manifest, Name};
 
 pub struct ConfigMap;
 

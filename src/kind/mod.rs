@@ -11,8 +11,7 @@ use serde_json::Value;
 
 use crate::api::{Format, Kind, MergeTargetSpec};
 use crate::finding::{Code, Finding, Place};
-use crate::name::Name;
-use crate::object::{Data, Manifest, Object};
+use crate::k8s::{Data, Manifest, Name, Object};
 
 /// Where the API server serves a kind.
 #[derive(Debug, PartialEq, Eq)]

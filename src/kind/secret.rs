@@ -9,8 +9,7 @@ use super::{Endpoint, SECRETS, Storage};
 use crate::api::Format;
 use crate::bytes;
 use crate::format::Merger;
-use crate::name::Name;
-use crate::object::{Data, Manifest};
+use crate::k8s::{Data, Manifest, Name};
 
 pub struct Secret;
 

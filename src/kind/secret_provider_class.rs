@@ -6,8 +6,7 @@ use super::{Endpoint, Frame, Storage};
 use crate::api::{Format, MergeTargetSpec};
 use crate::finding::{Code, Finding, Place, quote};
 use crate::format::secret_objects::{self, class};
-use crate::name::Name;
-use crate::object::{Data, Manifest, Object};
+use crate::k8s::{Data, Manifest, Name, Object};
 
 const FIELD: &str = "spec.secretProviderClass";
 

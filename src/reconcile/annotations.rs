@@ -7,7 +7,7 @@ use super::housekeeping::{done, has_basics};
 use crate::api::WATCHED_BY;
 use crate::cluster::ApiError;
 use crate::engine::Resource;
-use crate::object::ObjectRef;
+use crate::k8s::ObjectRef;
 
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let round = || async {

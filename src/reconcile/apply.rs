@@ -12,7 +12,7 @@ use crate::api;
 use crate::cluster::{ApiError, records};
 use crate::engine::record::Record;
 use crate::engine::{Feed, Merge, RecordChange, Scope, Stored, Write};
-use crate::object::ObjectRef;
+use crate::k8s::ObjectRef;
 
 /// How long a revocation waits for the record.
 const LONGEST_WAIT_FOR_RECORD: Duration = Duration::from_secs(5);

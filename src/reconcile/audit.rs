@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Reconciler;
+use crate::access::{Table, arn};
 use crate::engine::record::FragmentId;
 use crate::engine::{Cause, Change, MERGE_TARGETS, Merge};
 use crate::finding::{LISTED, listed, printable, quote};
-use crate::format::aws_auth::{Grant, Table, arn};
+use crate::format::aws_auth::Grant;
+use crate::k8s::Meta;
 use crate::kind::Endpoint;
-use crate::object::Meta;
 
 #[derive(Default)]
 pub struct Auditor {

@@ -9,9 +9,8 @@ use super::Reconciler;
 use super::apply::Failure;
 use crate::cluster::ApiError;
 use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Merge, RecordChange, Resource};
+use crate::k8s::{Name, ObjectRef};
 use crate::kind::Endpoint;
-use crate::name::Name;
-use crate::object::ObjectRef;
 
 const CRDS: Endpoint = Endpoint {
     group: "apiextensions.k8s.io",

@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::cluster::Cluster;
 use crate::finding::cut;
+use crate::k8s::Meta;
 use crate::kind::Endpoint;
-use crate::object::Meta;
 
 const EVENTS: Endpoint = Endpoint { group: "", version: "v1", plural: "events", kind: "Event" };
 const LONGEST_NOTE: usize = 1000;

@@ -11,8 +11,7 @@ use crate::api;
 use crate::cluster::ApiError;
 use crate::engine::{Feed, Snapshot, Source, State, Target, World};
 use crate::format::Fingerprint;
-use crate::name::Name;
-use crate::object::Meta;
+use crate::k8s::{Meta, Name};
 
 /// Lets a write settle before it is described, and a burst share one description.
 const PAUSE: Duration = Duration::from_millis(150);

@@ -8,7 +8,7 @@ mod confirm;
 mod events;
 mod housekeeping;
 mod pace;
-pub mod status;
+mod status;
 mod status_size;
 pub mod synced;
 mod writer;
@@ -19,13 +19,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::cluster::{ApiError, Cluster, Leadership, Store, Tasks, manifest};
+use crate::cluster::{ApiError, Cluster, Leadership, Store, manifest};
 use crate::engine::{Feed, Resource};
 use crate::format::Fingerprint;
+use crate::k8s::Name;
 use crate::kind::Endpoint;
-use crate::lanes::Lanes;
 use crate::metrics::Metrics;
-use crate::name::Name;
+use crate::runtime::{Lanes, Tasks};
 
 pub struct Reconciler {
     cluster: Cluster,

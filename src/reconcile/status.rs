@@ -12,7 +12,7 @@ use crate::engine::admit::destination;
 use crate::engine::record::Record;
 use crate::engine::{Fragment, Merge, Snapshot, Source, State, Target};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
-use crate::object::Meta;
+use crate::k8s::Meta;
 
 /// `kubectl get` prints these messages in columns.
 const LONGEST_CONDITION: usize = 1000;

@@ -7,9 +7,9 @@ use super::Reconciler;
 use super::apply::Failure;
 use super::audit::Auditor;
 use super::pace::Pace;
-use crate::cluster::off_thread;
 use crate::engine::{Merge, Scope, State};
-use crate::name::Name;
+use crate::k8s::Name;
+use crate::runtime::off_thread;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Error;
 use crate::go_regex;
-use crate::object::items;
+use crate::k8s::items;
 
 /// Each key may cost a call or a key exchange.
 pub const MOST_KEYS: usize = 64;

@@ -9,11 +9,11 @@ mod metadata;
 mod shamir;
 mod tree;
 
-use metadata::Metadata;
-pub use metadata::{KmsKey, MOST_KEYS, Wrapped};
 use zeroize::Zeroizing;
 
 use crate::yaml::{self, Content, Node};
+use metadata::Metadata;
+pub use metadata::{KmsKey, MOST_KEYS, Wrapped};
 
 /// How every encrypted value begins.
 pub const MARKER: &str = "ENC[AES256_GCM,";

@@ -47,7 +47,7 @@ impl Walk<'_> {
             }
             Content::Map(pairs) => {
                 for (key, value) in pairs {
-                    if key.tag.as_deref() == Some(super::dotenv::COMMENT) {
+                    if key.tag.as_deref() == Some(crate::sops::dotenv::COMMENT) {
                         self.comment(value);
                         continue;
                     }

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, MERGE_LABEL};
-use crate::engine::inspect::{INSPECTIONS, Mode};
+use crate::engine::admit::inspect::{INSPECTIONS, Mode};
 use crate::engine::{Feed, Snapshot, Source};
+use crate::k8s::{Labels, NAMESPACE_NAME_LABEL, Name};
 use crate::kind::Endpoint;
-use crate::name::{Labels, NAMESPACE_NAME_LABEL, Name};
 
 /// The API server refuses an expression of 100,000 characters.
 const LONGEST_EXPRESSION: usize = 32 << 10;

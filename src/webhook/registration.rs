@@ -10,11 +10,11 @@ use tokio::sync::watch;
 
 use super::entries::{self, Entries, Entry, NOT_A_TARGET, Role};
 use crate::api::Kind;
-use crate::cluster::{Cluster, Leadership, Store, rest_after};
+use crate::cluster::{Cluster, Leadership, Store};
 use crate::engine::Snapshot;
+use crate::k8s::{Name, items};
 use crate::kind::Endpoint;
-use crate::name::Name;
-use crate::object::items;
+use crate::runtime::rest_after;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 pub const VALIDATING: Endpoint = Endpoint {

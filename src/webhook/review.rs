@@ -13,7 +13,7 @@ use crate::engine::admit::{Request, Verdict};
 use crate::engine::{HELM_RELEASES, Resource, Settings};
 use crate::finding::{Code, Finding, LISTED, listed};
 use crate::json_size;
-use crate::object::Manifest;
+use crate::k8s::Manifest;
 
 /// The API server passes on 4,096 characters of warnings, and cuts them all once that is exceeded.
 const WARNING_BYTES: usize = 3900;

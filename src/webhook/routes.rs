@@ -13,13 +13,14 @@ use http::{StatusCode, header};
 
 use super::body::{self, Large, Refusal, Start};
 use super::review::{Response, Review};
-use crate::cluster::{Cluster, Kms, Store, review_access};
-use crate::engine::admit::{self, Verdict, access, mutate::mutate};
+use crate::aws::Kms;
+use crate::cluster::{Cluster, Store, review_access};
+use crate::engine::admit::{self, Verdict, access, mutate};
 use crate::engine::{Resource, World};
 use crate::finding::{Code, Finding};
-use crate::lanes::{Lanes, Turn};
+use crate::k8s::Name;
 use crate::metrics::Metrics;
-use crate::name::Name;
+use crate::runtime::{Lanes, Turn};
 
 const NOT_A_REVIEW: Refusal = (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview with a request.uid\n");
 const FAILED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "the review could not be judged\n");

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use super::{Webhook, router};
+use super::routes::{Webhook, router};
 use crate::cluster::{Cluster, Store};
 use crate::engine::Feed;
 use crate::engine::tests::*;
@@ -138,7 +138,7 @@ fn the_exclusions_that_aks_adds_cause_no_write() {
         let expressions = &mut webhook["namespaceSelector"]["matchExpressions"];
         let added = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
             .map(|(key, value)| json!({"key": key, "operator": "NotIn", "values": [value]}));
-        *expressions = crate::object::items(expressions).iter().cloned().chain(added).collect();
+        *expressions = crate::k8s::items(expressions).iter().cloned().chain(added).collect();
     }
     assert!(written["webhooks"].as_array().unwrap().len() > 1);
     assert_eq!(super::registration::updated(written, false, Some(&snapshot), Some("CA")), None);

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 
 use compact_str::CompactString;
 
-use super::Style;
+use super::node::Style;
 
 pub enum Event {
     DocumentStart,

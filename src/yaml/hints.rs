@@ -3,7 +3,7 @@
 //! No message here quotes a value, which may be a secret.
 
 use super::events::SyntaxError;
-use super::{Error, Problem};
+use super::read::{Error, Problem};
 
 const LONGEST_NAMED_FIELD: usize = 40;
 

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::read::read_all;
-use super::{Error, Node};
+use super::node::Node;
+use super::read::{Error, read_all};
 
 /// The documents in a file that may be JSON. JSON is YAML but for a few things: several values
 /// in a row, a tab before a value, surrogate pairs, and raw characters that YAML forbids or takes

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::read::MAP_NODES;
-use super::{Error, Problem, Scalar};
+use super::read::{Error, MAP_NODES, Problem};
+use super::scalar::Scalar;
 
 /// The tag of a `!!binary` scalar. Its text is the decoded bytes, as [`crate::bytes`] carries them.
 pub const BINARY: &str = "tag:yaml.org,2002:binary";

@@ -8,7 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::events::{Event, Mark, Parser, Properties};
 use super::hints::explain;
-use super::{BINARY, Content, Node, Scalar, Style};
+use super::node::{BINARY, Content, Node, Style};
+use super::scalar::Scalar;
 use crate::ascii::all_bytes;
 
 pub(super) const MAX_DEPTH: usize = 64;

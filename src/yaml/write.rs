@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Content, Node, Scalar};
+use super::node::{Content, Node};
+use super::scalar::Scalar;
 use crate::ascii::is_graphic;
 
 /// libyaml looks no further than 1,024 characters for the colon after a key.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::access::Table;
 use crate::engine::Change;
 use crate::finding::cut;
-use crate::format::aws_auth::{Grant, List, Table};
-use crate::object::{Data, ObjectRef};
+use crate::format::aws_auth::{Grant, List};
+use crate::k8s::{Data, ObjectRef};
 use crate::yaml::{self, Content, Node};
 
 pub const LONGEST_SHOWN: usize = 500;

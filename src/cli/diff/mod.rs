@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use changes::Row;
 use clap::{Args, ValueEnum};
 
 use super::input::{Input, InputArgs, kustomization_in};
@@ -16,7 +15,8 @@ use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
 use crate::engine::{Settings, World};
 use crate::finding::{Code, printable};
-use crate::object::ObjectRef;
+use crate::k8s::ObjectRef;
+use changes::Row;
 
 #[derive(Args)]
 pub struct Diff {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::changes::{LONGEST_SHOWN, Row};
 use crate::engine::Target;
 use crate::finding::cut;
-use crate::object::items;
+use crate::k8s::items;
 
 pub fn changes(before: &Target, after: &Target) -> Vec<Row> {
     let (old, new) = (rules(before), rules(after));

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use access_entry::{AccessEntry, translate};
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
@@ -14,6 +13,7 @@ use super::mappings::MappingArgs;
 use super::{note, print, unique_name};
 use crate::finding::{printable, quote};
 use crate::yaml::{self, Node};
+use access_entry::{AccessEntry, translate};
 
 #[derive(Subcommand)]
 pub enum Export {

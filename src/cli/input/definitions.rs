@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::Document;
+use super::document::Document;
 use crate::engine::Resource;
 use crate::finding::Place;
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::files::{File, Origin};
 use super::kustomization::Relabelling;
-use super::{Context, File, Origin, judged_kind};
+use super::{Context, judged_kind};
 use crate::api::{MergeSourceSpec, MergeTargetSpec};
 use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
 use crate::finding::{Code, Finding, Place, quote};
+use crate::k8s::{Manifest, Name};
 use crate::kind::Endpoint;
-use crate::name::Name;
-use crate::object::Manifest;
 use crate::yaml::{Content, Node, Style};
 
 /// Where the keys that findings name are kept, in any kind of object.

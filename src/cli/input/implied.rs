@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::api::API_VERSION;
 use crate::engine::{Resource, Settings, Snapshot};
 use crate::format::aws_auth::List;
-use crate::name::Name;
+use crate::k8s::Name;
 
 const TARGET: &str = "kube-system-aws-auth";
 

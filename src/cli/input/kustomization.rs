@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::files::{File, resolved};
-use crate::name::Labels;
+use crate::k8s::Labels;
 use crate::yaml::{self, Node};
 
 pub struct Kustomization {
@@ -167,7 +167,7 @@ impl Kustomization {
         if !path.is_file() {
             return yaml::read_file(given).unwrap_or_default();
         }
-        let file = File::new(&path, super::files::Origin::Found, std::fs::read(&path));
+        let file = File::new(&path, crate::cli::input::files::Origin::Found, std::fs::read(&path));
         self.ingredients.push(path);
         file.documents().unwrap_or_default()
     }

@@ -15,19 +15,19 @@ mod overlays;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use build::kustomization_in;
 use clap::Args;
-pub use document::{Document, Unjudged};
-pub use files::{File, Origin};
-use kustomization::Kustomization;
-use overlays::Overlays;
 
 use super::report::Located;
 use crate::api::{API_VERSION, Kind};
 use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Resource, Settings, Snapshot};
 use crate::finding::{Code, Finding, Place, quote};
-use crate::name::Name;
+use crate::k8s::Name;
 use crate::yaml::Node;
+pub use build::kustomization_in;
+pub use document::{Document, Unjudged};
+pub use files::{File, Origin};
+use kustomization::Kustomization;
+use overlays::Overlays;
 
 /// How the commands that take folders choose what to read, besides their paths.
 #[derive(Args, Clone, Default)]

@@ -14,7 +14,7 @@ use crate::engine::admit::{self, Request};
 use crate::engine::{Merge, Resource, Snapshot, World};
 use crate::finding::{Code, Finding, Place};
 use crate::format::aws_auth::{self, List};
-use crate::object::{Object, ObjectRef};
+use crate::k8s::{Object, ObjectRef};
 
 #[derive(Clone)]
 pub struct Located {

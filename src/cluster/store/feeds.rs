@@ -10,8 +10,7 @@ use super::{Inner, Store};
 use crate::cluster::version::{is_newer, is_older};
 use crate::engine::record::Record;
 use crate::engine::{Feed, Resource, Stored};
-use crate::name::Name;
-use crate::object::ObjectRef;
+use crate::k8s::{Name, ObjectRef};
 
 impl Store {
     pub fn on_relist(&self) -> watch::Receiver<()> {

@@ -12,8 +12,7 @@ use tokio::sync::watch;
 
 use crate::api;
 use crate::engine::{Feed, Merge, Resource, Settings, Snapshot, World};
-use crate::name::Name;
-use crate::object::ObjectRef;
+use crate::k8s::{Name, ObjectRef};
 
 pub struct Store {
     inner: Mutex<Inner>,

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Request;
-use crate::engine::{MERGE_TARGETS, Resource, Snapshot};
+use crate::engine::model::{MERGE_TARGETS, Resource, Snapshot};
 use crate::finding::{Code, Finding};
+use crate::k8s::Name;
 use crate::kind::{Endpoint, SECRETS};
-use crate::name::Name;
 
 /// One question for a SubjectAccessReview.
 #[derive(Clone, Debug, PartialEq)]

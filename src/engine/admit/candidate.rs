@@ -4,14 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::guard::node_mapping_lost;
-use crate::engine::budget::{bytes, overlap};
-use crate::engine::fragment::Author;
-use crate::engine::judge::{Content, Judged};
-use crate::engine::rank::{Claim, Contest, shared_without_owner};
-use crate::engine::target::Key;
-use crate::engine::{Fragment, Merge, Snapshot, Target, allowance, whole};
+use crate::access::Table;
+use crate::engine::fragment::{Content, Judged};
+use crate::engine::merge::{Author, Claim, Contest, Fragment, bytes, memory, overlap, shared_without_owner, whole};
+use crate::engine::model::{Key, Snapshot, Target};
+use crate::engine::pipeline::Merge;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
-use crate::format::aws_auth::Table;
 use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
 
 pub struct Candidate<'a> {
@@ -72,7 +70,7 @@ impl<'a> Candidate<'a> {
             return None;
         }
         self.is_crowded_out = true;
-        Some(allowance::refusal(namespace))
+        Some(memory::refusal(namespace))
     }
 
     /// Whether it draws on the same allowance as a fragment for `target`.

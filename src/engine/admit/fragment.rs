@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use super::candidate::Candidate;
 use crate::api::{self, Enforcement};
-use crate::engine::fragment::Author;
-use crate::engine::judge::Judged;
+use crate::engine::fragment::{Judged, Keyring};
+use crate::engine::merge::{Author, memory};
+use crate::engine::model::{Key, Snapshot, Source, Target, cached_bytes};
+use crate::engine::pipeline::World;
 use crate::engine::record::FragmentId;
-use crate::engine::target::Key;
-use crate::engine::unlock::Keyring;
-use crate::engine::{Snapshot, Source, Target, World, allowance, holding};
 use crate::finding::{Code, Finding, any_error, is_full, nearest, quote, soften_existing};
-use crate::object::Object;
+use crate::k8s::Object;
 use crate::sops::KmsKey;
 
 pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
@@ -19,7 +18,7 @@ pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> 
     let mut findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
     let snapshot = &world.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
-        let refusal = holding::refusal(&new.id.name.namespace).at(&new.id.place());
+        let refusal = cached_bytes::refusal(&new.id.name.namespace).at(&new.id.place());
         let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
         findings.push(if has_grown { refusal } else { refusal.softened() });
     }
@@ -149,7 +148,7 @@ fn judge<'a>(world: &'a World, object: &'a Object) -> Outcome<'a> {
         let merge = world.merge(target);
         let namespace = &target.name.namespace;
         if !target.rules.schemas.is_compiled() && !merge.allowance.admits(&world.snapshot, target, namespace, 1) {
-            outcome.findings.push(allowance::refusal(namespace).at(&place()));
+            outcome.findings.push(memory::refusal(namespace).at(&place()));
             continue;
         }
         let keyring = Keyring::new(&world.snapshot, source, object);

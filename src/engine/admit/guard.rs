@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Verdict;
+use crate::access::Table;
 use crate::api::BREAK_GLASS;
-use crate::engine::target::Key;
-use crate::engine::{Merge, Target, World};
+use crate::engine::model::{Key, Target};
+use crate::engine::pipeline::{Merge, World};
 use crate::finding::{Code, Finding, any_error, cut, nearest, printable, quote, soften_existing};
-use crate::format::aws_auth::{List, Table};
+use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat, Merger};
-use crate::object::Object;
+use crate::k8s::Object;
 
 pub fn check(world: &World, old: Option<&Object>, new: Option<&Object>, user: &str) -> Verdict {
     let Some(object) = new.or(old) else { return Verdict::default() };

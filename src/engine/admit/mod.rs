@@ -4,16 +4,18 @@ pub mod access;
 mod candidate;
 mod fragment;
 mod guard;
-pub mod mutate;
+pub mod inspect;
+mod mutate;
 mod resource;
 
-pub use fragment::{decrypting, destination, wanted_keys};
-
-use super::inspect::inspect;
-use super::{Resource, World};
+use super::model::Resource;
+use super::pipeline::World;
 use crate::api::Kind;
 use crate::finding::{Finding, LISTED, any_error};
 use crate::sops::MARKER;
+pub use fragment::{decrypting, destination, wanted_keys};
+use inspect::inspect;
+pub use mutate::mutate;
 
 const LARGEST_LIGHT: usize = 6 << 10;
 const MOST_LIGHT_SOURCES: usize = 3;

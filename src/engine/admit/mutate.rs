@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Request;
 use crate::api;
-use crate::engine::{Resource, Snapshot};
-use crate::object::{Meta, Object};
+use crate::engine::model::{Resource, Snapshot};
+use crate::k8s::{Meta, Object};
 
 /// The operations of a JSON patch.
 pub fn mutate(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Value> {
@@ -36,7 +36,7 @@ fn annotate(snapshot: &Snapshot, old: Option<&Object>, new: &Object, user: &str)
         return Vec::new();
     }
     let untouched = old.filter(|old| {
-        let same = |source: &&std::sync::Arc<crate::engine::Source>| {
+        let same = |source: &&std::sync::Arc<crate::engine::model::Source>| {
             old.text(&source.key) == new.text(&source.key)
                 && snapshot.selecting(old).any(|earlier| earlier.name == source.name)
         };

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::fragment::destination;
-use crate::engine::allowance::{self, Allowance};
-use crate::engine::judge::judge;
-use crate::engine::{Fragment, Merge, Resource, Snapshot, Source, Target, World};
+use crate::engine::fragment::judge;
+use crate::engine::merge::{Allowance, Fragment, memory};
+use crate::engine::model::{Resource, Snapshot, Source, Target};
+use crate::engine::pipeline::{Merge, World};
 use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::format::aws_auth::List;
 
@@ -81,7 +82,7 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
         }
     }
     if !Allowance::new(snapshot, target).has_room(&target.name.namespace, rules.schemas.bytes()) {
-        findings.push(allowance::refusal(&target.name.namespace).at(&place));
+        findings.push(memory::refusal(&target.name.namespace).at(&place));
     }
     let policy = &rules.spec.policy;
     let absent: Vec<_> = [("allowedGroups", &policy.allowed_groups), ("allowedUsernames", &policy.allowed_usernames)]

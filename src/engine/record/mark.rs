@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{KeyRecord, Record};
 use crate::api::{self, Format, is_default};
 use crate::format::Entry;
-use crate::name;
-use crate::object::Object;
+use crate::k8s::{Object, name};
 
 const VERSION: u32 = 1;
 pub(super) const TAG_LENGTH: usize = 4;

@@ -10,7 +10,7 @@
 //! the mark behind, so the number makes that release stop writing.
 
 mod mark;
-pub mod recovery;
+mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -19,13 +19,13 @@ use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
-pub use mark::{KeyMark, Mark, Tag};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ClassSpec, Format, is_default};
 use crate::format::{Fingerprint, Merger};
-use crate::name::Name;
-use crate::object::ObjectRef;
+use crate::k8s::{Name, ObjectRef};
+pub use mark::{KeyMark, Mark, Tag};
+pub use recovery::Witnesses;
 
 pub const SECRET_PREFIX: &str = "mergegate-record-";
 const VERSION: u32 = 2;

@@ -10,7 +10,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{FragmentId, KeyMark, KeyRecord, Live, Mark, Record, Tag, Unclaimed};
+use super::mark::{KeyMark, Mark, Tag};
+use super::{FragmentId, KeyRecord, Live, Record, Unclaimed};
 use crate::bytes;
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
 

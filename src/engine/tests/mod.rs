@@ -17,10 +17,11 @@ mod templates;
 mod whole;
 
 use serde_json::{Value, json};
-pub use sim::Sim;
 
-use crate::engine::admit::Verdict;
+use super::admit::Verdict;
 use crate::finding::{Code, Finding};
+
+pub use sim::Sim;
 
 pub const NODE: &str = "- rolearn: arn:aws:iam::111122223333:role/node\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:bootstrappers\n  - system:nodes\n";
 

@@ -1,7 +1,9 @@
 //! The tenant policy, ranks and size limits.
 
 use super::*;
-use crate::engine::{Cause, World, admit};
+use crate::engine::admit;
+use crate::engine::pipeline::World;
+use crate::engine::plan::Cause;
 
 fn entry(arn: &str, username: &str, group: &str) -> String {
     json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()

@@ -1,7 +1,9 @@
 //! The invariants of reconciling, one at a time.
 
 use super::*;
-use crate::engine::{Cause, Feed, State};
+use crate::engine::model::Feed;
+use crate::engine::pipeline::State;
+use crate::engine::plan::Cause;
 
 #[test]
 fn foreign_entries_keep_their_order_copies_and_oddities() {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::admit::{Request, access};
-use crate::engine::{State, World};
+use crate::engine::pipeline::{State, World};
 
 fn tenant_target(name: &str, target: &str) -> Value {
     custom("MergeTarget", name, json!({"target": target, "data": {"k": {}}}))

@@ -1,7 +1,9 @@
 //! Nothing holds up a revocation, and whatever stays is reported.
 
 use super::*;
-use crate::engine::{Feed, Scope, TARGET_BYTES, Withheld};
+use crate::engine::merge::{Scope, TARGET_BYTES};
+use crate::engine::model::Feed;
+use crate::engine::plan::Withheld;
 
 fn two_entries() -> Sim {
     let mut sim = Sim::new(json!({}));

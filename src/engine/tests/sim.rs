@@ -7,10 +7,13 @@ use serde_json::{Value, json};
 
 use super::{source, target};
 use crate::engine::admit::{Request, Verdict, admit};
+use crate::engine::merge::Scope;
+use crate::engine::model::{Resource, Settings, Snapshot, Stored};
+use crate::engine::pipeline::{Merge, World};
+use crate::engine::plan::{RecordChange, Write};
 use crate::engine::record::Record;
-use crate::engine::{Merge, RecordChange, Resource, Scope, Settings, Snapshot, Stored, World, Write};
 use crate::finding::Code;
-use crate::name::Name;
+use crate::k8s::Name;
 
 #[derive(Clone)]
 pub struct Sim {
@@ -175,7 +178,7 @@ impl Sim {
     /// Each rejected fragment with the code of its first error.
     pub fn rejected(&self) -> Vec<(String, Code)> {
         let merge = self.merge();
-        let first = |fragment: &crate::engine::Fragment| {
+        let first = |fragment: &crate::engine::merge::Fragment| {
             fragment.findings(&merge.target).into_iter().find(|finding| finding.is_error())
         };
         merge

@@ -3,8 +3,9 @@
 use std::io::Read;
 
 use super::*;
+use crate::engine::model::Stored;
+use crate::engine::pipeline::State;
 use crate::engine::record::{Record, Unreadable};
-use crate::engine::{State, Stored};
 
 const RECORD_V1: &str = include_str!("../../../tests/fixtures/record-v1.json");
 const RECORD_V2: &str = include_str!("../../../tests/fixtures/record-v2.json");

@@ -2,8 +2,9 @@
 
 use compact_str::CompactString;
 
-use super::arn::{self, Arn, Principal};
-use super::{Grant, List, MASTERS, NODES, template};
+use super::{Grant, List, MASTERS, NODES};
+use crate::access::arn::{self, Arn, Principal};
+use crate::access::template;
 use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{Code, Finding, any_error, is_full, nearest, printable, quote};
 use crate::yaml::{Content, Node, Style};

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::arn::{self, Arn};
-use super::fields::Origin;
-use super::{Grant, List, fields, items, live, without_backticks};
+use super::fields::{self, Origin};
+use super::{Grant, List, items, live, without_backticks};
+use crate::access::arn::{self, Arn};
 use crate::finding::{Code, Finding, is_full, quote};
-use crate::format::{Fingerprint, Written};
+use crate::format::Written;
+use crate::format::entry::Fingerprint;
 use crate::yaml::{self, Content, Node};
 
 pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::arn::Arn;
-use super::fields::Origin;
-use super::{Grant, List, Table, fields, items, name_odd_spaces, without_backticks};
+use super::fields::{self, Origin};
+use super::{Grant, List, items, name_odd_spaces, without_backticks};
+use crate::access::Table;
+use crate::access::arn::Arn;
 use crate::finding::{Code, Finding, quote};
-use crate::format::{Entry, Fingerprint, Listing, MOST_ENTRIES, too_many_entries};
+use crate::format::entry::{Entry, Fingerprint};
+use crate::format::{Listing, MOST_ENTRIES, too_many_entries};
 use crate::yaml::{self, Node};
 
 pub fn read(list: List, text: &str) -> Result<Listing, Finding> {

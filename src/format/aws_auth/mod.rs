@@ -1,23 +1,21 @@
 //! The three keys of `kube-system/aws-auth`.
 
-pub mod arn;
 mod fields;
 mod fragment;
 mod live;
-mod table;
-pub mod template;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use compact_str::CompactString;
-pub use live::idle_entries;
-pub use table::{Table, Vital};
 
-use super::{Entry, EntryFormat, Fingerprint, Listing, Written};
+use super::entry::{Entry, Fingerprint};
+use super::{EntryFormat, Listing, Written};
+use crate::access::{arn, template};
 use crate::api::Format;
 use crate::finding::{Code, Finding, LISTED};
 use crate::yaml::{self, Node};
+pub use live::idle_entries;
 
 pub const MASTERS: &str = "system:masters";
 pub const NODES: &str = "system:nodes";

@@ -4,14 +4,14 @@
 mod cost;
 mod patterns;
 
-use cost::Cost;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, ValidationError, Validator};
-use patterns::{Originals, with_plain_patterns};
 use serde_json::Value;
 
 use crate::finding::{Code, Finding, LISTED, cut, quote};
 use crate::yaml::{self, Node};
+use cost::Cost;
+use patterns::{Originals, with_plain_patterns};
 
 /// Past this many pairs of a subschema and a value, only the first violation is looked for.
 const LISTING_BUDGET: usize = 2_000_000;

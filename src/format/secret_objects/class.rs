@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Parameters, Provider, SecretObjects, sync};
 use crate::finding::{Code, Finding, Place, any_error, quote, suggest};
-use crate::object::items;
+use crate::k8s::items;
 
 /// `field` is the path of the parameters in the object at `place`.
 pub fn check_parameters(provider: &dyn Provider, parameters: &Parameters, place: &Place, field: &str) -> Vec<Finding> {

@@ -12,12 +12,13 @@ mod vault;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-pub use azure::default_identity;
-use item::{Fields, Item};
-
-use super::{Entry, EntryFormat, Fingerprint, Listing, Mounts, Written};
+use super::entry::{Entry, Fingerprint};
+use super::mounts::Mounts;
+use super::{EntryFormat, Listing, Written};
 use crate::finding::{Code, Finding, any_error, quote};
 use crate::yaml::{self, Node};
+pub use azure::default_identity;
+use item::{Fields, Item};
 
 pub type Parameters = BTreeMap<String, String>;
 

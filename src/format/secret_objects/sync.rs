@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::{Checked, Material};
 use crate::finding::{Code, Finding, LISTED, Place, cut, is_full, quote, suggest};
-use crate::name;
-use crate::object::items;
+use crate::k8s::{items, name};
 
 const TLS: &str = "kubernetes.io/tls";
 const TLS_KEYS: [&str; 2] = ["tls.crt", "tls.key"];

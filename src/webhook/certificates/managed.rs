@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::Serving;
 use super::chain::{Chain, Order};
 use crate::cluster::Cluster;
+use crate::k8s::Name;
 use crate::kind::SECRETS;
-use crate::name::Name;
 use crate::webhook::registration::{Watched, trusts};
 
 pub struct Managed {

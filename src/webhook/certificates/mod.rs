@@ -7,8 +7,6 @@ mod managed;
 use std::sync::Arc;
 
 use anyhow::Context;
-pub use directory::follow_directory;
-pub use managed::Managed;
 use parking_lot::RwLock;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
@@ -19,6 +17,8 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use crate::metrics::Metrics;
+pub use directory::follow_directory;
+pub use managed::Managed;
 
 pub struct Serving {
     key: RwLock<Option<Arc<CertifiedKey>>>,

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::cluster::Health;
-use crate::engine::{RecordChange, Write};
+use crate::engine::plan::{RecordChange, Write};
 use crate::reconcile::synced::{Synced, assess};
 
 fn differs(list: &[Mapping], mapping: &Mapping) -> bool {

@@ -11,7 +11,8 @@ use fastrand::Rng;
 use imbl::OrdMap;
 
 use super::*;
-use crate::engine::{Merge, Stored};
+use crate::engine::model::Stored;
+use crate::engine::pipeline::Merge;
 
 /// A principal and its one group.
 type Mapping = (u8, u8);

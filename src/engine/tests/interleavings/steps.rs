@@ -1,11 +1,12 @@
 //! What can happen to a cluster.
 
 use super::*;
+use crate::engine::merge::Scope;
+use crate::engine::model::Feed;
 use crate::engine::record::{KeyMark, Mark, Record};
-use crate::engine::{Feed, Scope};
 use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat};
-use crate::object::ObjectRef;
+use crate::k8s::ObjectRef;
 
 fn entry(mapping: Mapping) -> std::sync::Arc<Entry> {
     List::Roles.read_target(&value(&[mapping]).to_string()).unwrap().entries.remove(0)

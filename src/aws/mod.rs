@@ -1,0 +1,5 @@
+//! Calls to AWS.
+
+mod kms;
+
+pub use kms::Kms;

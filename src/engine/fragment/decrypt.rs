@@ -1,0 +1,197 @@
+//! Decrypts a fragment with the keys of its own namespace, so that a copy of another team's
+//! ciphertext yields nothing.
+
+use std::sync::Arc;
+
+use super::validate::Judged;
+use crate::api::Kind;
+use crate::engine::model::{Snapshot, Source};
+use crate::finding::{Code, Finding, quote};
+use crate::k8s::{Name, Object, ObjectRef};
+use crate::sops::age::Identities;
+use crate::sops::{self, File, Key, KmsKey, MARKER, Wrapped};
+
+/// Which namespace may use which KMS keys and roles. An ARN may hold `*`.
+#[derive(Clone, Debug, Default)]
+pub struct KmsAccess {
+    pub keys: Vec<(String, String)>,
+    pub roles: Vec<(String, String)>,
+}
+
+/// How one source's fragments in one namespace are opened.
+pub struct Keyring<'a> {
+    snapshot: &'a Snapshot,
+    source: &'a Source,
+    namespace: &'a str,
+}
+
+/// Why one key did not open its group.
+enum Shut {
+    /// It may work later.
+    Unreachable(String),
+    Refused(Code, String),
+}
+
+impl<'a> Keyring<'a> {
+    pub fn new(snapshot: &'a Snapshot, source: &'a Source, object: &'a Object) -> Self {
+        Self { snapshot, source, namespace: &object.id.name.namespace }
+    }
+
+    /// Changes whenever the keys may have. `None` for a source that does not decrypt.
+    pub fn version(&self) -> Option<String> {
+        let name = &self.source.spec.decryption.as_ref()?.secret_name;
+        Some(format!("{name} {}", self.secret().map_or("", |secret| &secret.meta.resource_version)))
+    }
+
+    /// The Secret that holds the age identities.
+    fn secret(&self) -> Option<&'a Arc<Object>> {
+        self.snapshot
+            .objects
+            .get(&ObjectRef { name: Name::new(self.namespace, self.source.key_secret()?), kind: Kind::Secret })
+    }
+
+    /// Judges `text`, or its plaintext if it is a SOPS file.
+    pub fn open(&self, text: &Arc<str>, judge: impl FnOnce(&Arc<str>) -> Judged) -> Judged {
+        let refused = |code, message: &str| Judged::refused(Finding::error(code, message));
+        let decrypts = self.source.spec.decryption.is_some();
+        let file = match File::parse(&self.source.key, text) {
+            None if decrypts && text.contains(MARKER) => {
+                return refused(
+                    Code::Ciphertext,
+                    "it holds ciphertext but is no whole SOPS file, so it cannot be decrypted; embed the file exactly as sops wrote it",
+                );
+            }
+            None => return judge(text),
+            Some(_) if !decrypts => {
+                return refused(
+                    Code::Ciphertext,
+                    &format!(
+                        "it is a SOPS file, and the MergeSource {} does not decrypt; give it spec.decryption and a Secret as its target",
+                        self.source.name
+                    ),
+                );
+            }
+            Some(Err(error)) => return refused(Code::SopsInvalid, &error.to_string()),
+            Some(Ok(file)) => file,
+        };
+        let plaintext = match self.data_keys(&file) {
+            Ok(keys) => file.decrypt(&keys),
+            Err(locked) => return *locked,
+        };
+        let sops::Plaintext { text, secrets } = match plaintext {
+            Ok(plaintext) if plaintext.text.contains(MARKER) => {
+                return refused(
+                    Code::Ciphertext,
+                    "it still holds ciphertext once decrypted; decrypt the inner value and encrypt the file again",
+                );
+            }
+            Ok(plaintext) => plaintext,
+            Err(error) => return refused(Code::SopsInvalid, &error.to_string()),
+        };
+        let mut judged = judge(&text.as_str().into());
+        judged.findings.extend((secrets == 0).then(|| {
+            Finding::warning(Code::NothingEncrypted, "sops encrypted none of its values; check encrypted_regex")
+        }));
+        Judged { decrypted: true, ..judged }
+    }
+
+    /// What enough groups gave, or the verdict on a fragment that stays locked.
+    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Box<Judged>> {
+        let files = self
+            .secret()
+            .into_iter()
+            .flat_map(|secret| &secret.data)
+            .filter(|(name, _)| name.ends_with(".agekey"))
+            .map(|(_, text)| &**text);
+        let identities = Identities::read(files.chain(self.snapshot.settings.age_identities.as_deref()));
+        let (mut opened, mut shut, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+        for group in file.groups() {
+            let (mut reasons, mut asked) = (Vec::new(), Vec::new());
+            match group
+                .iter()
+                .find_map(|key| self.unwrap(key, &identities, &mut asked).map_err(|reason| reasons.push(reason)).ok())
+            {
+                Some(key) => opened.push(key),
+                None => {
+                    shut.append(&mut reasons);
+                    wanted.append(&mut asked);
+                }
+            }
+            if opened.len() == file.threshold() {
+                return Ok(opened);
+            }
+        }
+        let code = shut
+            .iter()
+            .map(|reason| if let Shut::Refused(code, _) = reason { Some(*code) } else { None })
+            .min()
+            .flatten()
+            .unwrap_or(Code::KeyUnreachable);
+        let mut reasons: Vec<_> =
+            shut.into_iter().map(|(Shut::Unreachable(why) | Shut::Refused(_, why))| why).collect();
+        reasons.dedup();
+        let fate = if code == Code::KeyUnreachable {
+            "not merged, and its last good content stays, until it can be decrypted"
+        } else {
+            "it cannot be decrypted here"
+        };
+        let finding = Finding::error(code, format!("{fate}: {}", reasons.join("; ")));
+        Err(Box::new(Judged { wanted, ..Judged::refused(finding) }))
+    }
+
+    fn unwrap(&self, key: &Wrapped, identities: &Identities, wanted: &mut Vec<KmsKey>) -> Result<Key, Shut> {
+        match key {
+            Wrapped::Other(kind) => Err(Shut::Refused(
+                Code::KeyType,
+                format!("keys of the type {kind} are not supported; add an age or AWS KMS key"),
+            )),
+            Wrapped::Age(armored) => {
+                identities.open(armored).ok_or_else(|| Shut::Unreachable(self.why_no_identity(identities)))
+            }
+            Wrapped::Kms(key) => {
+                let access = self
+                    .snapshot
+                    .settings
+                    .kms
+                    .as_ref()
+                    .ok_or_else(|| Shut::Unreachable("only the server calls KMS".into()))?;
+                for (flag, allowed, arn) in
+                    [("--kms-key", &access.keys, Some(&key.arn)), ("--kms-role", &access.roles, key.role.as_ref())]
+                {
+                    let allows = |arn: &str| {
+                        allowed.iter().any(|(namespace, pattern)| {
+                            namespace == self.namespace && crate::access::pattern::matches(pattern, arn)
+                        })
+                    };
+                    if let Some(arn) = arn.filter(|arn| !allows(arn)) {
+                        return Err(Shut::Refused(
+                            Code::KeyNotAllowed,
+                            format!(
+                                "the server has no {flag} that lets the namespace {} use {}",
+                                self.namespace,
+                                quote(arn)
+                            ),
+                        ));
+                    }
+                }
+                let answer = self.snapshot.kms_answers.get(key).cloned().unwrap_or_else(|| Err("not asked yet".into()));
+                answer.map_err(|why| {
+                    wanted.push(key.clone());
+                    Shut::Unreachable(format!("KMS did not open {}: {why}", quote(&key.arn)))
+                })
+            }
+        }
+    }
+
+    fn why_no_identity(&self, identities: &Identities) -> String {
+        match (self.source.key_secret(), self.secret()) {
+            (_, None) if self.snapshot.synced.is_none() => "no age identity in SOPS_AGE_KEY_FILE opens it".into(),
+            (None, _) => "the MergeSource names no decryption.secretName for age identities".into(),
+            (Some(name), None) => format!("the Secret {}/{name} does not exist or cannot be read", self.namespace),
+            (Some(name), _) if identities.is_empty() => {
+                format!("the Secret {}/{name} has no *.agekey entry with an age identity", self.namespace)
+            }
+            (Some(name), _) => format!("no age identity in the Secret {}/{name} opens it", self.namespace),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! One fragment alone.
+
+mod decrypt;
+mod validate;
+
+pub use decrypt::{Keyring, KmsAccess};
+pub use validate::{Content, Judged, judge};

@@ -1,0 +1,205 @@
+//! Judges one fragment by itself: its format, the schema and the tenant policy. The cost depends
+//! on the fragment alone.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use crate::access::{Policy, arn};
+use crate::engine::model::Key;
+use crate::engine::record::Live;
+use crate::finding::{Code, Finding, Place, any_error, is_full};
+use crate::format::schema::Schema;
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
+use crate::sops::KmsKey;
+use crate::yaml::Node;
+
+/// What a fragment contributes: entries, or a part of a whole value.
+pub struct Content {
+    /// What the record keeps as the last good content.
+    pub text: Arc<str>,
+    /// Each with its line in the fragment.
+    pub entries: Vec<(Arc<Entry>, u32)>,
+    pub part: Option<Part>,
+}
+
+impl Content {
+    pub fn of_entries(format: &dyn EntryFormat, entries: Vec<(Arc<Entry>, u32)>) -> Self {
+        Self { text: format.join(&mut entries.iter().map(|(entry, _)| &**entry)).into(), entries, part: None }
+    }
+
+    pub fn of_part(part: Part) -> Self {
+        Self { text: part.text.clone(), entries: Vec::new(), part: Some(part) }
+    }
+
+    /// Reads content that was accepted earlier, whatever the rules say now.
+    pub fn restore(merger: &Merger, live: &Live) -> Option<Self> {
+        let format = match merger {
+            Merger::Entries(format) => format,
+            Merger::Whole(format) => return format.read(&live.text).ok().map(Self::of_part),
+        };
+        let full_arns: HashMap<_, _> = live.full_arns.iter().map(|full| (arn::identity(full), full)).collect();
+        let mut entries = Vec::new();
+        for mut entry in format.read_target(&live.text).ok()?.entries {
+            if let Some(Entry { identity, grant: Some(grant), .. }) = Arc::get_mut(&mut entry) {
+                grant.full_arn = full_arns.get(&**identity).map(ToString::to_string);
+            }
+            entries.push((entry, 0));
+        }
+        Some(Self { text: live.text.clone(), entries, part: None })
+    }
+
+    /// Only the entries that pass `keep`. If all do, it is the very same content.
+    pub fn filtered(self: &Arc<Self>, merger: &Merger, keep: impl Fn(&Entry) -> bool) -> Arc<Self> {
+        let Merger::Entries(format) = merger else { return self.clone() };
+        if self.entries.iter().all(|(entry, _)| keep(entry)) {
+            return self.clone();
+        }
+        let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
+        Arc::new(Self::of_entries(&**format, kept))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.part
+            .as_ref()
+            .map_or_else(|| self.entries.iter().map(|(entry, _)| entry.text.len()).sum(), |part| part.bytes)
+    }
+}
+
+/// The identities that a faulty text still speaks of. Finding them means reading the text again, and
+/// most faulty texts are denied before anybody asks.
+pub struct Mentions {
+    format: Arc<dyn EntryFormat>,
+    text: Arc<str>,
+    found: OnceLock<Option<HashSet<Arc<str>>>>,
+}
+
+impl Mentions {
+    fn new(merger: &Merger, text: &Arc<str>) -> Option<Box<Self>> {
+        let Merger::Entries(format) = merger else { return None };
+        Some(Box::new(Self { format: format.clone(), text: text.clone(), found: OnceLock::new() }))
+    }
+
+    /// `None` if they cannot be told.
+    fn identities(&self) -> Option<&HashSet<Arc<str>>> {
+        self.found.get_or_init(|| self.format.mentioned(&self.text)).as_ref()
+    }
+}
+
+#[derive(Default)]
+pub struct Judged {
+    /// Absent if the text cannot be merged as it is.
+    pub content: Option<Arc<Content>>,
+    pub findings: Vec<Finding>,
+    /// The entries that are well formed, but that the policy or the schema forbids.
+    pub forbidden: Vec<Fingerprint>,
+    /// Present for a text of entries that has no content.
+    pub mentions: Option<Box<Mentions>>,
+    /// The answers from KMS that could unlock it.
+    pub wanted: Vec<KmsKey>,
+    /// What reaching this verdict took of its namespace's allowance.
+    pub cost: usize,
+    /// The allowance had no room for `cost`, so the real verdict was dropped or never reached.
+    pub is_over_budget: bool,
+    /// Whether lines mean nothing, because they are those of a plaintext.
+    pub decrypted: bool,
+}
+
+impl Judged {
+    pub fn refused(finding: Finding) -> Self {
+        Self { findings: vec![finding], ..Self::default() }
+    }
+
+    pub fn placed(&self, finding: Finding, place: &Place) -> Finding {
+        Finding { line: finding.line.filter(|_| !self.decrypted), ..finding.at(place) }
+    }
+
+    /// The content to merge in place of `previous`. A forbidden entry that is already live does
+    /// not block the rest: after a policy is tightened, a team can still add and remove entries.
+    pub fn accepted(&self, previous: Option<&Arc<Content>>) -> Option<Arc<Content>> {
+        if !self.forbidden.is_empty() {
+            let live: HashSet<_> = previous?.entries.iter().map(|(entry, _)| entry.fingerprint).collect();
+            if !self.forbidden.iter().all(|fingerprint| live.contains(fingerprint)) {
+                return None;
+            }
+        }
+        self.content.clone()
+    }
+
+    /// What stays of `previous` while this text is not merged. No fault may keep a leaver's access
+    /// alive, so whoever the text no longer mentions goes.
+    pub fn last_good(&self, merger: &Merger, previous: &Arc<Content>) -> Arc<Content> {
+        let listed: HashSet<Arc<str>>;
+        let mentioned = match (&self.content, self.mentions.as_deref().and_then(Mentions::identities)) {
+            (Some(content), _) => {
+                listed = content.entries.iter().map(|(entry, _)| entry.identity.clone()).collect();
+                &listed
+            }
+            (None, Some(mentioned)) => mentioned,
+            (None, None) => return previous.clone(),
+        };
+        previous.filtered(merger, |entry| mentioned.contains(&entry.identity))
+    }
+}
+
+/// `tenant` is the fragment's namespace, unless that is trusted.
+pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Judged {
+    let Ok(schema) = key.schema() else {
+        let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's jsonSchema compiles");
+        return Judged { mentions: Mentions::new(&key.merger, text), ..Judged::refused(finding) };
+    };
+    let mut judged = match &key.merger {
+        Merger::Entries(format) => judge_entries(&**format, schema, policy, tenant, text),
+        Merger::Whole(format) => match format.read(text) {
+            Ok(part) => {
+                let findings =
+                    schema.zip(part.node.as_ref()).map(|(schema, node)| schema.check_part(node)).unwrap_or_default();
+                let content = findings.is_empty().then(|| Arc::new(Content::of_part(part)));
+                Judged { content, findings, ..Judged::default() }
+            }
+            Err(findings) => Judged { findings, ..Judged::default() },
+        },
+    };
+    if judged.content.is_none() {
+        judged.mentions = Mentions::new(&key.merger, text);
+    }
+    judged.findings.sort_by_key(|finding| finding.line);
+    judged
+}
+
+fn judge_entries(
+    format: &dyn EntryFormat,
+    schema: Option<&Schema>,
+    policy: &Policy,
+    tenant: Option<&str>,
+    text: &str,
+) -> Judged {
+    let mut judged = Judged::default();
+    let written = format.read_fragment(text, &mut judged.findings);
+    let bytes = written.iter().map(|item| item.entry.text.len()).sum();
+    let too_slow = schema.and_then(|schema| schema.too_slow_for(bytes));
+    let schema = schema.filter(|_| too_slow.is_none());
+    judged.findings.extend(too_slow);
+    let mut well_formed = !any_error(&judged.findings);
+    let mut entries = Vec::with_capacity(written.len());
+    for item in written {
+        if is_full(&mut judged.findings) {
+            well_formed = false;
+            break;
+        }
+        let line = item.node.line;
+        let mut objections = tenant.map(|namespace| policy.check_tenant(namespace, &item)).unwrap_or_default();
+        if tenant.is_some() && policy.shares(&item.entry) {
+            judged.findings.retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
+        }
+        objections.extend(schema.map(|schema| schema.check_part(&Node::list([item.node]))).unwrap_or_default());
+        if !objections.is_empty() {
+            judged.forbidden.push(item.entry.fingerprint);
+            judged.findings.append(&mut objections);
+        }
+        entries.push((Arc::new(item.entry), line));
+    }
+    if well_formed {
+        judged.content = Some(Arc::new(Content::of_entries(format, entries)));
+    }
+    judged
+}

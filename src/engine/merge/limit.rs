@@ -1,0 +1,165 @@
+//! The size limits: of the target, of all tenants together, and of each tenant namespace.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::fragment::{Author, Fragment};
+use crate::access::Policy;
+use crate::engine::fragment::Content;
+use crate::engine::model::Rules;
+use crate::finding::{Code, Finding};
+
+pub const TARGET_BYTES: usize = 1 << 20;
+/// Leaves EKS room for node roles whatever tenants do.
+const AWS_AUTH_TENANT_BYTES: usize = 768 << 10;
+const AWS_AUTH_NAMESPACE_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub struct Budget {
+    total: usize,
+    tenants: usize,
+    namespaces: HashMap<Arc<str>, usize>,
+}
+
+/// How far a namespace may exceed its limit, because several of its fragments map the same principals
+/// and only one of each is written. Without this, a large fragment could never be renamed.
+pub fn overlap<'a>(policy: &Policy, contents: impl Iterator<Item = &'a Arc<Content>>) -> usize {
+    let mut largest: HashMap<&str, usize> = HashMap::new();
+    let mut all = 0;
+    for content in contents {
+        let mut own: HashMap<&str, usize> = HashMap::new();
+        for (entry, _) in content.entries.iter().filter(|(entry, _)| !policy.shares(entry)) {
+            *own.entry(&entry.identity).or_default() += entry.text.len();
+        }
+        for (identity, bytes) in own {
+            all += bytes;
+            let largest = largest.entry(identity).or_default();
+            *largest = bytes.max(*largest);
+        }
+    }
+    all - largest.values().sum::<usize>()
+}
+
+/// The [`overlap`] of each namespace that would otherwise be over its limit.
+fn overlaps(rules: &Rules, fragments: &[Fragment]) -> HashMap<Arc<str>, usize> {
+    let Some(limit) = namespace_limit(rules) else { return HashMap::new() };
+    let mut contents: HashMap<&Arc<str>, Vec<&Arc<Content>>> = HashMap::new();
+    for fragment in fragments {
+        if let (Some(namespace), Some(content)) = (fragment.author.tenant(), &fragment.content) {
+            contents.entry(namespace).or_default().push(content);
+        }
+    }
+    contents.retain(|_, contents| contents.iter().map(|content| content.bytes()).sum::<usize>() > limit);
+    contents
+        .into_iter()
+        .map(|(namespace, contents)| (namespace.clone(), overlap(&rules.policy, contents.into_iter())))
+        .collect()
+}
+
+pub fn bytes(content: Option<&Arc<Content>>) -> usize {
+    content.map_or(0, |content| content.bytes())
+}
+
+fn namespace_limit(rules: &Rules) -> Option<usize> {
+    let set = rules.spec.policy.max_bytes_per_namespace.map(|bytes| bytes as usize);
+    set.or(rules.grants_access().then_some(AWS_AUTH_NAMESPACE_BYTES))
+}
+
+fn over_namespace_limit(namespace: &str, limit: usize) -> Finding {
+    Finding::error(
+        Code::NamespaceSize,
+        format!(
+            "the namespace {namespace} would fill more than its {limit} bytes of the target (maxBytesPerNamespace); remove something"
+        ),
+    )
+}
+
+impl Budget {
+    /// Makes every fragment that would overflow a limit keep its live content. `others` is the
+    /// size of all in the target that no fragment gives.
+    pub fn fit(rules: &Rules, others: usize, fragments: &mut [Fragment]) -> Self {
+        let mut budget = Self { total: others, ..Self::default() };
+        let overlaps = overlaps(rules, fragments);
+        let mut growing = Vec::new();
+        for fragment in fragments.iter_mut() {
+            let (before, after) = (bytes(fragment.previous.as_ref()), bytes(fragment.content.as_ref()));
+            budget.spend(&fragment.author, before.min(after));
+            if after > before {
+                growing.push((after - before, fragment));
+            }
+        }
+        growing.sort_by(|(_, a), (_, b)| (!a.author.trusted, &a.author.age).cmp(&(!b.author.trusted, &b.author.age)));
+        for (growth, fragment) in growing {
+            let overlap = || overlaps.get(fragment.author.namespace()).copied().unwrap_or_default();
+            match budget.refusal(rules, &fragment.author, growth, overlap) {
+                None => budget.spend(&fragment.author, growth),
+                Some(finding) => {
+                    fragment.clashes.push(finding);
+                    let key = rules.keys.get(&fragment.author.key);
+                    fragment.content = key.and_then(|key| fragment.last_good(&key.merger));
+                }
+            }
+        }
+        budget.report_lowered_limit(rules, fragments, &overlaps);
+        budget
+    }
+
+    /// The size of the target once every fragment is merged.
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    /// Why the target has no room for `growth` more bytes from `author`.
+    pub fn refusal(
+        &self,
+        rules: &Rules,
+        author: &Author,
+        growth: usize,
+        overlap: impl FnOnce() -> usize,
+    ) -> Option<Finding> {
+        if let Some(namespace) = author.tenant() {
+            let used = self.namespaces.get(namespace).copied().unwrap_or_default();
+            if let Some(limit) = namespace_limit(rules)
+                && used + growth > limit
+                && used + growth > limit + overlap().min(limit)
+            {
+                return Some(over_namespace_limit(namespace, limit));
+            }
+            if rules.grants_access() && self.tenants + growth > AWS_AUTH_TENANT_BYTES {
+                return Some(Finding::error(
+                    Code::TenantsSize,
+                    "tenants together would fill more than 768 KiB of the target, and the rest is kept for node roles; remove something",
+                ));
+            }
+        }
+        (self.total + growth > TARGET_BYTES).then(|| {
+            Finding::error(
+                Code::TargetSize,
+                "the merged target would be larger than 1 MiB, which the API server refuses; remove something",
+            )
+        })
+    }
+
+    fn spend(&mut self, author: &Author, bytes: usize) {
+        self.total += bytes;
+        if let Some(namespace) = author.tenant() {
+            self.tenants += bytes;
+            *self.namespaces.entry(namespace.clone()).or_default() += bytes;
+        }
+    }
+
+    /// Live content beyond a limit that was lowered stays, and is reported.
+    fn report_lowered_limit(&self, rules: &Rules, fragments: &mut [Fragment], overlaps: &HashMap<Arc<str>, usize>) {
+        let Some(limit) = namespace_limit(rules) else { return };
+        let mut used: HashMap<&Arc<str>, usize> = HashMap::new();
+        for fragment in fragments.iter_mut().filter(|fragment| fragment.content.is_some()) {
+            // Only a namespace that asks for more than its limit has an overlap worked out.
+            let Some((namespace, overlap)) = overlaps.get_key_value(fragment.author.namespace()) else { continue };
+            let used = used.entry(namespace).or_default();
+            *used += bytes(fragment.content.as_ref());
+            if *used > limit + limit.min(*overlap) && fragment.clashes.is_empty() {
+                fragment.clashes.push(over_namespace_limit(namespace, limit));
+            }
+        }
+    }
+}

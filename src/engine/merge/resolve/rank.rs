@@ -1,0 +1,194 @@
+//! One principal, one mapping: who wins when several writers map the same identity.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::access::Policy;
+use crate::engine::merge::fragment::Author;
+use crate::finding::{Code, Finding, cut, quote};
+use crate::format::Entry;
+use crate::format::aws_auth::Grant;
+
+/// By identity.
+pub type Contests = HashMap<Arc<str>, Contest>;
+
+#[derive(Default)]
+pub struct Contest {
+    /// Other writers' entries, each with its key, in the target's order.
+    pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
+    /// Best first.
+    pub claims: Vec<Claim>,
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub author: Arc<Author>,
+    pub entry: Arc<Entry>,
+    /// This very entry of this author is in the target.
+    pub live: bool,
+    /// Some entry of this author for this identity is in the target.
+    pub held: bool,
+    /// Another fragment of its namespace had the identity until now, as before a rename.
+    pub successor: bool,
+    /// The policy lets its namespace map the principal.
+    pub permitted: bool,
+}
+
+impl Claim {
+    pub fn rank(&self) -> impl Ord {
+        let author = &self.author;
+        let standing = [author.trusted, self.permitted, self.live, self.held, self.successor];
+        (Reverse(standing), &author.age, &author.id, &author.key)
+    }
+
+    /// Whether it may wait for `other` to go, where otherwise the two would conflict.
+    fn may_wait_for(&self, other: &Self) -> bool {
+        if self.entry.grant.is_some() {
+            return self.author.may_succeed(&other.author);
+        }
+        self.author.is_regenerated_from(&other.author)
+    }
+
+    fn username(&self) -> &str {
+        self.entry.grant.as_ref().map_or("", |grant| &grant.username)
+    }
+}
+
+/// Whether a claim with this verdict stays out of the target.
+pub fn leaves_out(verdict: &Finding) -> bool {
+    verdict.is_error() || verdict.code == Code::Waiting
+}
+
+/// The warning for a shared principal that these claims map, if none of them is trusted.
+pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a Author>) -> Option<Finding> {
+    let mut tenants = BTreeSet::new();
+    for author in authors {
+        tenants.insert(&**author.tenant()?);
+    }
+    if tenants.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "{} is in sharedArns and no trusted fragment maps it, so it has no username and keeps the groups from {}; to end its access, list it in deniedArns",
+        quote(entry.label()),
+        cut(&Vec::from_iter(tenants).join(", "), 300)
+    );
+    Some(Finding::warning(Code::SharedUnowned, message))
+}
+
+impl Contest {
+    pub fn sort(&mut self) {
+        self.claims.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    }
+
+    /// Why `claim` is left out, or a warning if it repeats another writer's entry.
+    pub fn verdict(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
+        let who = || quote(claim.entry.label());
+        if policy.denies(&claim.entry) {
+            return Some(Finding::error(
+                Code::DeniedArn,
+                format!("{} is in the MergeTarget's deniedArns; remove the entry", who()),
+            ));
+        }
+        let shared = policy.shares(&claim.entry);
+        if self.loses_to_foreign(claim, shared) {
+            return Some(Finding::error(
+                Code::Conflict,
+                format!(
+                    "{} already has a different, foreign entry in the target, which wins; remove one of the two",
+                    who()
+                ),
+            ));
+        }
+        // On a shared principal only usernames clash, so a claim without one has no rival.
+        let has_rivals = !shared || !claim.username().is_empty();
+        let above = self.claims.iter().take_while(|other| has_rivals && other.rank() < claim.rank());
+        let mut rivals = above.filter(|other| {
+            let yields = other.author.is(&claim.author) || claim.author.takes_over_from(&other.author);
+            let gives_no_username = shared && other.username().is_empty();
+            !yields && !gives_no_username && !self.loses_to_foreign(other, shared)
+        });
+        let differs = |other: &Claim| {
+            if shared { other.username() != claim.username() } else { other.entry.terms != claim.entry.terms }
+        };
+        if let Some(winner) = rivals.next() {
+            if differs(winner) {
+                // Waiting is in vain if another namespace keeps the present mapping too.
+                let keeper = rivals.find(|other| other.live && differs(other) && !claim.may_wait_for(other));
+                let blocker = if claim.may_wait_for(winner) { keeper } else { Some(winner) };
+                return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
+            }
+            if !shared {
+                let message = format!("{} has the same entry in {}, and is written once", who(), winner.author.label());
+                return Some(Finding::warning(Code::Repeated, message));
+            }
+        }
+        let repeats = !claim.live
+            && self.has_foreign_copy(&claim.author.key, &claim.entry)
+            && !policy.adopts(&claim.entry, claim.author.namespace());
+        repeats.then(|| Finding::warning(Code::Repeated, format!("{} repeats a foreign entry, which will outlast this fragment; list it in adoptArns to take it over", who())))
+    }
+
+    /// The live entry of another fragment that `claim` would push out.
+    pub fn displaced_by(&self, claim: &Claim, policy: &Policy) -> Option<&Claim> {
+        let other = self.claims.iter().find(|other| other.live && !other.author.is(&claim.author))?;
+        (!policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms).then_some(other)
+    }
+
+    fn loses_to_foreign(&self, claim: &Claim, shared: bool) -> bool {
+        let agrees = |foreign: &Entry| match (shared, &foreign.grant, &claim.entry.grant) {
+            (true, Some(theirs), Some(ours)) => {
+                ours.groups.iter().all(|group| theirs.has_group(group))
+                    && (ours.username.is_empty() || ours.username == theirs.username)
+            }
+            _ => foreign.terms == claim.entry.terms,
+        };
+        // Repeating the foreign entry that counts is no conflict, whatever that one shadows.
+        let counting = self.foreign.iter().rfind(|(key, foreign)| {
+            *key == claim.author.key && foreign.label().eq_ignore_ascii_case(claim.entry.label())
+        });
+        !counting.is_some_and(|(_, foreign)| agrees(foreign))
+            && self.foreign.iter().any(|(_, foreign)| !agrees(foreign))
+    }
+
+    pub fn has_foreign_copy(&self, key: &str, entry: &Entry) -> bool {
+        self.foreign.iter().any(|(own, foreign)| &**own == key && foreign.fingerprint == entry.fingerprint)
+    }
+
+    pub fn has_different_foreign(&self, entry: &Entry) -> bool {
+        self.foreign.iter().any(|(_, foreign)| foreign.terms != entry.terms)
+    }
+
+    /// For a shared principal: the best claim's username, and the groups of all that stand.
+    pub fn united(&self, grant: &Grant, policy: &Policy) -> Entry {
+        let standing: Vec<_> = self
+            .claims
+            .iter()
+            .filter(|claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict)))
+            .collect();
+        let username =
+            standing.iter().map(|claim| claim.username()).find(|username| !username.is_empty()).unwrap_or_default();
+        let groups: BTreeSet<_> =
+            standing.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
+        Grant { username: username.into(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }.into_entry()
+    }
+}
+
+fn conflict(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; remove one of the two, or make them the same",
+        quote(claim.entry.label()),
+        winner.author.label()
+    );
+    Finding::error(Code::Conflict, message)
+}
+
+fn waiting(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; this one waits, and takes over when that one is removed",
+        quote(claim.entry.label()),
+        winner.author.label()
+    );
+    Finding::warning(Code::Waiting, message)
+}

@@ -1,0 +1,117 @@
+//! Seeds a record from the status that cmmc left, so that its entries become ours in place.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::fragment::Fragment;
+use super::gather::Gathering;
+use super::memory::Allowance;
+use crate::access::Table;
+use crate::access::arn::mentions;
+use crate::api::{self, Format};
+use crate::engine::model::{Snapshot, Target};
+use crate::engine::record::{KeyRecord, Pending, Record};
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger};
+use crate::k8s::Object;
+
+impl Target {
+    /// Whether its status is still cmmc's. Ours names the record.
+    pub fn has_cmmc_status(&self) -> bool {
+        self.status.record.is_empty() && !self.status.data.is_empty()
+    }
+}
+
+/// A status alone proves nothing, so the target must name this MergeTarget too.
+pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Record> {
+    if !target.has_cmmc_status() || object.meta.annotations.get(api::MANAGED_BY) != Some(&target.name.to_string()) {
+        return None;
+    }
+    let mut record = Record::new(&target.meta.uid, object.id.clone());
+    record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
+    let mut allowance = Allowance::new(snapshot, target);
+    for (name, status) in &target.status.data {
+        let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
+        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key, &mut allowance);
+        let present = object.text(name).unwrap_or_default();
+        let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
+        let mut seeded = key.new_record(first);
+        match &key.merger {
+            Merger::Entries(format) => {
+                let outputs =
+                    snapshot.sources_of(&target.name).map(|source| source.status.output.to_lowercase()).collect();
+                seed_entries(&**format, &mut seeded, &Cmmc { present, init: &status.init, outputs }, &fragments)?;
+            }
+            Merger::Whole(_) => {
+                let live = |fragment: &Fragment| {
+                    let text = fragment.text()?;
+                    let is_merged = key.format == Format::Text || present.contains(&**text);
+                    is_merged.then(|| fragment.live(text.clone(), &[]))
+                };
+                seeded.fragments = fragments.iter().filter_map(live).collect();
+            }
+        }
+        record.keys.insert(name.clone(), seeded);
+    }
+    Some(record)
+}
+
+/// What cmmc left of one key.
+struct Cmmc<'a> {
+    present: &'a str,
+    init: &'a str,
+    /// The fragments that its sources last reported, in lower case.
+    outputs: Vec<String>,
+}
+
+/// `None` while the key cannot be parsed, since then nobody knows whose its entries are.
+fn seed_entries(
+    format: &dyn EntryFormat,
+    record: &mut KeyRecord,
+    cmmc: &Cmmc<'_>,
+    fragments: &[Fragment],
+) -> Option<()> {
+    let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
+    let (present, init) = (entries(cmmc.present).ok()?, entries(cmmc.init).unwrap_or_default());
+    let mut givers: HashMap<Fingerprint, Vec<usize>> = HashMap::new();
+    for (index, fragment) in fragments.iter().enumerate() {
+        // As cmmc joined it, and as we would write it.
+        let as_given = fragment.text().and_then(|text| entries(text).ok()).unwrap_or_default();
+        let as_judged = fragment.judged.content.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
+        as_given.iter().chain(as_judged).for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
+    }
+    let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();
+    for (entry, foreign) in init.iter().map(|entry| (entry, true)).chain(present.iter().map(|entry| (entry, false))) {
+        let share = shares.entry(entry.fingerprint).or_insert(Pending { foreign: 0, ours: 0 });
+        *(if foreign { &mut share.foreign } else { &mut share.ours }) += 1;
+    }
+    let counting = Table::new(&present);
+    let mut live: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
+    let mut seen = HashSet::new();
+    for entry in present.iter().filter(|entry| seen.insert(entry.fingerprint)) {
+        let Some(share) = shares.get(&entry.fingerprint).filter(|share| share.ours > share.foreign) else { continue };
+        // A fragment that has since been broken or edited still names the principal.
+        let naming = || {
+            fragments
+                .iter()
+                .position(|fragment| fragment.text().is_some_and(|text| mentions(&text.to_lowercase(), entry.label())))
+                .into_iter()
+                .collect()
+        };
+        let mut owners: Vec<usize> = givers.get(&entry.fingerprint).cloned().unwrap_or_else(naming);
+        owners.dedup();
+        let shadowed = counting.get(&entry.identity).is_some_and(|winner| winner.terms != entry.terms);
+        let overrides_init =
+            !shadowed && init.iter().any(|foreign| foreign.identity == entry.identity && foreign.terms != entry.terms);
+        // What no fragment ever gave may be a node role that EKS added after cmmc stopped.
+        if overrides_init || (owners.is_empty() && !cmmc.outputs.iter().any(|output| mentions(output, entry.label()))) {
+            record.left.insert(entry.fingerprint);
+            continue;
+        }
+        record.pending.insert(entry.fingerprint, *share);
+        owners.into_iter().filter(|_| !shadowed).for_each(|index| live.entry(index).or_default().push(entry));
+    }
+    record.fragments = live
+        .into_iter()
+        .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into(), &[]))
+        .collect();
+    Some(())
+}

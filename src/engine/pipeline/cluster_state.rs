@@ -1,0 +1,60 @@
+//! A snapshot together with the merge of each of its MergeTargets.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::Merge;
+use crate::engine::model::{Snapshot, Target};
+use crate::k8s::{Data, Name, ObjectRef};
+
+#[derive(Clone, Default)]
+pub struct World {
+    pub snapshot: Snapshot,
+    /// In a running server a merge can lag its snapshot by a moment, or be missing.
+    pub merges: OrdMap<Name, Arc<Merge>>,
+}
+
+impl World {
+    pub fn new(snapshot: Snapshot) -> Self {
+        let mut world = Self { snapshot, merges: OrdMap::new() };
+        for target in world.snapshot.targets.values().cloned().collect::<Vec<_>>() {
+            world.publish(Arc::new(Merge::new(&world.snapshot, &target, None)));
+        }
+        world
+    }
+
+    /// Takes a merge in, and gives back the one that it replaces.
+    pub fn publish(&mut self, merge: Arc<Merge>) -> Option<Arc<Merge>> {
+        let name = merge.target.name.clone();
+        if !self.snapshot.settings.is_admin(&name.namespace) {
+            self.snapshot.spent.insert(name.clone(), merge.allowance.spent(&name.namespace));
+        }
+        self.merges.insert(name, merge)
+    }
+
+    pub fn merge_of(&self, id: &ObjectRef) -> Option<&Arc<Merge>> {
+        self.merges.values().find(|merge| merge.id.as_ref() == Some(id))
+    }
+
+    /// An object's keys once any plan for it is carried out.
+    pub fn result(&self, id: &ObjectRef) -> Option<Data> {
+        let plan = self.merge_of(id).map(|merge| &merge.plan).filter(|plan| plan.write.is_some());
+        let mut data = self.snapshot.objects.get(id).map(|object| object.data.clone()).or(plan.map(|_| Data::new()))?;
+        for (key, text) in plan.iter().flat_map(|plan| &plan.texts) {
+            match text {
+                Some(text) => data.insert(key.to_string(), text.clone()),
+                None => data.remove(&**key),
+            };
+        }
+        Some(data)
+    }
+
+    pub fn merge(&self, target: &Arc<Target>) -> Arc<Merge> {
+        self.merges
+            .get(&target.name)
+            .filter(|merge| merge.target.meta.uid == target.meta.uid)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Merge::empty(target)))
+    }
+}

@@ -1,0 +1,13 @@
+//! Tasks, threads and memory.
+
+mod allocator;
+mod lanes;
+mod off_thread;
+mod rest;
+mod supervisor;
+
+pub use allocator::{release_at_once, reusing_memory};
+pub use lanes::{Lanes, Turn};
+pub use off_thread::off_thread;
+pub use rest::rest_after;
+pub use supervisor::Tasks;
