@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::cluster::{ApiError, Store, WatchErrors};
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, State, TARGET_BYTES};
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Phase, TARGET_BYTES};
 use crate::finding::{Finding, Severity};
 use crate::k8s::Name;
 use crate::reconcile::synced::{Synced, assess};
@@ -59,7 +59,7 @@ impl Metrics {
     }
 
     pub fn encode(&self, store: &Store, leader: bool) -> Result<String, std::fmt::Error> {
-        let world = store.world();
+        let state = store.state();
         let mut registry = Registry::default();
         registry.register("mergegate_watch_errors", "Failures to list or watch", self.watch_errors.clone());
         registry.register(
@@ -89,7 +89,7 @@ impl Metrics {
         );
         let merges = Family::<Labels, Counter>::default();
         let merge_time = Family::<Labels, Counter<f64, AtomicU64>>::default();
-        for name in world.snapshot.targets.keys() {
+        for name in state.snapshot.targets.keys() {
             let progress = *store.progress(name).borrow();
             merges.get_or_create(&named(name, [])).inc_by(progress.merges);
             merge_time.get_or_create(&named(name, [])).inc_by(progress.merge_time.as_secs_f64());
@@ -116,7 +116,7 @@ impl Metrics {
             gauge("mergegate_target_synced", "Whether a target is known to hold what its accepted fragments say");
         let orphans =
             gauge("mergegate_orphaned_entries", "Entries of ours that stay although no selected fragment gives them");
-        let snapshot = &world.snapshot;
+        let snapshot = &state.snapshot;
         gauge("mergegate_watches_failing", "Watches that are not known to be alive")(
             Vec::new(),
             snapshot.failures.len(),
@@ -126,10 +126,10 @@ impl Metrics {
             snapshot.unmanaged_entries(),
         );
         for target in snapshot.targets.values() {
-            let merge = world.merge(target);
+            let merge = state.merge(target);
             let is_synced = match assess(target, &merge, &store.health(&target.name)) {
                 Synced::Yes => true,
-                Synced::Soon => !matches!(merge.state, State::Waiting(_)),
+                Synced::Soon => !matches!(merge.phase, Phase::Waiting(_)),
                 Synced::No(..) => false,
             };
             synced(named(&target.name, []), is_synced.into());
@@ -160,7 +160,7 @@ impl Metrics {
                 }
             }
         }
-        for (name, merge) in &world.merges {
+        for (name, merge) in &state.merges {
             rejected(named(name, []), merge.fragments.iter().filter(|fragment| fragment.is_rejected()).count());
             size(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
             limit(named(name, []), TARGET_BYTES);

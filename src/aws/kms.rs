@@ -41,10 +41,10 @@ pub struct Kms {
 }
 
 impl Kms {
-    /// `snapshot` with an answer, good or bad, for each of `wanted`. They share one deadline.
-    pub async fn answered(&self, snapshot: &Snapshot, wanted: Vec<KmsKey>) -> Snapshot {
+    /// `snapshot` with an answer, good or bad, for each of `kms_requests`. They share one deadline.
+    pub async fn answered(&self, snapshot: &Snapshot, kms_requests: Vec<KmsKey>) -> Snapshot {
         let deadline = Instant::now() + DEADLINE;
-        let answers = stream::iter(wanted)
+        let answers = stream::iter(kms_requests)
             .map(|key| async move { (key.clone(), self.answer(key, deadline).await) })
             .buffer_unordered(AT_ONCE)
             .collect::<Vec<_>>()

@@ -8,7 +8,7 @@ use super::input::{Input, InputArgs};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::Report;
 use super::{EngineArgs, FAILED, print, wants_colour};
-use crate::engine::World;
+use crate::engine::ClusterState;
 
 #[derive(Args)]
 pub struct Check {
@@ -51,9 +51,9 @@ impl Check {
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
         let has_files = !self.paths.is_empty() || !self.input.kustomize.is_empty();
         let report = match live {
-            None => Report::on_files(&input, &World::new(input.snapshot(settings))).with_idle_entries(&input),
+            None => Report::on_files(&input, &ClusterState::new(input.snapshot(settings))).with_idle_entries(&input),
             Some(live) if has_files => live.compare(settings, &input)?.2.with_idle_entries(&input),
-            Some(live) => Report::on_cluster(&World::new(live.snapshot(settings, &input)?)),
+            Some(live) => Report::on_cluster(&ClusterState::new(live.snapshot(settings, &input)?)),
         };
         print(&match self.output {
             Output::Text => report.text(wants_colour(&std::io::stdout())),

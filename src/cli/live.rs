@@ -13,7 +13,7 @@ use super::input::Input;
 use super::note;
 use super::report::Report;
 use crate::cluster::{self, Cluster, records};
-use crate::engine::{Feed, Merge, RecordChange, Resource, Settings, Snapshot, Stored, World};
+use crate::engine::{ClusterState, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId};
 use crate::format::aws_auth::List;
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub struct ClusterArgs {
     server_namespace: String,
 }
 
-pub struct Live {
+pub struct LiveCluster {
     runtime: Runtime,
     cluster: Cluster,
     server_namespace: Arc<str>,
@@ -38,12 +38,12 @@ pub struct Live {
 }
 
 /// The namespace of objects that name none: the flag's, or else the context's, as in kubectl.
-pub fn default_namespace<'a>(flag: Option<&'a str>, live: Option<&'a Live>) -> &'a str {
+pub fn default_namespace<'a>(flag: Option<&'a str>, live: Option<&'a LiveCluster>) -> &'a str {
     flag.or(live.map(|live| live.namespace.as_str())).unwrap_or("default")
 }
 
 impl ClusterArgs {
-    pub fn connect(&self) -> anyhow::Result<Live> {
+    pub fn connect(&self) -> anyhow::Result<LiveCluster> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let file = self
             .kubeconfig
@@ -55,15 +55,15 @@ impl ClusterArgs {
             runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
         let namespace = config.default_namespace.clone();
         let cluster = runtime.block_on(async { Cluster::for_reading(config) })?;
-        Ok(Live { runtime, cluster, server_namespace: self.server_namespace.as_str().into(), namespace })
+        Ok(LiveCluster { runtime, cluster, server_namespace: self.server_namespace.as_str().into(), namespace })
     }
 }
 
-impl Live {
+impl LiveCluster {
     /// The cluster now and with the files applied, and what the webhook would say to them.
-    pub fn compare(&self, settings: Settings, input: &Input) -> anyhow::Result<(World, World, Report)> {
-        let before = World::new(self.snapshot(settings, input)?);
-        let after = World::new(input.applied_to(&before.snapshot));
+    pub fn compare(&self, settings: Settings, input: &Input) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
+        let before = ClusterState::new(self.snapshot(settings, input)?);
+        let after = ClusterState::new(input.applied_to(&before.snapshot));
         let report = Report::on_change(input, &before, &after);
         Ok((before, after, report))
     }
@@ -86,19 +86,19 @@ impl Live {
             let mut with_files = snapshot.clone();
             input.resources().for_each(|resource| with_files.put(resource.clone()));
             let wanted = snapshot
-                .feeds()
+                .watch_ids()
                 .into_iter()
-                .chain(with_files.feeds())
-                .chain(unknown.map(|object| Feed::Named(object.id.clone())));
-            let feeds: Vec<_> =
-                wanted.collect::<Vec<_>>().into_iter().filter(|feed| read.insert(feed.clone())).collect();
-            if feeds.is_empty() {
+                .chain(with_files.watch_ids())
+                .chain(unknown.map(|object| WatchId::Named(object.id.clone())));
+            let watch_ids: Vec<_> =
+                wanted.collect::<Vec<_>>().into_iter().filter(|watch_id| read.insert(watch_id.clone())).collect();
+            if watch_ids.is_empty() {
                 break;
             }
-            for feed in feeds {
-                let endpoint = feed.endpoint();
-                match self.runtime.block_on(self.cluster.list(&feed, &self.server_namespace)) {
-                    Ok(secrets) if feed == Feed::Records => {
+            for watch_id in watch_ids {
+                let endpoint = watch_id.endpoint();
+                match self.runtime.block_on(self.cluster.list(&watch_id, &self.server_namespace)) {
+                    Ok(secrets) if watch_id == WatchId::Records => {
                         for secret in secrets {
                             let Some(uid) = records::uid(&secret).map(str::to_owned) else { continue };
                             let stored = self.runtime.block_on(records::read(&self.cluster, secret));
@@ -109,12 +109,12 @@ impl Live {
                         let settings = snapshot.settings.clone();
                         objects
                             .into_iter()
-                            .filter_map(|object| cluster::wanted(&feed, object, &settings))
+                            .filter_map(|object| cluster::decode(&watch_id, object, &settings))
                             .for_each(|resource| snapshot.put(resource));
                     }
                     // A CRD that is not installed has no objects.
                     Err(error) if error.code() == Some(404) && !endpoint.group.is_empty() => {}
-                    Err(error) if error.code() == Some(403) && feed == Feed::Records => guess_ownership = true,
+                    Err(error) if error.code() == Some(403) && watch_id == WatchId::Records => guess_ownership = true,
                     Err(error) if error.code() == Some(403) && endpoint.plural == "secrets" => {
                         note(&format!("Secrets are left out: {error}"))
                     }
@@ -140,11 +140,11 @@ fn guess(snapshot: &mut Snapshot) {
         let status = &mut Arc::make_mut(&mut target).status;
         status.record.clear();
         status.data.iter_mut().filter(|(key, _)| List::of_key(key).is_some()).for_each(|(_, key)| key.init.clear());
-        snapshot.put(Resource::Target(target.clone()));
-        let plan = Merge::new(snapshot, &target, None).plan;
+        snapshot.put(Resource::MergeTarget(target.clone()));
+        let plan = MergeResult::new(snapshot, &target, None).plan;
         if let RecordChange::Set(settled) = plan.record {
             let record = Ok(plan.intent.unwrap_or(settled));
-            let stored = Stored { record, resource_version: String::new(), saved: true, has_parts: false };
+            let stored = StoredRecord { record, resource_version: String::new(), saved: true, has_parts: false };
             snapshot.records.insert(target.meta.uid.clone(), stored);
         }
     }

@@ -11,7 +11,7 @@ use super::live::ClusterArgs;
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
 use crate::access::Table;
-use crate::engine::{Merge, World};
+use crate::engine::{ClusterState, MergeResult};
 use crate::finding::Finding;
 use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat};
@@ -34,7 +34,7 @@ pub struct Mappings {
     pub table: Table,
     /// The keys that cannot be parsed, and so map nobody.
     pub unreadable: Vec<Finding>,
-    pub merge: Option<Arc<Merge>>,
+    pub merge: Option<Arc<MergeResult>>,
     /// Whether a MergeTarget of the user's has aws-auth.
     pub managed: bool,
 }
@@ -48,19 +48,19 @@ impl MappingArgs {
         if !input.unusable.is_empty() {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
         }
-        let world = World::new(if paths.is_empty() {
+        let state = ClusterState::new(if paths.is_empty() {
             self.cluster.connect()?.snapshot(settings, &input)?
         } else {
             input.snapshot(settings)
         });
-        for caveat in caveats::on_input(&input, &world.snapshot) {
+        for caveat in caveats::on_input(&input, &state.snapshot) {
             note(&caveat.finding.to_string());
         }
-        let merge = world.merge_of(&id).cloned();
+        let merge = state.merge_of(&id).cloned();
         let data: Data = if paths.is_empty() {
-            world.snapshot.objects.get(&id).map(|object| object.data.clone())
+            state.snapshot.objects.get(&id).map(|object| object.data.clone())
         } else {
-            world.result(&id)
+            state.result(&id)
         }
         .unwrap_or_default();
         let (mut entries, mut unreadable) = (Vec::new(), Vec::new());

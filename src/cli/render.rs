@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::input::{Input, InputArgs};
 use super::report::Report;
 use super::{EngineArgs, UNUSABLE, print, print_findings};
-use crate::engine::{Merge, Resource, World, Write};
+use crate::engine::{ClusterState, MergeResult, Resource, Write};
 use crate::yaml::{self, Node};
 
 #[derive(Args)]
@@ -49,18 +49,18 @@ impl Render {
     pub fn run(self) -> anyhow::Result<u8> {
         let settings = self.engine.local_settings()?;
         let input = Input::read(&self.paths, &self.input, &self.namespace, &settings)?;
-        let world = World::new(input.snapshot(settings));
-        let report = Report::on_files(&input, &world);
+        let state = ClusterState::new(input.snapshot(settings));
+        let report = Report::on_files(&input, &state);
         print_findings(&report);
         if report.exit_code() != UNUSABLE {
-            print(&self.output.write(world.merges.values().filter_map(|merge| merged(&input, merge)).collect()))?;
+            print(&self.output.write(state.merges.values().filter_map(|merge| merged(&input, merge)).collect()))?;
         }
         Ok(report.exit_code())
     }
 }
 
 /// The target in the files, if it is there, with the plan's write applied.
-fn merged(input: &Input, merge: &Merge) -> Option<Value> {
+fn merged(input: &Input, merge: &MergeResult) -> Option<Value> {
     let id = merge.id.as_ref()?;
     let is_target = |resource: &Resource| resource.as_object().is_some_and(|object| object.id == *id);
     let document = input.documents.iter().rfind(|document| document.usable().is_some_and(is_target));

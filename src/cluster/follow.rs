@@ -13,30 +13,31 @@ use super::query::{self, Query};
 use super::records;
 use super::store::Store;
 use super::watch::{Event, Watch};
-use crate::engine::{Feed, Held, Resource, Stored};
+use crate::engine::{CachedBytes, Resource, StoredRecord, WatchId};
 use crate::k8s::Name;
 use crate::kind::Endpoint;
 use crate::runtime::{Lanes, Tasks};
 
 const BETWEEN_FILLS: Duration = Duration::from_secs(1);
 
-pub async fn follow_feeds(cluster: Cluster, store: Arc<Store>, namespace: Arc<str>) -> anyhow::Result<()> {
+pub async fn follow_watches(cluster: Cluster, store: Arc<Store>, namespace: Arc<str>) -> anyhow::Result<()> {
     let lanes = Arc::new(Lanes::new(1, 8));
-    let start = |feed: Feed| {
-        let tenant = feed.namespace().filter(|_| !store.world().snapshot.admin_feeds().contains(&feed)).cloned();
+    let start = |watch_id: WatchId| {
+        let tenant =
+            watch_id.namespace().filter(|_| !store.state().snapshot.admin_watch_ids().contains(&watch_id)).cloned();
         let shared = tenant.as_ref().and_then(|_| {
             cluster.on_shared_connection().inspect_err(|error| tracing::warn!(%error, "cannot share a connection")).ok()
         });
         let follower = Follower {
             cluster: shared.unwrap_or_else(|| cluster.clone()),
             store: store.clone(),
-            feed,
+            watch_id,
             lane: tenant.map(|tenant| (lanes.clone(), tenant)),
             list: Listing::default(),
         };
         follower.run(namespace.clone())
     };
-    Tasks::supervise(store.on_structure(), || store.world().snapshot.feeds(), start).await
+    Tasks::supervise(store.on_structure(), || store.state().snapshot.watch_ids(), start).await
 }
 
 /// Reads again the objects that are held as stubs, once their namespaces have room for them.
@@ -44,17 +45,19 @@ pub async fn fill_stubs(cluster: Cluster, store: Arc<Store>) -> anyhow::Result<(
     let mut changes = store.on_any();
     loop {
         tokio::time::sleep(BETWEEN_FILLS).await;
-        let stubs = store.world().snapshot.stubs.clone();
+        let stubs = store.state().snapshot.stubs.clone();
         if stubs.is_empty() {
             changes.changed().await?;
         }
         for id in stubs {
-            let snapshot = store.world().snapshot.clone();
+            let snapshot = store.state().snapshot.clone();
             if !snapshot.objects.get(&id).is_some_and(|stub| snapshot.has_room_for(stub)) {
                 continue;
             }
             let Ok(Some(object)) = cluster.get(id.kind.endpoint(), &id.name).await else { continue };
-            query::wanted(&Feed::Named(id), object, &snapshot.settings).into_iter().for_each(|whole| store.fill(whole));
+            query::decode(&WatchId::Named(id), object, &snapshot.settings)
+                .into_iter()
+                .for_each(|whole| store.fill(whole));
         }
     }
 }
@@ -79,21 +82,21 @@ pub async fn follow_object(
 }
 
 /// What the error counter calls a feed. Tenants choose names and selectors, so those stay out of it.
-fn kind_of(feed: &Feed) -> &'static str {
-    match feed {
-        Feed::Namespaces | Feed::MergeTargets | Feed::MergeSources => "all",
-        Feed::Records => "records",
-        Feed::Labelled => "labelled",
-        Feed::Selected { .. } => "selected",
-        Feed::Named(_) => "target",
-        Feed::Keys { .. } => "keys",
+fn kind_of(watch_id: &WatchId) -> &'static str {
+    match watch_id {
+        WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => "all",
+        WatchId::Records => "records",
+        WatchId::Labelled => "labelled",
+        WatchId::Selected { .. } => "selected",
+        WatchId::Named(_) => "target",
+        WatchId::Keys { .. } => "keys",
     }
 }
 
 struct Follower {
     cluster: Cluster,
     store: Arc<Store>,
-    feed: Feed,
+    watch_id: WatchId,
     lane: Option<(Arc<Lanes>, Arc<str>)>,
     list: Listing,
 }
@@ -102,25 +105,25 @@ struct Follower {
 #[derive(Default)]
 struct Listing {
     resources: Vec<Resource>,
-    records: HashMap<String, Stored>,
+    records: HashMap<String, StoredRecord>,
     /// The bytes in `resources` from each namespace. The limit must hold before the store sees them.
-    held: HashMap<Arc<str>, Held>,
+    cached: HashMap<Arc<str>, CachedBytes>,
 }
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.store.close(&self.feed);
+        self.store.close(&self.watch_id);
     }
 }
 
 impl Follower {
     async fn run(mut self, own_namespace: Arc<str>) {
-        let query = Query::of(&self.feed, &own_namespace);
+        let query = Query::of(&self.watch_id, &own_namespace);
         let mut relist = self.store.on_relist();
         loop {
             let this_round = relist.clone();
-            let failure = self.store.world().snapshot.failures.get(&self.feed).cloned();
-            let watch = Watch::new(self.cluster.clone(), query.clone(), kind_of(&self.feed), failure)
+            let failure = self.store.state().snapshot.failures.get(&self.watch_id).cloned();
+            let watch = Watch::new(self.cluster.clone(), query.clone(), kind_of(&self.watch_id), failure)
                 .in_lane(self.lane.clone());
             tokio::select! {
                 () = self.follow(watch, &this_round) => {}
@@ -144,30 +147,30 @@ impl Follower {
             self.list = Listing::default();
         }
         match event {
-            Event::Failed(why) => self.store.failed(&self.feed, why),
-            Event::Recovered => self.store.recovered(&self.feed),
+            Event::Failed(why) => self.store.failed(&self.watch_id, why),
+            Event::Recovered => self.store.recovered(&self.watch_id),
             Event::WentBack => self.store.relist(),
-            event if self.feed == Feed::Records => self.take_records(event, relist).await?,
+            event if self.watch_id == WatchId::Records => self.take_records(event, relist).await?,
             Event::Page { objects, is_last, .. } => {
                 for object in objects {
-                    if let Some(resource) = self.wanted(parsed(&object)) {
+                    if let Some(resource) = self.decode(parsed(&object)) {
                         self.add_to_list(resource);
                     }
                 }
                 if is_last {
-                    self.store.listed(&self.feed, std::mem::take(&mut self.list).resources, relist);
+                    self.store.listed(&self.watch_id, std::mem::take(&mut self.list).resources, relist);
                 }
             }
             Event::Applied(object) => {
                 let (name, version) = identify(&object);
-                match self.wanted(object) {
-                    Some(resource) => self.store.put(&self.feed, resource),
-                    None => self.store.remove(&self.feed, &name, &version),
+                match self.decode(object) {
+                    Some(resource) => self.store.put(&self.watch_id, resource),
+                    None => self.store.remove(&self.watch_id, &name, &version),
                 }
             }
             Event::Deleted(object) => {
                 let (name, version) = identify(&object);
-                self.store.remove(&self.feed, &name, &version);
+                self.store.remove(&self.watch_id, &name, &version);
             }
         }
         Ok(())
@@ -175,21 +178,21 @@ impl Follower {
 
     fn add_to_list(&mut self, mut resource: Resource) {
         if let Resource::Object(object) = &mut resource
-            && self.feed.is_unbounded()
-            && !self.store.world().snapshot.settings.is_admin(&object.id.name.namespace)
+            && self.watch_id.is_unbounded()
+            && !self.store.state().snapshot.settings.is_admin(&object.id.name.namespace)
         {
-            let held = self.list.held.entry(object.id.name.namespace.clone()).or_default();
-            if held.has_room(object.footprint, true) {
-                held.add(object);
+            let cached = self.list.cached.entry(object.id.name.namespace.clone()).or_default();
+            if cached.has_room(object.footprint, true) {
+                cached.add(object);
             } else {
-                *object = Arc::new(self.feed.stub_of(object));
+                *object = Arc::new(self.watch_id.stub_of(object));
             }
         }
         self.list.resources.push(resource);
     }
 
-    fn wanted(&self, object: Value) -> Option<Resource> {
-        query::wanted(&self.feed, object, &self.store.world().snapshot.settings)
+    fn decode(&self, object: Value) -> Option<Resource> {
+        query::decode(&self.watch_id, object, &self.store.state().snapshot.settings)
     }
 
     async fn take_records(&mut self, event: Event, relist: &watch::Receiver<()>) -> Result<(), ApiError> {

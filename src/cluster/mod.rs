@@ -15,9 +15,9 @@ mod watch;
 
 pub use access::{UserInfo, review_access};
 pub use client::{ApiError, Cluster, manifest};
-pub use follow::{fill_stubs, follow_feeds, follow_object};
+pub use follow::{fill_stubs, follow_object, follow_watches};
 pub use leader::Leadership;
 pub use planner::plan_continuously;
-pub use query::wanted;
+pub use query::decode;
 pub use store::{Health, Store};
 pub use watch::WatchErrors;

@@ -7,7 +7,7 @@ use tokio::task::JoinError;
 
 use super::store::Store;
 use crate::aws::Kms;
-use crate::engine::{Merge, Snapshot, State, Target};
+use crate::engine::{MergeResult, MergeTarget, Phase, Snapshot};
 use crate::k8s::Name;
 use crate::runtime::{Lanes, Tasks, reusing_memory};
 
@@ -20,12 +20,12 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub async fn plan_continuously(store: Arc<Store>, kms: Arc<Kms>) -> anyhow::Result<()> {
     // A tenant's MergeTargets are merged one at a time, each within what the others have left of its allowance.
     let tenants = Arc::new(Lanes::new(1, 2));
-    let wanted = || store.world().snapshot.targets.keys().cloned().collect();
+    let wanted = || store.state().snapshot.targets.keys().cloned().collect();
     Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), tenants.clone(), name)).await
 }
 
 async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name) {
-    let is_admin = store.world().snapshot.settings.is_admin(&name.namespace);
+    let is_admin = store.state().snapshot.settings.is_admin(&name.namespace);
     let take_turn = async || if is_admin { None } else { Some(tenants.turn(&name.namespace).await) };
     let mut progress = store.progress(&name);
     let (mut done, mut retry) = (0, None);
@@ -43,23 +43,23 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
         let mut turn = take_turn().await;
         let seen = if is_admin { seen } else { progress.borrow().seen() };
         done = seen.inputs;
-        let world = store.world();
-        let Some(target) = world.snapshot.targets.get(&name) else { return };
+        let state = store.state();
+        let Some(target) = state.snapshot.targets.get(&name) else { return };
         let started = Instant::now();
-        let mut merged = merge(world.snapshot.clone(), target, world.merges.get(&name).cloned()).await;
+        let mut merged = merge(state.snapshot.clone(), target, state.merges.get(&name).cloned()).await;
         let took = started.elapsed();
-        if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.wanted_keys().is_empty()) {
+        if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.kms_requests().is_empty()) {
             drop(turn);
-            let answered = kms.answered(&world.snapshot, locked.wanted_keys()).await;
+            let answered = kms.answered(&state.snapshot, locked.kms_requests()).await;
             turn = take_turn().await;
             merged = merge(answered, target, Some(locked.clone())).await;
         }
-        drop(world);
+        drop(state);
         match merged {
             Ok(merge) => {
-                retry = (!merge.wanted_keys().is_empty())
+                retry = (!merge.kms_requests().is_empty())
                     .then(|| retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LAST_RETRY)));
-                if merge.plan.is_empty() && !matches!(merge.state, State::Waiting(_)) {
+                if merge.plan.is_empty() && !matches!(merge.phase, Phase::Waiting(_)) {
                     store.caught_up(&name, seen);
                 }
                 store.publish(done, merge, took);
@@ -74,8 +74,12 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
     }
 }
 
-async fn merge(snapshot: Snapshot, target: &Arc<Target>, earlier: Option<Arc<Merge>>) -> Result<Arc<Merge>, JoinError> {
+async fn merge(
+    snapshot: Snapshot,
+    target: &Arc<MergeTarget>,
+    earlier: Option<Arc<MergeResult>>,
+) -> Result<Arc<MergeResult>, JoinError> {
     let target = target.clone();
-    let work = move || Arc::new(Merge::new(&snapshot, &target, earlier.as_deref()));
+    let work = move || Arc::new(MergeResult::new(&snapshot, &target, earlier.as_deref()));
     tokio::task::spawn_blocking(|| reusing_memory(work)).await
 }

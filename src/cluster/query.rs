@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::client::{ApiError, Cluster, Position, manifest, parsed, path};
 use super::records;
 use crate::api;
-use crate::engine::{Feed, NAMESPACES, Resource, Settings};
+use crate::engine::{NAMESPACES, Resource, Settings, WatchId};
 use crate::k8s::Name;
 use crate::kind::Endpoint;
 
@@ -21,19 +21,19 @@ pub struct Query {
 }
 
 impl Query {
-    pub fn of(feed: &Feed, server_namespace: &Arc<str>) -> Self {
-        let (namespace, labels, fields) = match feed {
-            Feed::Namespaces | Feed::MergeTargets | Feed::MergeSources => (None, None, None),
-            Feed::Records => (Some(server_namespace.clone()), Some(records::LABEL.to_owned()), None),
-            Feed::Labelled => (None, Some(api::MERGE_LABEL.to_owned()), None),
-            Feed::Selected { namespace, selector, .. } => {
+    pub fn of(watch_id: &WatchId, server_namespace: &Arc<str>) -> Self {
+        let (namespace, labels, fields) = match watch_id {
+            WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => (None, None, None),
+            WatchId::Records => (Some(server_namespace.clone()), Some(records::LABEL.to_owned()), None),
+            WatchId::Labelled => (None, Some(api::MERGE_LABEL.to_owned()), None),
+            WatchId::Selected { namespace, selector, .. } => {
                 let terms: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
                 (namespace.clone(), Some(terms.join(",")), None)
             }
-            Feed::Keys { namespace, name } => (namespace.clone(), None, named(name)),
-            Feed::Named(id) => (Some(id.name.namespace.clone()), None, named(&id.name.name)),
+            WatchId::Keys { namespace, name } => (namespace.clone(), None, named(name)),
+            WatchId::Named(id) => (Some(id.name.namespace.clone()), None, named(&id.name.name)),
         };
-        Self { endpoint: feed.endpoint(), namespace, labels, fields }
+        Self { endpoint: watch_id.endpoint(), namespace, labels, fields }
     }
 
     pub fn for_object(endpoint: &'static Endpoint, name: &Name) -> Self {
@@ -67,17 +67,17 @@ fn named(name: &str) -> Option<String> {
 
 /// What the engine makes of an object that a feed brought. A broad selector also brings objects
 /// that hold no fragment, and those are not kept.
-pub fn wanted(feed: &Feed, object: Value, settings: &Settings) -> Option<Resource> {
-    let resource = Resource::new(manifest(feed.endpoint(), object)?, settings)?;
-    match (feed, &resource) {
-        (Feed::Selected { key, .. }, Resource::Object(object)) if !object.holds(key) => None,
+pub fn decode(watch_id: &WatchId, object: Value, settings: &Settings) -> Option<Resource> {
+    let resource = Resource::new(manifest(watch_id.endpoint(), object)?, settings)?;
+    match (watch_id, &resource) {
+        (WatchId::Selected { key, .. }, Resource::Object(object)) if !object.holds(key) => None,
         _ => Some(resource),
     }
 }
 
 impl Cluster {
-    pub async fn list(&self, feed: &Feed, server_namespace: &Arc<str>) -> Result<Vec<Value>, ApiError> {
-        self.list_all(&Query::of(feed, server_namespace)).await
+    pub async fn list(&self, watch_id: &WatchId, server_namespace: &Arc<str>) -> Result<Vec<Value>, ApiError> {
+        self.list_all(&Query::of(watch_id, server_namespace)).await
     }
 
     pub(super) async fn list_all(&self, query: &Query) -> Result<Vec<Value>, ApiError> {

@@ -14,7 +14,7 @@ use super::client::{ApiError, Cluster};
 use super::query::Query;
 use super::version::is_older;
 use crate::engine::record::{Record, SECRET_PREFIX, Unreadable};
-use crate::engine::{Stored, Target};
+use crate::engine::{MergeTarget, StoredRecord};
 use crate::k8s::{Name, items};
 use crate::kind::SECRETS;
 use crate::runtime::off_thread;
@@ -54,7 +54,7 @@ fn parts_of(namespace: &str, uid: &str) -> Query {
 }
 
 /// Fails only if the record has parts and they cannot be asked for.
-pub async fn read(cluster: &Cluster, secret: Value) -> Result<Stored, ApiError> {
+pub async fn read(cluster: &Cluster, secret: Value) -> Result<StoredRecord, ApiError> {
     let uid = uid(&secret).unwrap_or_default().to_owned();
     let resource_version = metadata(&secret, "resourceVersion").to_owned();
     let has_parts = secret["data"][PARTS_KEY].is_string();
@@ -63,7 +63,7 @@ pub async fn read(cluster: &Cluster, secret: Value) -> Result<Stored, ApiError> 
         parts = cluster.list_all(&parts_of(metadata(&secret, "namespace"), &uid)).await?;
     }
     let record = off_thread(move || Record::unpack(&joined(&secret, &parts)?, &uid).map(Arc::new)).await;
-    Ok(Stored { record, resource_version, saved: true, has_parts })
+    Ok(StoredRecord { record, resource_version, saved: true, has_parts })
 }
 
 fn joined(secret: &Value, parts: &[Value]) -> Result<Vec<u8>, Unreadable> {
@@ -80,10 +80,10 @@ fn joined(secret: &Value, parts: &[Value]) -> Result<Vec<u8>, Unreadable> {
 pub async fn write(
     cluster: &Cluster,
     namespace: &str,
-    target: &Target,
+    target: &MergeTarget,
     record: Arc<Record>,
-    over: Option<&Stored>,
-) -> Result<Stored, ApiError> {
+    over: Option<&StoredRecord>,
+) -> Result<StoredRecord, ApiError> {
     let packing = record.clone();
     let packed = off_thread(move || packing.pack()).await.map_err(|error| ApiError::Unknown(error.to_string()))?;
     let has_parts = packed.len() > BYTES_PER_SECRET;
@@ -107,14 +107,14 @@ pub async fn write(
         };
         delete_parts(cluster, namespace, &target.meta.uid, is_unused).await;
     }
-    Ok(Stored { record: Ok(record), resource_version, saved: true, has_parts })
+    Ok(StoredRecord { record: Ok(record), resource_version, saved: true, has_parts })
 }
 
 /// Gives the new resourceVersion. `created` gets the metadata of each part that was created.
 async fn write_secrets(
     cluster: &Cluster,
     namespace: &str,
-    target: &Target,
+    target: &MergeTarget,
     packed: &[u8],
     over_version: Option<&str>,
     created: &mut Vec<Value>,
@@ -141,7 +141,7 @@ async fn write_secrets(
     Ok(metadata(&written, "resourceVersion").to_owned())
 }
 
-pub async fn delete(cluster: &Cluster, namespace: &str, uid: &str, stored: &Stored) -> Result<(), ApiError> {
+pub async fn delete(cluster: &Cluster, namespace: &str, uid: &str, stored: &StoredRecord) -> Result<(), ApiError> {
     if !stored.resource_version.is_empty() {
         let name = Name::new(namespace, &Record::secret_name(uid));
         match cluster.delete(&SECRETS, &name, &stored.resource_version).await {

@@ -14,8 +14,8 @@ pub mod tests;
 pub use fragment::KmsAccess;
 pub use merge::{Fragment, Scope, TARGET_BYTES};
 pub use model::{
-    Feed, HELM_RELEASES, Held, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource, Settings, Snapshot, Source, Stored,
-    Target,
+    CachedBytes, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, MergeSource, MergeTarget, NAMESPACES, Resource, Settings,
+    Snapshot, StoredRecord, WatchId,
 };
-pub use pipeline::{Merge, State, World};
+pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use plan::{Cause, Change, RecordChange, Withheld, Write};

@@ -11,7 +11,7 @@ use super::Reconciler;
 use super::housekeeping::{done, has_basics};
 use crate::cluster::records;
 use crate::engine::record::Unreadable;
-use crate::engine::{Snapshot, Stored};
+use crate::engine::{Snapshot, StoredRecord};
 
 const MOST_PER_NAMESPACE: usize = 32;
 const GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -24,8 +24,8 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(BETWEEN_COUNTS).await;
         reconciler.leadership.held().await;
-        let snapshot = reconciler.store.world().snapshot.clone();
-        let is_blind = snapshot.failures.contains_key(&crate::engine::Feed::MergeTargets);
+        let snapshot = reconciler.store.state().snapshot.clone();
+        let is_blind = snapshot.failures.contains_key(&crate::engine::WatchId::MergeTargets);
         if !has_basics(&snapshot) || is_blind {
             continue;
         }
@@ -45,7 +45,7 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     }
 }
 
-fn abandoned(snapshot: &Snapshot) -> impl Iterator<Item = (&String, &Stored)> {
+fn abandoned(snapshot: &Snapshot) -> impl Iterator<Item = (&String, &StoredRecord)> {
     let used: std::collections::HashSet<_> = snapshot.targets.values().map(|target| &target.meta.uid).collect();
     snapshot.records.iter().filter(move |(uid, _)| !used.contains(uid))
 }

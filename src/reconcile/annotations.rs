@@ -11,12 +11,12 @@ use crate::k8s::ObjectRef;
 
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let round = || async {
-        if !has_basics(&reconciler.store.world().snapshot) {
+        if !has_basics(&reconciler.store.state().snapshot) {
             return true;
         }
         let mut unchecked = reconciler.store.take_unchecked();
         if unchecked.all {
-            let snapshot = &reconciler.store.world().snapshot;
+            let snapshot = &reconciler.store.state().snapshot;
             let wrong = snapshot
                 .objects
                 .values()
@@ -39,16 +39,15 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
 }
 
 async fn correct(reconciler: &Reconciler, id: &ObjectRef) -> Result<(), ApiError> {
-    let known = reconciler.store.world().snapshot.objects.get(id).cloned();
+    let known = reconciler.store.state().snapshot.objects.get(id).cloned();
     let Some(Resource::Object(object)) =
         (if known.is_some() { known.map(Resource::Object) } else { reconciler.read(id).await? })
     else {
         return Ok(());
     };
-    let wanted = reconciler.store.world().snapshot.watched_by(&object);
-    if object.meta.annotations.get(WATCHED_BY) != wanted.as_deref() {
-        let patch =
-            json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": {WATCHED_BY: wanted}}});
+    let desired = reconciler.store.state().snapshot.watched_by(&object);
+    if object.meta.annotations.get(WATCHED_BY) != desired.as_deref() {
+        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": {WATCHED_BY: desired}}});
         reconciler.cluster.patch(id.kind.endpoint(), &id.name, &patch).await?;
     }
     Ok(())

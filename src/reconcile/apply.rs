@@ -11,7 +11,7 @@ use super::audit::Auditor;
 use crate::api;
 use crate::cluster::{ApiError, records};
 use crate::engine::record::Record;
-use crate::engine::{Feed, Merge, RecordChange, Scope, Stored, Write};
+use crate::engine::{MergeResult, RecordChange, Scope, StoredRecord, WatchId, Write};
 use crate::k8s::ObjectRef;
 
 /// How long a revocation waits for the record.
@@ -31,15 +31,15 @@ impl From<ApiError> for Failure {
 
 struct Attempt<'a> {
     reconciler: &'a Reconciler,
-    merge: &'a Merge,
+    merge: &'a MergeResult,
     /// The record as this attempt has left it so far.
-    stored: Option<Stored>,
+    stored: Option<StoredRecord>,
     /// Why that is only in memory.
     unsaved: Option<String>,
 }
 
 impl Reconciler {
-    pub(super) async fn carry_out(&self, merge: &Merge, auditor: &mut Auditor) -> Result<(), Failure> {
+    pub(super) async fn carry_out(&self, merge: &MergeResult, auditor: &mut Auditor) -> Result<(), Failure> {
         if merge.plan.is_empty() {
             return Ok(());
         }
@@ -80,7 +80,7 @@ impl Attempt<'_> {
             self.set_record(record).await?;
         }
         for uid in &plan.superseded {
-            let stored = reconciler.store.world().snapshot.records.get(uid).cloned();
+            let stored = reconciler.store.state().snapshot.records.get(uid).cloned();
             self.delete_record(uid, stored).await?;
         }
         if let RecordChange::Delete = plan.record {
@@ -96,10 +96,10 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    async fn set_finalizer(&self, wanted: bool) -> Result<(), ApiError> {
+    async fn set_finalizer(&self, is_present: bool) -> Result<(), ApiError> {
         let target = &self.merge.target;
         self.reconciler
-            .set_finalizer(&Feed::MergeTargets, &target.name, &target.meta.uid, api::TARGET_FINALIZER, wanted)
+            .set_finalizer(&WatchId::MergeTargets, &target.name, &target.meta.uid, api::TARGET_FINALIZER, is_present)
             .await
     }
 
@@ -162,7 +162,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    async fn store_record(&self, record: Arc<Record>) -> Result<Stored, Failure> {
+    async fn store_record(&self, record: Arc<Record>) -> Result<StoredRecord, Failure> {
         let Reconciler { cluster, namespace, store, .. } = self.reconciler;
         let target = &self.merge.target;
         let writing = records::write(cluster, namespace, target, record, self.stored.as_ref());
@@ -184,7 +184,7 @@ impl Attempt<'_> {
         }
     }
 
-    async fn delete_record(&self, uid: &str, stored: Option<Stored>) -> Result<(), Failure> {
+    async fn delete_record(&self, uid: &str, stored: Option<StoredRecord>) -> Result<(), Failure> {
         let Reconciler { cluster, namespace, store, .. } = self.reconciler;
         let Some(stored) = stored else { return Ok(()) };
         records::delete(cluster, namespace, uid, &stored).await.map_err(|error| record_failure(&error))?;

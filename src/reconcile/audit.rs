@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Reconciler;
 use crate::access::{Table, arn};
 use crate::engine::record::FragmentId;
-use crate::engine::{Cause, Change, MERGE_TARGETS, Merge};
+use crate::engine::{Cause, Change, MERGE_TARGETS, MergeResult};
 use crate::finding::{LISTED, listed, printable, quote};
 use crate::format::aws_auth::Grant;
 use crate::k8s::Meta;
@@ -24,7 +24,7 @@ pub struct Auditor {
 
 impl Auditor {
     /// Reports what other writers changed, and what is newly rejected.
-    pub fn observe(&mut self, reconciler: &Reconciler, merge: &Merge) {
+    pub fn observe(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
         let generation = merge.target.meta.generation;
         let landed = self.landed(merge);
         landed.values().for_each(|change| report(reconciler, merge, change));
@@ -38,7 +38,7 @@ impl Auditor {
         let rejections = merge.fragments.iter().filter(|fragment| fragment.is_rejected()).map(|fragment| {
             let findings = fragment.findings(&merge.target);
             (
-                Some(&fragment.author.id),
+                Some(&fragment.origin.id),
                 "FragmentRejected",
                 listed(findings.iter().filter(|finding| finding.is_error())).join("; "),
             )
@@ -62,7 +62,7 @@ impl Auditor {
     }
 
     /// Remembers the changes of a write that got no answer, so that they are not laid at another writer's door.
-    pub fn may_have_landed(&mut self, merge: &Merge) {
+    pub fn may_have_landed(&mut self, merge: &MergeResult) {
         self.doubted_base = merge.plan.base.clone();
         for change in &merge.plan.changes {
             let attempts = self.in_doubt.entry(arn::identity(&change.principal).into()).or_default();
@@ -73,7 +73,7 @@ impl Auditor {
     }
 
     /// The doubtful changes that the target shows, by principal, once no such write can land any more.
-    fn landed(&mut self, merge: &Merge) -> BTreeMap<String, Change> {
+    fn landed(&mut self, merge: &MergeResult) -> BTreeMap<String, Change> {
         if merge.plan.base == self.doubted_base {
             return BTreeMap::new();
         }
@@ -83,7 +83,7 @@ impl Auditor {
         std::mem::take(&mut self.in_doubt).into_iter().filter_map(shown).collect()
     }
 
-    pub fn carried_out(&mut self, reconciler: &Reconciler, merge: &Merge) {
+    pub fn carried_out(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
         // A plan that follows an unanswered write may be the first to see it.
         self.landed(merge).values().for_each(|change| report(reconciler, merge, change));
         if merge.plan.write.is_some() {
@@ -99,13 +99,13 @@ impl Auditor {
 }
 
 /// The fragment's object, where its team looks, or else the MergeTarget.
-fn subject<'a>(merge: &'a Merge, fragment: Option<&FragmentId>) -> (&'static Endpoint, &'a Meta) {
+fn subject<'a>(merge: &'a MergeResult, fragment: Option<&FragmentId>) -> (&'static Endpoint, &'a Meta) {
     let object =
         fragment.and_then(|id| merge.target.rules.keys.keys().find_map(|key| merge.fragment(key, id)?.object.as_ref()));
     object.map_or((&MERGE_TARGETS, &merge.target.meta), |object| (object.id.kind.endpoint(), &object.meta))
 }
 
-fn report(reconciler: &Reconciler, merge: &Merge, change: &Change) {
+fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
     let groups =
         |grant: &Option<Grant>| serde_json::json!(grant.as_ref().map_or(&[][..], |grant| &grant.groups)).to_string();
     let username = |grant: &Option<Grant>| grant.as_ref().map(|grant| printable(&grant.username));

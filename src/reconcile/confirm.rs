@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Reconciler;
 use super::apply::Failure;
 use crate::cluster::ApiError;
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Merge, RecordChange, Resource};
+use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, MergeResult, RecordChange, Resource};
 use crate::k8s::{Name, ObjectRef};
 use crate::kind::Endpoint;
 
@@ -26,7 +26,7 @@ fn fresh(holds: bool) -> Result<(), Failure> {
 }
 
 impl Reconciler {
-    pub(super) async fn confirm(&self, merge: &Merge) -> Result<(), Failure> {
+    pub(super) async fn confirm(&self, merge: &MergeResult) -> Result<(), Failure> {
         let target = &merge.target;
         if merge.stored.is_none() && !merge.plan.finalizes {
             let live = self.cluster.get(&MERGE_TARGETS, &target.name).await?.unwrap_or_default();
@@ -35,8 +35,8 @@ impl Reconciler {
                     && live["metadata"]["generation"].as_i64() == target.meta.generation,
             )?;
         }
-        let world = self.store.world();
-        let leaving = |name: &Name| world.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
+        let state = self.store.state();
+        let leaving = |name: &Name| state.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
         if target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &*fragment.sources).any(leaving) {
             let uninstalling = self.is_uninstalling().await?;
             if uninstalling != merge.uninstalling {
@@ -54,11 +54,11 @@ impl Reconciler {
 
     /// Whether a fragment that the plan revokes was only relabelled, and has left one watch a moment
     /// before it reaches another. This only avoids a gap in access, so in doubt the answer is no.
-    pub(super) async fn has_moving_fragment(&self, merge: &Merge) -> bool {
-        let world = self.store.world();
-        let (snapshot, name) = (&world.snapshot, &merge.target.name);
-        let feeds: BTreeSet<_> = snapshot.sources_of(name).map(|source| source.feed()).collect();
-        if feeds.len() < 2 || merge.target.meta.deleting() {
+    pub(super) async fn has_moving_fragment(&self, merge: &MergeResult) -> bool {
+        let state = self.store.state();
+        let (snapshot, name) = (&state.snapshot, &merge.target.name);
+        let watch_ids: BTreeSet<_> = snapshot.sources_of(name).map(|source| source.watch_id()).collect();
+        if watch_ids.len() < 2 || merge.target.meta.deleting() {
             return false;
         }
         let gone: Vec<_> = merge.revoked().filter(|id| !snapshot.objects.contains_key(*id)).cloned().collect();
@@ -87,7 +87,7 @@ impl Reconciler {
     }
 
     /// Reads the target into the store, and gives its resourceVersion.
-    pub(super) async fn refresh(&self, id: &ObjectRef, merge: &Merge) -> Result<Option<String>, ApiError> {
+    pub(super) async fn refresh(&self, id: &ObjectRef, merge: &MergeResult) -> Result<Option<String>, ApiError> {
         let live = self.read(id).await?;
         let version = live.as_ref().map(|live| live.meta().resource_version.clone());
         self.store.observe(id, live, merge.plan.base.as_deref().unwrap_or_default());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Reconciler, status};
 use crate::api;
 use crate::cluster::ApiError;
-use crate::engine::{Feed, Snapshot, Source, State, Target, World};
+use crate::engine::{ClusterState, MergeSource, MergeTarget, Phase, Snapshot, WatchId};
 use crate::format::Fingerprint;
 use crate::k8s::{Meta, Name};
 
@@ -38,7 +38,7 @@ impl Reconciler {
 
 /// Whether the watches that everything rests on have been listed.
 pub fn has_basics(snapshot: &Snapshot) -> bool {
-    Feed::BASIC.iter().all(|feed| snapshot.is_synced(feed))
+    WatchId::BASIC.iter().all(|watch_id| snapshot.is_synced(watch_id))
 }
 
 /// Whether a chore is done. An object that has changed or gone needs no word in the log.
@@ -61,21 +61,21 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
 
 async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
     let round = || async {
-        let world = reconciler.store.world();
-        let snapshot = &world.snapshot;
+        let state = reconciler.store.state();
+        let snapshot = &state.snapshot;
         let is_ours = |name: &Name| snapshot.settings.is_admin(&name.namespace) == admins;
         let mut all_done = true;
         // A MergeTarget's status is kept even while a watch is not listed, since that is what it has to say.
         for target in snapshot.targets.values().filter(|target| is_ours(&target.name)) {
             tokio::task::yield_now().await;
-            all_done &= done(tend_target(reconciler, &world, target).await, "update a MergeTarget");
+            all_done &= done(tend_target(reconciler, &state, target).await, "update a MergeTarget");
             // Nothing changes while a MergeTarget is stuck, so only looking again can notice.
             all_done &= reconciler.store.health(&target.name).lag.is_none();
         }
         if has_basics(snapshot) {
             for source in snapshot.sources.values().filter(|source| is_ours(&source.name)) {
                 tokio::task::yield_now().await;
-                all_done &= done(tend_source(reconciler, &world, source).await, "update a MergeSource");
+                all_done &= done(tend_source(reconciler, &state, source).await, "update a MergeSource");
             }
         }
         let targets = snapshot.targets.values().map(|target| &target.meta.uid);
@@ -86,62 +86,64 @@ async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
     reconciler.on_changes(round).await
 }
 
-async fn tend_target(reconciler: &Reconciler, world: &World, target: &Arc<Target>) -> Result<(), ApiError> {
+async fn tend_target(reconciler: &Reconciler, state: &ClusterState, target: &Arc<MergeTarget>) -> Result<(), ApiError> {
     let health = reconciler.store.health(&target.name);
-    let status = status::of_target(&world.snapshot, target, &world.merge(target), &health);
+    let status = status::of_target(&state.snapshot, target, &state.merge(target), &health);
     if let Some(status) = status.filter(|status| *status != target.status) {
-        reconciler.set_status(&Feed::MergeTargets, &target.meta, json!(status)).await?;
+        reconciler.set_status(&WatchId::MergeTargets, &target.meta, json!(status)).await?;
     }
-    reconciler.set_finalizer(&Feed::MergeTargets, &target.name, &target.meta.uid, api::TARGET_FINALIZER, true).await
+    reconciler.set_finalizer(&WatchId::MergeTargets, &target.name, &target.meta.uid, api::TARGET_FINALIZER, true).await
 }
 
-async fn tend_source(reconciler: &Reconciler, world: &World, source: &Source) -> Result<(), ApiError> {
+async fn tend_source(reconciler: &Reconciler, state: &ClusterState, source: &MergeSource) -> Result<(), ApiError> {
     let deleting = source.meta.deleting();
-    if deleting && !is_released(world, source) {
+    if deleting && !is_released(state, source) {
         return Ok(());
     }
     if let Some(status) =
-        status::of_source(&world.snapshot, source).filter(|status| !deleting && *status != source.status)
+        status::of_source(&state.snapshot, source).filter(|status| !deleting && *status != source.status)
     {
-        reconciler.set_status(&Feed::MergeSources, &source.meta, json!(status)).await?;
+        reconciler.set_status(&WatchId::MergeSources, &source.meta, json!(status)).await?;
     }
     reconciler
-        .set_finalizer(&Feed::MergeSources, &source.name, &source.meta.uid, api::SOURCE_FINALIZER, !deleting)
+        .set_finalizer(&WatchId::MergeSources, &source.name, &source.meta.uid, api::SOURCE_FINALIZER, !deleting)
         .await
 }
 
 impl Reconciler {
-    async fn set_status(&self, feed: &Feed, meta: &Meta, status: Value) -> Result<(), ApiError> {
+    async fn set_status(&self, watch_id: &WatchId, meta: &Meta, status: Value) -> Result<(), ApiError> {
         let digest = Fingerprint::of([status.to_string().as_str()]);
         if self.statuses.lock().get(&meta.uid) == Some(&(meta.resource_version.clone(), digest)) {
             return Ok(());
         }
         let name = meta.name();
-        let writing = self.cluster.set_status(feed.endpoint(), &name, &meta.resource_version, status);
+        let writing = self.cluster.set_status(watch_id.endpoint(), &name, &meta.resource_version, status);
         let late = |_| ApiError::Unknown(format!("the API server did not answer within {LONGEST_WAIT:?}"));
         let written = tokio::time::timeout(LONGEST_WAIT, writing).await.map_err(late)?;
         // A dead watch will never bring the version that our write has missed.
-        if written.as_ref().is_err_and(ApiError::is_stale) && self.store.world().snapshot.failures.contains_key(feed) {
-            let live = self.cluster.get(feed.endpoint(), &name).await?;
-            live.into_iter().for_each(|live| self.remember(feed, live));
+        if written.as_ref().is_err_and(ApiError::is_stale)
+            && self.store.state().snapshot.failures.contains_key(watch_id)
+        {
+            let live = self.cluster.get(watch_id.endpoint(), &name).await?;
+            live.into_iter().for_each(|live| self.remember(watch_id, live));
         }
         let written = written?;
         let version = written["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         self.statuses.lock().insert(meta.uid.clone(), (version, digest));
-        self.remember(feed, written);
+        self.remember(watch_id, written);
         Ok(())
     }
 }
 
 /// Whether a deleted source's MergeTarget has acted on the deletion, or has noted all it needs to
 /// act on it later.
-fn is_released(world: &World, source: &Source) -> bool {
-    let snapshot = &world.snapshot;
+fn is_released(state: &ClusterState, source: &MergeSource) -> bool {
+    let snapshot = &state.snapshot;
     let Some(target) = source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name)) else { return true };
-    let merge = world.merge(target);
-    match merge.state {
-        State::Waiting(None) => false,
-        State::Waiting(Some(_)) | State::Invalid(_) => true,
-        State::Active => merge.leaving.contains(&source.name) && merge.plan.is_empty(),
+    let merge = state.merge(target);
+    match merge.phase {
+        Phase::Waiting(None) => false,
+        Phase::Waiting(Some(_)) | Phase::Invalid(_) => true,
+        Phase::Active => merge.leaving.contains(&source.name) && merge.plan.is_empty(),
     }
 }

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Cluster, Leadership, Store, manifest};
-use crate::engine::{Feed, Resource};
+use crate::engine::{Resource, WatchId};
 use crate::format::Fingerprint;
 use crate::k8s::Name;
 use crate::kind::Endpoint;
@@ -60,9 +60,9 @@ pub async fn run(
         tenant_writes: Lanes::new(2, 8),
         statuses: Mutex::default(),
     });
-    let wanted = || store.world().snapshot.targets.keys().cloned().collect();
+    let is_present = || store.state().snapshot.targets.keys().cloned().collect();
     tokio::select! {
-        result = Tasks::supervise(store.on_structure(), wanted, |name| writer::run(reconciler.clone(), name)) => result,
+        result = Tasks::supervise(store.on_structure(), is_present, |name| writer::run(reconciler.clone(), name)) => result,
         result = housekeeping::run(&reconciler) => result,
         result = annotations::run(&reconciler) => result,
         result = abandoned::run(&reconciler) => result,
@@ -72,32 +72,32 @@ pub async fn run(
 
 impl Reconciler {
     fn resource(&self, endpoint: &Endpoint, object: Value) -> Option<Resource> {
-        Resource::new(manifest(endpoint, object)?, &self.store.world().snapshot.settings)
+        Resource::new(manifest(endpoint, object)?, &self.store.state().snapshot.settings)
     }
 
     /// Takes the API server's answer about a custom resource into the store.
-    fn remember(&self, feed: &Feed, object: Value) {
-        if let Some(resource) = self.resource(feed.endpoint(), object) {
-            self.store.put(feed, resource);
+    fn remember(&self, watch_id: &WatchId, object: Value) {
+        if let Some(resource) = self.resource(watch_id.endpoint(), object) {
+            self.store.put(watch_id, resource);
         }
     }
 
     /// Adds or removes a finalizer on the resource with this UID, if that changes anything.
     async fn set_finalizer(
         &self,
-        feed: &Feed,
+        watch_id: &WatchId,
         name: &Name,
         uid: &str,
         finalizer: &str,
-        wanted: bool,
+        is_present: bool,
     ) -> Result<(), ApiError> {
         let Some(resource) =
-            self.store.world().snapshot.get(feed.endpoint(), name).filter(|resource| resource.meta().uid == uid)
+            self.store.state().snapshot.get(watch_id.endpoint(), name).filter(|resource| resource.meta().uid == uid)
         else {
             return Ok(());
         };
         let meta = resource.meta();
-        if meta.finalizers.iter().any(|own| own == finalizer) == wanted || (wanted && meta.deleting()) {
+        if meta.finalizers.iter().any(|own| own == finalizer) == is_present || (is_present && meta.deleting()) {
             return Ok(());
         }
         let finalizers: Vec<_> = meta
@@ -105,12 +105,12 @@ impl Reconciler {
             .iter()
             .map(String::as_str)
             .filter(|own| *own != finalizer)
-            .chain(wanted.then_some(finalizer))
+            .chain(is_present.then_some(finalizer))
             .collect();
         let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": finalizers}});
-        let patched = self.cluster.patch(feed.endpoint(), name, &patch).await?;
-        if wanted {
-            self.remember(feed, patched);
+        let patched = self.cluster.patch(watch_id.endpoint(), name, &patch).await?;
+        if is_present {
+            self.remember(watch_id, patched);
         }
         Ok(())
     }

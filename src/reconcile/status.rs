@@ -10,7 +10,7 @@ use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
 use crate::cluster::Health;
 use crate::engine::admit::destination;
 use crate::engine::record::Record;
-use crate::engine::{Fragment, Merge, Snapshot, Source, State, Target};
+use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::k8s::Meta;
 
@@ -26,7 +26,12 @@ const ROOM_FOR_NOTES: usize = 96 << 10;
 const ROOM_FOR_TEXTS: usize = 96 << 10;
 
 /// `None` while there is nothing new to say.
-pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &Health) -> Option<MergeTargetStatus> {
+pub fn of_target(
+    snapshot: &Snapshot,
+    target: &MergeTarget,
+    merge: &MergeResult,
+    health: &Health,
+) -> Option<MergeTargetStatus> {
     let synced = assess(target, merge, health);
     if synced == Synced::Soon {
         return None;
@@ -44,7 +49,7 @@ pub fn of_target(snapshot: &Snapshot, target: &Target, merge: &Merge, health: &H
     let first_error = faults.first().map(ToString::to_string).or(rejected.first().map(|first| first.message.clone()));
 
     let mut says = vec![("Ready", ready(target, merge, &synced, first_error.is_none()))];
-    if matches!(merge.state, State::Active) {
+    if matches!(merge.phase, Phase::Active) {
         says.push(("cmmc/Validation", validation(snapshot, target, first_error, faults.len() + rejections.len())));
     }
     match &synced {
@@ -85,10 +90,10 @@ impl Says {
     }
 }
 
-fn ready(target: &Target, merge: &Merge, synced: &Synced, is_valid: bool) -> Says {
+fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: bool) -> Says {
     let is_immutable = merge.blockers.iter().any(|blocker| blocker.code == Code::ImmutableTarget);
     match synced {
-        Synced::No(Cause::InvalidSpec, why) if matches!(merge.state, State::Invalid(_)) => {
+        Synced::No(Cause::InvalidSpec, why) if matches!(merge.phase, Phase::Invalid(_)) => {
             Says::new("False", "invalidTarget", format!("Invalid spec.target {why}"))
         }
         Synced::No(Cause::WatchFailing | Cause::WriteFailed | Cause::Behind, why) => {
@@ -107,7 +112,7 @@ fn ready(target: &Target, merge: &Merge, synced: &Synced, is_valid: bool) -> Say
     }
 }
 
-fn validation(snapshot: &Snapshot, target: &Target, first_error: Option<String>, count: usize) -> Says {
+fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<String>, count: usize) -> Says {
     let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
     let Some(first_error) = first_error else {
         return Says::new("True", "noValidationErrors", format!("{sources} MergeSources reporting valid data."));
@@ -120,7 +125,7 @@ fn validation(snapshot: &Snapshot, target: &Target, first_error: Option<String>,
 }
 
 /// Each kind of note is cut by itself, so that a tenant's many cannot hide the others.
-fn notes(target: &Target, merge: &Merge) -> Vec<String> {
+fn notes(target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
     let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
     notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
     notes.extend(merge.orphans.named.iter().map(Finding::to_string));
@@ -134,7 +139,7 @@ fn notes(target: &Target, merge: &Merge) -> Vec<String> {
     notes
 }
 
-fn rejected(target: &Target, fragment: &Fragment) -> Option<Rejected> {
+fn rejected(target: &MergeTarget, fragment: &Fragment) -> Option<Rejected> {
     let findings: Vec<_> = fragment.findings(target).into_iter().filter(Finding::is_error).collect();
     let first = findings.first()?;
     let place = first.place.as_ref()?;
@@ -147,7 +152,7 @@ fn rejected(target: &Target, fragment: &Fragment) -> Option<Rejected> {
     })
 }
 
-fn describe_record(status: &mut MergeTargetStatus, target: &Target, record: &Record) {
+fn describe_record(status: &mut MergeTargetStatus, target: &MergeTarget, record: &Record) {
     status.record = Record::secret_name(&target.meta.uid);
     status.newly_created = if record.created.is_some() { "YES" } else { "NO" }.into();
     let mut room = Room(ROOM_FOR_TEXTS);
@@ -174,19 +179,19 @@ fn describe_record(status: &mut MergeTargetStatus, target: &Target, record: &Rec
 }
 
 /// `None` while there is nothing new to say.
-pub fn of_source(snapshot: &Snapshot, source: &Source) -> Option<MergeSourceStatus> {
-    let (faults, feed) = (snapshot.faults(&source.place(), &source.faults), source.feed());
+pub fn of_source(snapshot: &Snapshot, source: &MergeSource) -> Option<MergeSourceStatus> {
+    let (faults, watch_id) = (snapshot.faults(&source.place(), &source.faults), source.watch_id());
     let awaits_takeover =
-        |target: &std::sync::Arc<Target>| target.has_cmmc_status() && snapshot.record(target).is_none();
+        |target: &std::sync::Arc<MergeTarget>| target.has_cmmc_status() && snapshot.record(target).is_none();
     if source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name)).is_some_and(awaits_takeover) {
         return None;
     }
     let mut output = String::new();
     let ready = if !faults.is_empty() {
         Says::new("False", "invalidSource", listed(&faults).join("; "))
-    } else if let Some(why) = snapshot.failures.get(&feed) {
+    } else if let Some(why) = snapshot.failures.get(&watch_id) {
         Says::new("False", "errorReading", format!("Cannot read what it selects: {why}"))
-    } else if !snapshot.is_synced(&feed) {
+    } else if !snapshot.is_synced(&watch_id) {
         return None;
     } else {
         let texts: Vec<_> =

@@ -28,7 +28,7 @@ impl Room {
 pub fn in_turns<'a>(fragments: impl Iterator<Item = &'a Fragment>) -> Vec<&'a Fragment> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     let numbered = |fragment: &'a Fragment| {
-        let count = counts.entry(fragment.author.namespace()).or_default();
+        let count = counts.entry(fragment.origin.namespace()).or_default();
         *count += 1;
         (*count, fragment)
     };

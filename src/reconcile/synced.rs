@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::cluster::Health;
-use crate::engine::{Merge, State, Target, Withheld};
+use crate::engine::{MergeResult, MergeTarget, Phase, Withheld};
 use crate::finding::{Code, Finding, listed};
 
 /// A change that has waited for this long is stuck, whether or not anything has said why.
@@ -43,12 +43,12 @@ impl Cause {
 }
 
 /// `merge` is the newest, which may have been made for an earlier version of `target`.
-pub fn assess(target: &Target, merge: &Merge, health: &Health) -> Synced {
+pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Synced {
     let is_current = merge.target.meta.generation == target.meta.generation;
     if let Some(why) = &merge.blind {
         return Synced::No(Cause::WatchFailing, format!("Cannot read what is to be merged: {why}"));
     }
-    if let (State::Invalid(findings), true) = (&merge.state, is_current) {
+    if let (Phase::Invalid(findings), true) = (&merge.phase, is_current) {
         return Synced::No(Cause::InvalidSpec, listed(findings).join("; "));
     }
     if let Some(why) = &health.write_failure {
@@ -58,14 +58,14 @@ pub fn assess(target: &Target, merge: &Merge, health: &Health) -> Synced {
         );
     }
     if health.lag.is_some_and(|lag| lag > LONGEST_LAG) {
-        let cause = match merge.state {
-            State::Waiting(_) => "a watch has not been listed",
+        let cause = match merge.phase {
+            Phase::Waiting(_) => "a watch has not been listed",
             _ if is_current && !merge.plan.is_empty() => "the write does not go through",
             _ => "the merge has not finished",
         };
         return Synced::No(Cause::Behind, format!("A change has waited for over {LONGEST_LAG:?}: {cause}."));
     }
-    if !is_current || matches!(merge.state, State::Waiting(_)) || !merge.plan.is_empty() {
+    if !is_current || matches!(merge.phase, Phase::Waiting(_)) || !merge.plan.is_empty() {
         return Synced::Soon;
     }
     let faults = spec_faults(target, merge);
@@ -82,7 +82,7 @@ pub fn assess(target: &Target, merge: &Merge, health: &Health) -> Synced {
 }
 
 /// What is wrong with a spec that is merged all the same.
-fn spec_faults<'a>(target: &'a Target, merge: &'a Merge) -> Vec<&'a Finding> {
+fn spec_faults<'a>(target: &'a MergeTarget, merge: &'a MergeResult) -> Vec<&'a Finding> {
     let policy = target.rules.policy_findings.iter().filter(|finding| finding.is_error());
     let keys = merge.blockers.iter().filter(|blocker| matches!(blocker.code, Code::InvalidSchema | Code::FormatChange));
     policy.chain(keys).collect()

@@ -7,7 +7,7 @@ use super::Reconciler;
 use super::apply::Failure;
 use super::audit::Auditor;
 use super::pace::Pace;
-use crate::engine::{Merge, Scope, State};
+use crate::engine::{MergeResult, Phase, Scope};
 use crate::k8s::Name;
 use crate::runtime::off_thread;
 
@@ -34,7 +34,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         let mut turn = None;
         if !merge.plan.is_empty() {
             pace.wait(|| progress.borrow().inputs).await;
-            if !store.world().snapshot.settings.is_admin(&name.namespace) {
+            if !store.state().snapshot.settings.is_admin(&name.namespace) {
                 turn = Some(reconciler.tenant_writes.turn(&name.namespace).await);
             }
             let Some(newer) = store.fresh_merge(&name).await else { return };
@@ -43,7 +43,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         if !reconciler.leadership.is_held() {
             continue;
         }
-        let is_waiting = matches!(merge.state, State::Waiting(_));
+        let is_waiting = matches!(merge.phase, Phase::Waiting(_));
         if !is_waiting {
             auditor.observe(&reconciler, &merge);
         }
@@ -86,13 +86,13 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
 }
 
 /// After `failed` could not be carried out in full, carries out what it takes away.
-async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<Merge>, auditor: &mut Auditor) {
-    let snapshot = reconciler.store.world().snapshot.clone();
+async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>, auditor: &mut Auditor) {
+    let snapshot = reconciler.store.state().snapshot.clone();
     let Some(target) = snapshot.targets.get(&failed.target.name).cloned() else { return };
     if failed.scope == Scope::Revocations || !reconciler.leadership.is_held() {
         return;
     }
-    let merge = off_thread(move || Merge::within(Scope::Revocations, &snapshot, &target, Some(&failed))).await;
+    let merge = off_thread(move || MergeResult::within(Scope::Revocations, &snapshot, &target, Some(&failed))).await;
     if let Err(Failure::Failed(error)) = reconciler.carry_out(&merge, auditor).await {
         tracing::debug!(merge_target = %merge.target.name, error, "revoking alone did not go through in full");
     }

@@ -94,7 +94,8 @@ impl Serve {
             let serving = listener.serve(bind(address).await?, vec![Handle::current()]);
             background.start("the admin port", serving.map(Ok));
         }
-        background.start("watching", cluster::follow_feeds(cluster.clone(), store.clone(), service.namespace.clone()));
+        background
+            .start("watching", cluster::follow_watches(cluster.clone(), store.clone(), service.namespace.clone()));
         background.start("filling stubs", cluster::fill_stubs(cluster.clone(), store.clone()));
         let kms = Arc::new(Kms::default());
         background.start("expiring keys", kms.clone().expire_keys());

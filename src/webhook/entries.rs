@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Kind, MERGE_LABEL};
 use crate::engine::admit::inspect::{INSPECTIONS, Mode};
-use crate::engine::{Feed, Snapshot, Source};
+use crate::engine::{MergeSource, Snapshot, WatchId};
 use crate::k8s::{Labels, NAMESPACE_NAME_LABEL, Name};
 use crate::kind::Endpoint;
 
@@ -78,7 +78,7 @@ pub struct Entries<'a> {
     /// Those of admin namespaces first.
     targets: Vec<&'a Name>,
     /// The sources of admin namespaces, grouped by their selectors.
-    admins: Vec<Vec<&'a Source>>,
+    admins: Vec<Vec<&'a MergeSource>>,
     /// What each tenant namespace selects, in CEL.
     tenants: Vec<(&'a Arc<str>, String)>,
 }
@@ -90,14 +90,16 @@ impl<'a> Entries<'a> {
         });
         // What we have no right to read must not be sent to us either.
         let targets: BTreeSet<_> = written
-            .filter(|(_, id)| id.kind == kind && !id.is_aws_auth() && snapshot.is_synced(&Feed::Named((*id).clone())))
+            .filter(|(_, id)| {
+                id.kind == kind && !id.is_aws_auth() && snapshot.is_synced(&WatchId::Named((*id).clone()))
+            })
             .collect();
         let mut seen = BTreeSet::new();
         let targets = targets.into_iter().map(|(_, id)| &id.name).filter(|name| seen.insert(*name)).collect();
-        let mut admins: BTreeMap<(&Labels, &Labels), Vec<&Source>> = BTreeMap::new();
+        let mut admins: BTreeMap<(&Labels, &Labels), Vec<&MergeSource>> = BTreeMap::new();
         let mut tenants: BTreeMap<&Arc<str>, BTreeSet<String>> = BTreeMap::new();
         let working = snapshot.sources.values().filter(|source| {
-            !source.meta.deleting() && snapshot.source_works(source) && snapshot.is_synced(&source.feed())
+            !source.meta.deleting() && snapshot.source_works(source) && snapshot.is_synced(&source.watch_id())
         });
         for source in working.filter(|source| source.kind == kind && !source.is_conventional()) {
             if snapshot.settings.is_admin(&source.name.namespace) {
@@ -197,7 +199,7 @@ impl<'a> Entries<'a> {
     }
 
     /// A match condition cannot see a namespace's labels, so the namespaces are named.
-    fn admin_clause(&self, group: &[&Source]) -> String {
+    fn admin_clause(&self, group: &[&MergeSource]) -> String {
         if group[0].spec.namespace_selector.is_empty() {
             return selects(group);
         }
@@ -212,7 +214,7 @@ impl<'a> Entries<'a> {
 }
 
 /// Whether the new object has the labels of these sources, which share a selector, and one of their keys.
-fn selects(sources: &[&Source]) -> String {
+fn selects(sources: &[&MergeSource]) -> String {
     let keys: BTreeSet<_> = sources.iter().map(|source| source.kind.storage().holds_key(&source.key)).collect();
     let selector = &sources[0].spec.selector;
     let has_all = "all(l, l[0] in object.metadata.labels && object.metadata.labels[l[0]] == l[1])";

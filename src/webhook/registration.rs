@@ -63,12 +63,12 @@ impl Registration {
             let (installed, bundle) =
                 (self.installed.borrow_and_update().clone().flatten(), self.bundle.borrow_and_update().clone());
             let started = Instant::now();
-            let world = self.store.world();
-            let snapshot = Some(&world.snapshot).filter(|snapshot| snapshot.has_settled(&snapshot.feeds()));
+            let state = self.store.state();
+            let snapshot = Some(&state.snapshot).filter(|snapshot| snapshot.has_settled(&snapshot.watch_ids()));
             let mutating = *self.endpoint == MUTATING;
             let update = |snapshot| updated(installed.clone()?, mutating, snapshot, bundle.as_deref());
             let (in_full, bundle_only) = (update(snapshot), update(None));
-            drop(world);
+            drop(state);
             let took = started.elapsed();
             if let Some(in_full) = in_full {
                 if !self.replace(&in_full).await {

@@ -16,7 +16,7 @@ use super::review::{Response, Review};
 use crate::aws::Kms;
 use crate::cluster::{Cluster, Store, review_access};
 use crate::engine::admit::{self, Verdict, access, mutate};
-use crate::engine::{Resource, World};
+use crate::engine::{ClusterState, Resource};
 use crate::finding::{Code, Finding};
 use crate::k8s::Name;
 use crate::metrics::Metrics;
@@ -86,12 +86,12 @@ impl Webhook {
         Self { cluster, kms, store, metrics, admins, tenants }
     }
 
-    fn is_admin(world: &World, namespace: &str) -> bool {
-        world.snapshot.settings.is_admin(namespace) || *Name::aws_auth().namespace == *namespace
+    fn is_admin(state: &ClusterState, namespace: &str) -> bool {
+        state.snapshot.settings.is_admin(namespace) || *Name::aws_auth().namespace == *namespace
     }
 
-    fn queues(&self, world: &World, namespace: &str) -> Result<&Queues, Refusal> {
-        if Self::is_admin(world, namespace) {
+    fn queues(&self, state: &ClusterState, namespace: &str) -> Result<&Queues, Refusal> {
+        if Self::is_admin(state, namespace) {
             return Ok(&self.admins);
         }
         let waiting = self.tenants.bodies.length(namespace) + self.tenants.work.length(namespace);
@@ -100,41 +100,41 @@ impl Webhook {
 
     async fn read_large(&self, body: Large) -> Result<(Review, Turn), Refusal> {
         let namespace = body.namespace();
-        let queues = self.queues(&self.store.world(), &namespace)?;
+        let queues = self.queues(&self.store.state(), &namespace)?;
         let turn = tokio::time::timeout(LONGEST_WAIT, queues.bodies.turn(&namespace)).await.map_err(|_| BUSY)?;
         let body = body.finish().await?;
-        let settings = self.store.world().snapshot.settings.clone();
+        let settings = self.store.state().snapshot.settings.clone();
         let read = move || Review::read_with_care(&body, &settings).map(|review| (review, turn));
         queues.work.run(&namespace, read).await.ok_or(FAILED)?.ok_or(NOT_A_REVIEW)
     }
 
     /// The result for the metrics, and the AdmissionReview to send back.
     async fn answer(&self, route: Route, body: Body) -> Result<(&'static str, Vec<u8>), Refusal> {
-        let (review, world, _memory) = match body::start(body).await? {
+        let (review, state, _memory) = match body::start(body).await? {
             Start::Small(body) => {
-                let world = self.store.world();
-                (Review::read(&body, &world.snapshot.settings).ok_or(NOT_A_REVIEW)?, world, None)
+                let state = self.store.state();
+                (Review::read(&body, &state.snapshot.settings).ok_or(NOT_A_REVIEW)?, state, None)
             }
             Start::Large(body) => {
                 let (review, turn) = Box::pin(self.read_large(body)).await?;
-                (review, self.store.world(), Some(turn))
+                (review, self.store.state(), Some(turn))
             }
         };
         if let Route::Mutate = route {
             return Ok((
                 "allowed",
-                Response::patch(&review.uid, mutate(&world.snapshot, &review.request())).to_bytes(),
+                Response::patch(&review.uid, mutate(&state.snapshot, &review.request())).to_bytes(),
             ));
         }
         let uid = review.uid.clone();
         let request = review.request();
         let is_light = review.unread.is_none()
-            && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&world, resource));
+            && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&state, resource));
         let verdict = if is_light {
-            admit::admit(&world, &request)
+            admit::admit(&state, &request)
         } else {
             // In a box, so that light reviews do not carry its state around.
-            Box::pin(self.validate_in_lane(world, review)).await?
+            Box::pin(self.validate_in_lane(state, review)).await?
         };
         self.metrics.count_findings(&verdict.findings);
         let result = match (verdict.allowed(), verdict.findings.is_empty()) {
@@ -145,10 +145,10 @@ impl Webhook {
         Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
     }
 
-    async fn validate_in_lane(&self, mut world: Arc<World>, review: Review) -> Result<Verdict, Refusal> {
+    async fn validate_in_lane(&self, mut state: Arc<ClusterState>, review: Review) -> Result<Verdict, Refusal> {
         let request = review.request();
         let mut findings = Vec::from_iter(review.unread.clone());
-        let needed = access::needed(&world.snapshot, &request);
+        let needed = access::needed(&state.snapshot, &request);
         if !needed.is_empty() {
             let answers =
                 join_all(needed.iter().map(|access| review_access(&self.cluster, &review.user, access))).await;
@@ -166,36 +166,37 @@ impl Webhook {
             return Ok(Verdict { findings, overridden: None });
         }
         let namespace = review.namespace.clone();
-        let lanes = &self.queues(&world, &namespace)?.work;
+        let lanes = &self.queues(&state, &namespace)?.work;
         let object = request.new.and_then(Resource::as_object);
-        if let Some(object) = object.filter(|new| admit::decrypting(&world.snapshot, new).next().is_some()).cloned() {
-            let snapshot = world.snapshot.clone();
-            let wanted = lanes.run(&namespace, move || admit::wanted_keys(&snapshot, &object)).await.ok_or(FAILED)?;
-            if !wanted.is_empty() {
-                Arc::make_mut(&mut world).snapshot = self.kms.answered(&world.snapshot, wanted).await;
+        if let Some(object) = object.filter(|new| admit::decrypting(&state.snapshot, new).next().is_some()).cloned() {
+            let snapshot = state.snapshot.clone();
+            let kms_requests =
+                lanes.run(&namespace, move || admit::kms_requests(&snapshot, &object)).await.ok_or(FAILED)?;
+            if !kms_requests.is_empty() {
+                Arc::make_mut(&mut state).snapshot = self.kms.answered(&state.snapshot, kms_requests).await;
             }
         }
-        let is_spec = matches!(request.new, Some(Resource::Target(_) | Resource::Source(_)));
+        let is_spec = matches!(request.new, Some(Resource::MergeTarget(_) | Resource::MergeSource(_)));
         let review = Arc::new(review);
         let decide = {
-            let (world, review) = (world.clone(), review.clone());
-            move || admit::decide(&world, &review.request())
+            let (state, review) = (state.clone(), review.clone());
+            move || admit::decide(&state, &review.request())
         };
         let mut verdict = lanes.run(&namespace, decide).await.ok_or(FAILED)?;
         if is_spec && verdict.allowed() {
-            verdict.findings.extend(self.preview(world, review).await);
+            verdict.findings.extend(self.preview(state, review).await);
         }
         Ok(verdict)
     }
 
-    async fn preview(&self, world: Arc<World>, review: Arc<Review>) -> Vec<Finding> {
+    async fn preview(&self, state: Arc<ClusterState>, review: Arc<Review>) -> Vec<Finding> {
         // An admin's previews have a lane of their own, so that one which is still running holds up no verdict.
-        let (lanes, lane) = if Self::is_admin(&world, &review.namespace) {
+        let (lanes, lane) = if Self::is_admin(&state, &review.namespace) {
             (&self.admins.work, format!("{}/previews", review.namespace))
         } else {
             (&self.tenants.work, review.namespace.clone())
         };
-        let preview = lanes.run(&lane, move || admit::preview(&world, &review.request()));
+        let preview = lanes.run(&lane, move || admit::preview(&state, &review.request()));
         if let Ok(Some(findings)) = tokio::time::timeout(LONGEST_PREVIEW, preview).await {
             return findings;
         }
@@ -220,11 +221,11 @@ mod tests {
             let gate = gate.clone();
             webhook.admins.work.run("default/previews", move || drop(gate.read()))
         });
-        let world = webhook.store.world();
+        let state = webhook.store.state();
         let body = json!({"request": {"uid": "u", "namespace": "default", "object": target(json!({}))}}).to_string();
-        let review = Review::read(body.as_bytes(), &world.snapshot.settings).unwrap();
+        let review = Review::read(body.as_bytes(), &state.snapshot.settings).unwrap();
         let preview = async {
-            let findings = webhook.preview(world, Arc::new(review)).await;
+            let findings = webhook.preview(state, Arc::new(review)).await;
             drop(closed);
             findings
         };

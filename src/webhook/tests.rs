@@ -11,14 +11,14 @@ use tower::ServiceExt;
 
 use super::routes::{Webhook, router};
 use crate::cluster::{Cluster, Store};
-use crate::engine::Feed;
+use crate::engine::WatchId;
 use crate::engine::tests::*;
 
 pub fn webhook() -> Webhook {
     let sim = Sim::new(json!({}));
     let store = Store::new((*sim.snapshot.settings).clone());
-    store.listed(&Feed::MergeTargets, vec![sim.resource(&target(json!({})))], &store.on_relist());
-    store.listed(&Feed::MergeSources, vec![sim.resource(&source("mapRoles"))], &store.on_relist());
+    store.listed(&WatchId::MergeTargets, vec![sim.resource(&target(json!({})))], &store.on_relist());
+    store.listed(&WatchId::MergeSources, vec![sim.resource(&source("mapRoles"))], &store.on_relist());
     // A port of our own that answers nothing, so that an access review fails.
     let closed = format!("http://127.0.0.1:{}", xtask::process::free_port().unwrap());
     Webhook::new(

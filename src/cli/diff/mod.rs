@@ -13,7 +13,7 @@ use super::input::{Input, InputArgs, kustomization_in};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
-use crate::engine::{Settings, World};
+use crate::engine::{ClusterState, Settings};
 use crate::finding::{Code, printable};
 use crate::k8s::ObjectRef;
 use changes::Row;
@@ -48,7 +48,7 @@ enum Output {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<u8> {
-        let (before, after, report) = self.worlds()?;
+        let (before, after, report) = self.states()?;
         print_findings(&report);
         // What would be refused changes nothing, and a diff of the rest would mislead.
         if report.exit_code() != 0 {
@@ -61,14 +61,14 @@ impl Diff {
                 let title = format!("MergeTarget {}", new.target.name);
                 out += &self.output.section(&title, &rules::changes(&old.target, &new.target));
             }
-            let [old, new] = [&before, &after].map(|world| world.result(&id).unwrap_or_default());
+            let [old, new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
             out += &self.output.section(&id.to_string(), &changes::of(&id, &old, &new));
         }
         print(&out)?;
         Ok(if out.is_empty() { 0 } else { FAILED })
     }
 
-    fn worlds(&self) -> anyhow::Result<(World, World, Report)> {
+    fn states(&self) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
         let settings = self.engine.local_settings()?;
         if !self.from.is_empty() {
             return self.between_files(Settings { merges_without_locked: true, ..settings });
@@ -81,14 +81,14 @@ impl Diff {
         Ok((before, after, report))
     }
 
-    fn between_files(&self, settings: Settings) -> anyhow::Result<(World, World, Report)> {
+    fn between_files(&self, settings: Settings) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
         let namespace = default_namespace(self.namespace.as_deref(), None);
         let is_built = |path: &PathBuf| !self.input.kustomize.is_empty() && kustomization_in(path).is_some();
         let (kustomize, base_paths): (Vec<_>, Vec<_>) = self.from.iter().cloned().partition(is_built);
         let base = Input::read(&base_paths, &InputArgs { kustomize, ..self.input.clone() }, namespace, &settings)?;
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
-        let before = World::new(base.snapshot(settings.clone()));
-        let after = World::new(input.snapshot(settings));
+        let before = ClusterState::new(base.snapshot(settings.clone()));
+        let after = ClusterState::new(input.snapshot(settings));
         let mut report = Report::on_files(&input, &after);
         refuse_differing_definitions(&mut report, &input, &after);
         refuse_differing_definitions(&mut report, &base, &before);
@@ -98,8 +98,8 @@ impl Diff {
 }
 
 /// A later definition would hide a change to an earlier one.
-fn refuse_differing_definitions(report: &mut Report, input: &Input, world: &World) {
-    let errors = caveats::differing_definitions(input, &world.snapshot);
+fn refuse_differing_definitions(report: &mut Report, input: &Input, state: &ClusterState) {
+    let errors = caveats::differing_definitions(input, &state.snapshot);
     if !errors.is_empty() {
         report.0.retain(|located| located.finding.is_error() || located.finding.code != Code::DefinedTwice);
     }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::changes::{LONGEST_SHOWN, Row};
-use crate::engine::Target;
+use crate::engine::MergeTarget;
 use crate::finding::cut;
 use crate::k8s::items;
 
-pub fn changes(before: &Target, after: &Target) -> Vec<Row> {
+pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
     let (old, new) = (rules(before), rules(after));
     let fields: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let shown = |value: Option<&Value>| value.map(|value| cut(&value.to_string(), LONGEST_SHOWN));
@@ -27,7 +27,7 @@ pub fn changes(before: &Target, after: &Target) -> Vec<Row> {
 }
 
 /// Each field that is set, by its path in the spec.
-fn rules(target: &Target) -> BTreeMap<String, Value> {
+fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
     let spec = json!(target.rules.spec);
     let mut rules = BTreeMap::new();
     // Naming the default, or no longer naming it, changes nothing.

@@ -65,7 +65,7 @@ fn cluster_of(first: usize, documents: &[Document], repeated: &[Vec<usize>], is_
 /// Whether other objects are judged by it, so that two definitions mean two clusters.
 fn sets_the_rules(document: &Document) -> bool {
     match document.usable() {
-        Some(Resource::Target(_) | Resource::Source(_)) => true,
+        Some(Resource::MergeTarget(_) | Resource::MergeSource(_)) => true,
         Some(Resource::Object(object)) => object.id.is_aws_auth(),
         _ => false,
     }

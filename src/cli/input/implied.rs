@@ -16,8 +16,8 @@ const TARGET: &str = "kube-system-aws-auth";
 pub fn apply(resources: &[&Resource], cluster: &Snapshot) -> Snapshot {
     let mut snapshot = cluster.clone();
     snapshot.may_lack_namespaces = true;
-    let has_target = !cluster.targets.is_empty() || resources.iter().any(|own| matches!(own, Resource::Target(_)));
-    for resource in resources.iter().filter(|own| has_target || !matches!(own, Resource::Source(_))) {
+    let has_target = !cluster.targets.is_empty() || resources.iter().any(|own| matches!(own, Resource::MergeTarget(_)));
+    for resource in resources.iter().filter(|own| has_target || !matches!(own, Resource::MergeSource(_))) {
         let old = cluster.get(resource.endpoint(), &resource.meta().name());
         snapshot.put(resource.in_place_of(old.as_ref()));
     }

@@ -153,7 +153,7 @@ impl Input {
     }
 
     pub fn has_merge_target(&self) -> bool {
-        self.resources().any(|resource| matches!(resource, Resource::Target(_)))
+        self.resources().any(|resource| matches!(resource, Resource::MergeTarget(_)))
     }
 
     /// The files as a cluster.

@@ -121,12 +121,12 @@ fn definitions_that_matter<'a>(input: &'a Input, snapshot: &Snapshot) -> Vec<(&'
 /// A repository has many ConfigMaps, Secrets and HelmReleases that are looked at only for ciphertext.
 fn is_merged_or_checked(resource: &Resource, snapshot: &Snapshot) -> bool {
     match resource {
-        Resource::Target(_) | Resource::Source(_) => true,
+        Resource::MergeTarget(_) | Resource::MergeSource(_) => true,
         Resource::Object(object) => {
             object.id.kind == Kind::SecretProviderClass
                 || object.id.is_aws_auth()
                 || object.meta.labels.contains_key(MERGE_LABEL)
-                || snapshot.holder(&object.id).is_some()
+                || snapshot.owner_of(&object.id).is_some()
                 || snapshot.selecting(object).next().is_some()
         }
         Resource::Namespace(_) | Resource::Release(_) => false,

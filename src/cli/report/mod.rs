@@ -11,7 +11,7 @@ use super::input::{Document, File, Input, Origin, definitions, implied};
 use super::{FAILED, UNUSABLE};
 use crate::api::Enforcement;
 use crate::engine::admit::{self, Request};
-use crate::engine::{Merge, Resource, Snapshot, World};
+use crate::engine::{ClusterState, MergeResult, Resource, Snapshot};
 use crate::finding::{Code, Finding, Place};
 use crate::format::aws_auth::{self, List};
 use crate::k8s::{Object, ObjectRef};
@@ -54,9 +54,9 @@ fn creating(resource: &Resource) -> Request<'_> {
 
 /// A MergeTarget's own verdict already covers its init and its schema, a target's its syntax, and a
 /// fragment's its key.
-fn merge_findings(merge: &Merge) -> impl Iterator<Item = Finding> {
+fn merge_findings(merge: &MergeResult) -> impl Iterator<Item = Finding> {
     let is_covered = |code| matches!(code, Code::InvalidSchema | Code::UnreadableTarget | Code::KeyUnreachable);
-    let fragments = merge.fragments.iter().filter(|fragment| !fragment.author.id.is_init());
+    let fragments = merge.fragments.iter().filter(|fragment| !fragment.origin.id.is_init());
     let problems = merge.problems.iter().filter(move |problem| !is_covered(problem.code)).cloned();
     fragments.flat_map(|fragment| fragment.findings(&merge.target)).chain(problems).map(Finding::for_admission)
 }
@@ -72,32 +72,32 @@ fn idle_entries(aws_auth: &Object) -> Vec<Finding> {
 }
 
 impl Report {
-    /// What the webhook would say to each object if all the others were there already. In `world`, as after
+    /// What the webhook would say to each object if all the others were there already. In `state`, as after
     /// `kubectl apply`, the last definition of an object has replaced the others.
-    pub fn on_files(input: &Input, world: &World) -> Self {
-        let mut located = caveats::on_input(input, &world.snapshot);
+    pub fn on_files(input: &Input, state: &ClusterState) -> Self {
+        let mut located = caveats::on_input(input, &state.snapshot);
         let clusters = definitions::clusters(&input.documents);
         if let [only] = clusters.as_slice() {
-            located.extend(judge_together(only, world));
+            located.extend(judge_together(only, state));
             return Self::sorted(located);
         }
-        let empty = Snapshot::new((*world.snapshot.settings).clone());
+        let empty = Snapshot::new((*state.snapshot.settings).clone());
         for documents in &clusters {
             let resources: Vec<_> = documents.iter().filter_map(|document| document.usable()).collect();
-            located.extend(judge_together(documents, &World::new(implied::apply(&resources, &empty))));
+            located.extend(judge_together(documents, &ClusterState::new(implied::apply(&resources, &empty))));
         }
         Self::sorted(located)
     }
 
     /// What the webhook would say if the files were applied to a cluster.
-    pub fn on_change(input: &Input, before: &World, after: &World) -> Self {
+    pub fn on_change(input: &Input, before: &ClusterState, after: &ClusterState) -> Self {
         let documents: Vec<_> = input.documents.iter().collect();
         let mut found = each_document(&documents, |resource| {
             let old = before.snapshot.get(resource.endpoint(), &resource.meta().name());
             let new = resource.in_place_of(old.as_ref());
             // A changed spec is judged in the world before it, which shows what would stop passing.
-            let world = if old.is_some() && resource.as_object().is_none() { before } else { after };
-            admit::admit(world, &Request { old: old.as_ref(), new: Some(&new), user: "" }).findings
+            let state = if old.is_some() && resource.as_object().is_none() { before } else { after };
+            admit::admit(state, &Request { old: old.as_ref(), new: Some(&new), user: "" }).findings
         });
         caveats::qualify(&mut found, &documents, &after.snapshot);
         let mut located = caveats::on_input(input, &after.snapshot);
@@ -106,17 +106,17 @@ impl Report {
     }
 
     /// Everything that is wrong in a cluster now, with foreign entries too.
-    pub fn on_cluster(world: &World) -> Self {
-        let snapshot = &world.snapshot;
-        let targets = snapshot.targets.values().cloned().map(Resource::Target);
-        let sources = snapshot.sources.values().cloned().map(Resource::Source);
+    pub fn on_cluster(state: &ClusterState) -> Self {
+        let snapshot = &state.snapshot;
+        let targets = snapshot.targets.values().cloned().map(Resource::MergeTarget);
+        let sources = snapshot.sources.values().cloned().map(Resource::MergeSource);
         let resources = targets.chain(sources).chain(snapshot.objects.values().cloned().map(Resource::Object));
         let mut findings: Vec<_> = resources
-            .flat_map(|resource| admit::alone(world, &creating(&resource)).findings)
+            .flat_map(|resource| admit::alone(state, &creating(&resource)).findings)
             .filter(|finding| finding.code != Code::OwnedContent)
             .collect();
-        findings.extend(world.merges.values().flat_map(|merge| merge_findings(merge)));
-        findings.extend(world.merges.values().flat_map(|merge| &merge.orphans.named).cloned());
+        findings.extend(state.merges.values().flat_map(|merge| merge_findings(merge)));
+        findings.extend(state.merges.values().flat_map(|merge| &merge.orphans.named).cloned());
         findings.extend(snapshot.objects.get(&ObjectRef::aws_auth()).into_iter().flat_map(|own| idle_entries(own)));
         findings.sort_by_key(|finding| {
             (finding.place.as_ref().map(|place| (place.object.clone(), place.key.clone())), finding.line)
@@ -149,12 +149,12 @@ impl Report {
     }
 }
 
-/// The findings on `documents`, which define no object twice and make up `world`.
-fn judge_together(documents: &[&Document], world: &World) -> Vec<Located> {
-    let mut found = each_document(documents, |resource| admit::alone(world, &creating(resource)).findings);
+/// The findings on `documents`, which define no object twice and make up `state`.
+fn judge_together(documents: &[&Document], state: &ClusterState) -> Vec<Located> {
+    let mut found = each_document(documents, |resource| admit::alone(state, &creating(resource)).findings);
     let by_place: HashMap<&Place, &Document> = documents.iter().map(|document| (&document.place, *document)).collect();
     let mut unplaced = Vec::new();
-    for merge in world.merges.values() {
+    for merge in state.merges.values() {
         let warn_only = merge.target.rules.spec.enforcement == Enforcement::Warn;
         for finding in merge_findings(merge) {
             let own = finding.place.as_ref().and_then(|place| by_place.get(&Place { key: None, ..place.clone() }));
@@ -165,7 +165,7 @@ fn judge_together(documents: &[&Document], world: &World) -> Vec<Located> {
             }
         }
     }
-    caveats::qualify(&mut found, documents, &world.snapshot);
+    caveats::qualify(&mut found, documents, &state.snapshot);
     found.into_iter().map(|(document, finding)| Located::in_document(document, finding)).chain(unplaced).collect()
 }
 

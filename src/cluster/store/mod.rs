@@ -1,7 +1,7 @@
 //! The live world. Watches and our own writes change its snapshot, planners publish merges into
 //! it, and the webhook reads it.
 
-mod feeds;
+mod updates;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api;
-use crate::engine::{Feed, Merge, Resource, Settings, Snapshot, World};
+use crate::engine::{ClusterState, MergeResult, Resource, Settings, Snapshot, WatchId};
 use crate::k8s::{Name, ObjectRef};
 
 pub struct Store {
@@ -26,9 +26,9 @@ pub struct Store {
 
 #[derive(Default)]
 struct Inner {
-    world: Arc<World>,
+    state: Arc<ClusterState>,
     /// What each running watch has brought.
-    members: HashMap<Feed, HashSet<Name>>,
+    members: HashMap<WatchId, HashSet<Name>>,
     progress: HashMap<Name, watch::Sender<Progress>>,
     /// Why the last attempt to write each MergeTarget failed.
     write_failures: HashMap<Name, String>,
@@ -78,7 +78,7 @@ impl Store {
     pub fn new(settings: Settings) -> Arc<Self> {
         let mut snapshot = Snapshot::new(settings);
         snapshot.synced = Some(Default::default());
-        let inner = Inner { world: Arc::new(World { snapshot, ..World::default() }), ..Inner::default() };
+        let inner = Inner { state: Arc::new(ClusterState { snapshot, ..ClusterState::default() }), ..Inner::default() };
         Arc::new(Self {
             inner: Mutex::new(inner),
             structure: watch::Sender::new(()),
@@ -87,8 +87,8 @@ impl Store {
         })
     }
 
-    pub fn world(&self) -> Arc<World> {
-        self.inner.lock().world.clone()
+    pub fn state(&self) -> Arc<ClusterState> {
+        self.inner.lock().state.clone()
     }
 
     pub fn on_structure(&self) -> watch::Receiver<()> {
@@ -105,7 +105,7 @@ impl Store {
 
     pub fn progress(&self, target: &Name) -> watch::Receiver<Progress> {
         let mut inner = self.inner.lock();
-        let exists = inner.world.snapshot.targets.contains_key(target);
+        let exists = inner.state.snapshot.targets.contains_key(target);
         let fresh =
             || watch::Sender::new(Progress { inputs: 1, behind_since: Some(Instant::now()), ..Progress::default() });
         if exists {
@@ -115,13 +115,13 @@ impl Store {
         }
     }
 
-    pub fn publish(&self, inputs: u64, merge: Arc<Merge>, took: Duration) {
+    pub fn publish(&self, inputs: u64, merge: Arc<MergeResult>, took: Duration) {
         let name = merge.target.name.clone();
         let mut inner = self.inner.lock();
-        if inner.world.snapshot.targets.contains_key(&name) {
-            let spent = |inner: &Inner| inner.world.snapshot.spent.get(&name).copied();
+        if inner.state.snapshot.targets.contains_key(&name) {
+            let spent = |inner: &Inner| inner.state.snapshot.spent.get(&name).copied();
             let spent_before = spent(&inner);
-            let replaced = Arc::make_mut(&mut inner.world).publish(merge);
+            let replaced = Arc::make_mut(&mut inner.state).publish(merge);
             if spent(&inner) < spent_before {
                 inner.touch_starved_neighbours(&name);
             }
@@ -174,25 +174,25 @@ impl Store {
     }
 
     /// A merge that has seen every change made before this call. `None` once the target is gone.
-    pub async fn fresh_merge(&self, target: &Name) -> Option<Arc<Merge>> {
+    pub async fn fresh_merge(&self, target: &Name) -> Option<Arc<MergeResult>> {
         let mut progress = self.progress(target);
         let inputs = progress.borrow().inputs;
         progress.wait_for(|progress| progress.merged >= inputs).await.ok()?;
-        self.world().merges.get(target).cloned()
+        self.state().merges.get(target).cloned()
     }
 
     /// Whether the webhook's verdicts can be trusted: every watch is listed or is known to fail, and
     /// every MergeTarget is merged. Tenants' own are not waited for, or one could keep the server from starting.
     pub fn is_synced(&self) -> bool {
-        let world = self.world();
-        let snapshot = &world.snapshot;
+        let state = self.state();
+        let snapshot = &state.snapshot;
         let merged = |name| {
-            world
+            state
                 .merges
                 .get(name)
-                .is_some_and(|merge: &Arc<Merge>| !matches!(merge.state, crate::engine::State::Waiting(None)))
+                .is_some_and(|merge: &Arc<MergeResult>| !matches!(merge.phase, crate::engine::Phase::Waiting(None)))
         };
-        snapshot.has_settled(&snapshot.admin_feeds())
+        snapshot.has_settled(&snapshot.admin_watch_ids())
             && snapshot.targets.of_admins().map(|target| &target.name).all(merged)
     }
 
@@ -228,7 +228,7 @@ impl Store {
 
 impl Inner {
     fn snapshot(&mut self) -> &mut Snapshot {
-        &mut Arc::make_mut(&mut self.world).snapshot
+        &mut Arc::make_mut(&mut self.state).snapshot
     }
 
     fn touch(&self, target: &Name) {
@@ -242,9 +242,9 @@ impl Inner {
 
     /// Wakes the other MergeTargets in a namespace that had run out of its allowance.
     fn touch_starved_neighbours(&self, target: &Name) {
-        for other in self.world.snapshot.targets.within(&target.namespace).iter().filter(|other| other.name != *target)
+        for other in self.state.snapshot.targets.within(&target.namespace).iter().filter(|other| other.name != *target)
         {
-            if self.world.merges.get(&other.name).is_some_and(|merge| merge.allowance.ran_out) {
+            if self.state.merges.get(&other.name).is_some_and(|merge| merge.memory.ran_out) {
                 self.touch(&other.name);
             }
         }
@@ -265,7 +265,7 @@ impl Inner {
         let Some(resource) = new.as_ref().or(old.as_ref()) else { return false };
         let both = old.as_ref().zip(new.as_ref()).map(|(old, new)| (old.meta(), new.meta()));
         let relabelled = both.is_none_or(|(old, new)| old.labels != new.labels);
-        let snapshot = &self.world.snapshot;
+        let snapshot = &self.state.snapshot;
         match resource {
             Resource::Object(object) => {
                 old.iter()
@@ -274,8 +274,8 @@ impl Inner {
                     .flat_map(|object| snapshot.concerned_with(object))
                     .for_each(|target| self.touch(target));
                 // The labels of a target decide whether it feeds another in a loop.
-                if relabelled && snapshot.holder(&object.id).is_some() {
-                    self.touch_readers(&Feed::Named(object.id.clone()));
+                if relabelled && snapshot.owner_of(&object.id).is_some() {
+                    self.touch_readers(&WatchId::Named(object.id.clone()));
                 }
                 let annotation = object.meta.annotations.get(api::WATCHED_BY);
                 if annotation != snapshot.watched_by(object).as_deref().filter(|_| new.is_some()) {
@@ -298,7 +298,7 @@ impl Inner {
                     return false;
                 }
                 let namespace = resource.meta().namespace.as_str();
-                let near = |target: &&Arc<crate::engine::Target>| {
+                let near = |target: &&Arc<crate::engine::MergeTarget>| {
                     snapshot.settings.is_admin(namespace)
                         || &*target.name.namespace == namespace
                         || snapshot.written_by(target).is_some_and(|id| &*id.name.namespace == namespace)
@@ -306,10 +306,10 @@ impl Inner {
                 snapshot.targets.values().filter(near).for_each(|target| self.touch(&target.name));
             }
         }
-        if let (Resource::Target(target), None) = (resource, &new) {
+        if let (Resource::MergeTarget(target), None) = (resource, &new) {
             self.progress.remove(&target.name);
             self.write_failures.remove(&target.name);
-            Arc::make_mut(&mut self.world).merges.remove(&target.name);
+            Arc::make_mut(&mut self.state).merges.remove(&target.name);
         }
         self.unchecked.all = true;
         true

@@ -58,10 +58,10 @@ impl fmt::Display for Access {
 /// What the requesting user must be allowed. The old spec counts too: changing it takes entries away.
 pub fn needed(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Access> {
     let same_spec = match (request.old, request.new) {
-        (Some(Resource::Target(old)), Some(Resource::Target(new))) => {
+        (Some(Resource::MergeTarget(old)), Some(Resource::MergeTarget(new))) => {
             old.rules.readable && new.rules.readable && old.rules.spec == new.rules.spec
         }
-        (Some(Resource::Source(old)), Some(Resource::Source(new))) => old.spec == new.spec,
+        (Some(Resource::MergeSource(old)), Some(Resource::MergeSource(new))) => old.spec == new.spec,
         _ => request.new.is_none(),
     };
     let mut needed = Vec::new();
@@ -79,7 +79,7 @@ pub fn needed(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Access> {
 
 fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Access> {
     match resource {
-        Resource::Target(target) => {
+        Resource::MergeTarget(target) => {
             let Some(object) = &target.rules.object else { return Vec::new() };
             let create = (is_new && !snapshot.objects.contains_key(object)).then_some("create");
             ["get", "update"]
@@ -88,7 +88,7 @@ fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Acces
                 .map(|verb| Access::to(verb, object.kind.endpoint(), &object.name, "spec.target"))
                 .collect()
         }
-        Resource::Source(source) => {
+        Resource::MergeSource(source) => {
             let Some(target) = &source.merge_target else { return Vec::new() };
             let select = |verb| Access {
                 verb,

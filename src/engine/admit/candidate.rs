@@ -5,22 +5,24 @@ use std::sync::Arc;
 
 use super::guard::node_mapping_lost;
 use crate::access::Table;
-use crate::engine::fragment::{Content, Judged};
-use crate::engine::merge::{Author, Claim, Contest, Fragment, bytes, memory, overlap, shared_without_owner, whole};
-use crate::engine::model::{Key, Snapshot, Target};
-use crate::engine::pipeline::Merge;
+use crate::engine::fragment::{Content, Validation};
+use crate::engine::merge::{
+    Claim, Claims, Fragment, FragmentOrigin, bytes, memory, overlap, shared_without_owner, whole,
+};
+use crate::engine::model::{KeyRules, MergeTarget, Snapshot};
+use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
 use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
 
 pub struct Candidate<'a> {
-    pub target: &'a Target,
-    pub author: Arc<Author>,
+    pub target: &'a MergeTarget,
+    pub origin: Arc<FragmentOrigin>,
     /// How many bytes it adds to the target.
     pub growth: usize,
     /// How much more it takes of its namespace's allowance.
     pub cost: usize,
-    key: &'a Key,
-    merge: Arc<Merge>,
+    key: &'a KeyRules,
+    merge: Arc<MergeResult>,
     /// What is merged from this fragment now.
     current: Option<Arc<Content>>,
     current_cost: usize,
@@ -29,16 +31,16 @@ pub struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(target: &'a Target, key: &'a Key, merge: Arc<Merge>, author: Author) -> Self {
-        let merged = merge.fragment(&author.key, &author.id);
+    pub fn new(target: &'a MergeTarget, key: &'a KeyRules, merge: Arc<MergeResult>, origin: FragmentOrigin) -> Self {
+        let merged = merge.fragment(&origin.key, &origin.id);
         let current = merged.and_then(|fragment| fragment.content.clone());
-        let current_cost = merged.map_or(0, |fragment| fragment.judged.cost);
-        let author = Arc::new(author);
-        Self { target, author, growth: 0, cost: 0, key, merge, current, current_cost, is_crowded_out: false }
+        let current_cost = merged.map_or(0, |fragment| fragment.validation.cost);
+        let origin = Arc::new(origin);
+        Self { target, origin, growth: 0, cost: 0, key, merge, current, current_cost, is_crowded_out: false }
     }
 
     /// Adds the findings that arise only beside other fragments.
-    pub fn beside_others(&mut self, verdict: &Judged, sibling_growth: usize, findings: &mut Vec<Finding>) {
+    pub fn beside_others(&mut self, verdict: &Validation, sibling_growth: usize, findings: &mut Vec<Finding>) {
         let Some(content) = &verdict.content else { return };
         self.growth = content.bytes().saturating_sub(bytes(self.current.as_ref()));
         if let Some(refusal) = self.size_refusal(content, sibling_growth) {
@@ -56,17 +58,17 @@ impl<'a> Candidate<'a> {
         };
         if let Some(merged) = merged {
             let now =
-                || self.merge.texts.get(&self.author.key).map(|text| self.key.check_whole(text)).unwrap_or_default();
+                || self.merge.texts.get(&self.origin.key).map(|text| self.key.check_whole(text)).unwrap_or_default();
             findings.extend(soften_existing(self.key.check_whole(&merged), now));
         }
         findings.sort_by_key(|finding| finding.line);
     }
 
     /// Denies the fragment if its namespace cannot pay for it beside the `spent` of its siblings.
-    pub fn pay(&mut self, snapshot: &Snapshot, verdict: &Judged, spent: usize) -> Option<Finding> {
+    pub fn pay(&mut self, snapshot: &Snapshot, verdict: &Validation, spent: usize) -> Option<Finding> {
         self.cost = verdict.cost.saturating_sub(self.current_cost);
-        let namespace = self.author.namespace();
-        if self.cost == 0 || self.merge.allowance.admits(snapshot, self.target, namespace, self.cost + spent) {
+        let namespace = self.origin.namespace();
+        if self.cost == 0 || self.merge.memory.admits(snapshot, self.target, namespace, self.cost + spent) {
             return None;
         }
         self.is_crowded_out = true;
@@ -74,13 +76,13 @@ impl<'a> Candidate<'a> {
     }
 
     /// Whether it draws on the same allowance as a fragment for `target`.
-    pub fn shares_allowance_with(&self, snapshot: &Snapshot, target: &Target) -> bool {
-        let is_tenants = |target: &Target| !snapshot.settings.is_admin(&target.name.namespace);
+    pub fn shares_memory_with(&self, snapshot: &Snapshot, target: &MergeTarget) -> bool {
+        let is_tenants = |target: &MergeTarget| !snapshot.settings.is_admin(&target.name.namespace);
         self.target.name == target.name || (is_tenants(self.target) && is_tenants(target))
     }
 
     /// What becomes of the fragment if its faults keep it from being merged.
-    pub fn refusal(&self, verdict: &Judged) -> Option<String> {
+    pub fn refusal(&self, verdict: &Validation) -> Option<String> {
         let is_accepted = !self.is_crowded_out && verdict.accepted(self.current.as_ref()).is_some();
         if is_accepted {
             return None;
@@ -107,7 +109,7 @@ impl<'a> Candidate<'a> {
         let is_about_this_key = |blocker: &&Finding| {
             let key = blocker.place.as_ref().and_then(|place| place.key.as_deref());
             blocker.code == Code::ImmutableTarget
-                || (blocker.code != Code::SchemaWhole && key == Some(&self.author.key))
+                || (blocker.code != Code::SchemaWhole && key == Some(&self.origin.key))
         };
         if let Some(blocker) = self.merge.blockers.iter().find(is_about_this_key) {
             if blocker.code == Code::KeyUnreachable {
@@ -121,7 +123,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn others(&self) -> impl Iterator<Item = &Fragment> {
-        self.merge.fragments.iter().filter(|fragment| !fragment.author.is(&self.author))
+        self.merge.fragments.iter().filter(|fragment| !fragment.origin.is(&self.origin))
     }
 
     fn size_refusal(&self, content: &Arc<Content>, sibling_growth: usize) -> Option<Finding> {
@@ -130,35 +132,35 @@ impl<'a> Candidate<'a> {
         }
         let rules = &self.target.rules;
         let overlap = || {
-            let neighbours = self.others().filter(|other| other.author.namespace() == self.author.namespace());
+            let neighbours = self.others().filter(|other| other.origin.namespace() == self.origin.namespace());
             overlap(&rules.policy, neighbours.filter_map(|other| other.content.as_ref()).chain([content]))
         };
-        self.merge.budget.refusal(rules, &self.author, self.growth + sibling_growth, overlap)
+        self.merge.budget.refusal(rules, &self.origin, self.growth + sibling_growth, overlap)
     }
 
     fn rank(&self, content: &Content, passes_policy: bool, findings: &mut Vec<Finding>) {
-        let (policy, uncontested) = (&self.target.rules.policy, Contest::default());
+        let (policy, uncontested) = (&self.target.rules.policy, Claims::default());
         for (entry, line) in &content.entries {
-            let contest = self.merge.contests.get(&entry.identity).unwrap_or(&uncontested);
-            let own = || contest.claims.iter().filter(|claim| claim.live && claim.author.is(&self.author));
+            let claims = self.merge.claims_by_identity.get(&entry.identity).unwrap_or(&uncontested);
+            let own = || claims.claims.iter().filter(|claim| claim.live && claim.origin.is(&self.origin));
             let claim = Claim {
-                author: self.author.clone(),
+                origin: self.origin.clone(),
                 entry: entry.clone(),
                 live: own().any(|own| own.entry.fingerprint == entry.fingerprint),
                 held: own().next().is_some(),
                 successor: false,
-                permitted: passes_policy || self.author.trusted || policy.may_map(self.author.namespace(), entry),
+                permitted: passes_policy || self.origin.trusted || policy.may_map(self.origin.namespace(), entry),
             };
             let outranks = || {
-                let other = contest.displaced_by(&claim, policy)?;
+                let other = claims.displaced_by(&claim, policy)?;
                 let message = format!(
                     "{} has a different entry in {}, which this one outranks and replaces",
                     quote(entry.label()),
-                    other.author.label()
+                    other.origin.label()
                 );
                 Some(Finding::warning(Code::Outranks, message))
             };
-            findings.extend(contest.verdict(&claim, policy).or_else(outranks).map(|finding| finding.line(*line)));
+            findings.extend(claims.verdict(&claim, policy).or_else(outranks).map(|finding| finding.line(*line)));
         }
     }
 
@@ -171,9 +173,9 @@ impl<'a> Candidate<'a> {
         }
         let before = &self.merge.after;
         let alone = |identity: &str| {
-            self.merge.contests.get(identity).is_none_or(|contest| {
-                contest.foreign.is_empty()
-                    && contest.claims.iter().all(|claim| !claim.live || claim.author.is(&self.author))
+            self.merge.claims_by_identity.get(identity).is_none_or(|claims| {
+                claims.foreign.is_empty()
+                    && claims.claims.iter().all(|claim| !claim.live || claim.origin.is(&self.origin))
             })
         };
         let dropped: HashSet<_> =
@@ -205,14 +207,14 @@ impl<'a> Candidate<'a> {
         let mut seen = HashSet::new();
         let mut findings = Vec::new();
         for (entry, is_given) in given.chain(earlier).filter(|(entry, _)| rules.policy.shares(entry)) {
-            let contest = self.merge.contests.get(&entry.identity);
-            let has_foreign = contest.is_some_and(|contest| !contest.foreign.is_empty());
+            let claims = self.merge.claims_by_identity.get(&entry.identity);
+            let has_foreign = claims.is_some_and(|claims| !claims.foreign.is_empty());
             if has_foreign || rules.policy.denies(entry) || !seen.insert(&entry.identity) {
                 continue;
             }
-            let claims = contest.into_iter().flat_map(|contest| &contest.claims);
-            let others = claims.filter(|claim| claim.live && !claim.author.is(&self.author));
-            let authors = others.map(|claim| &*claim.author).chain(is_given.then_some(&*self.author));
+            let claims = claims.into_iter().flat_map(|claims| &claims.claims);
+            let others = claims.filter(|claim| claim.live && !claim.origin.is(&self.origin));
+            let authors = others.map(|claim| &*claim.origin).chain(is_given.then_some(&*self.origin));
             findings.extend(shared_without_owner(entry, authors));
         }
         findings
@@ -221,12 +223,12 @@ impl<'a> Candidate<'a> {
     /// The earlier versions of this fragment, which a generator's pruning is about to delete.
     fn predecessors(&self) -> impl Iterator<Item = &Fragment> {
         self.others()
-            .filter(|other| other.author.key == self.author.key && self.author.is_regenerated_from(&other.author))
+            .filter(|other| other.origin.key == self.origin.key && self.origin.is_regenerated_from(&other.origin))
     }
 
     /// The key's text with `content` in place of what it replaces, unless that is empty.
     fn entries_with(&self, format: &dyn EntryFormat, content: &Arc<Content>) -> Option<String> {
-        let listing = format.read_target(self.merge.texts.get(&self.author.key).map_or("", |text| text)).ok()?;
+        let listing = format.read_target(self.merge.texts.get(&self.origin.key).map_or("", |text| text)).ok()?;
         let earlier = self.predecessors().filter_map(|other| other.content.as_ref()).chain(&self.current);
         let replaced: HashSet<_> =
             earlier.chain([content]).flat_map(|content| &content.entries).map(|(entry, _)| entry.fingerprint).collect();
@@ -250,12 +252,12 @@ impl<'a> Candidate<'a> {
         let others = merge
             .fragments
             .iter()
-            .filter(|other| other.author.key == self.author.key && other.author.id != self.author.id);
+            .filter(|other| other.origin.key == self.origin.key && other.origin.id != self.origin.id);
         let (predecessors, mut parts): (Vec<_>, Vec<_>) = others
-            .map(|fragment| (&*fragment.author, fragment.content.as_ref()))
-            .partition(|(other, _)| self.author.is_regenerated_from(other));
+            .map(|fragment| (&*fragment.origin, fragment.content.as_ref()))
+            .partition(|(other, _)| self.origin.is_regenerated_from(other));
         let clashes = |parts: &[whole::Share<'_>]| {
-            whole::add(&mut *whole::combine(format, parts.iter().copied()).0, &self.author, Some(content)).err()
+            whole::add(&mut *whole::combine(format, parts.iter().copied()).0, &self.origin, Some(content)).err()
         };
         if let Some(conflicts) = clashes(&parts) {
             findings.extend(conflicts);
@@ -267,7 +269,7 @@ impl<'a> Candidate<'a> {
                 format!("it differs from {}, so it waits, and is merged when that one is removed", predecessor.label());
             findings.push(Finding::warning(Code::Waiting, message));
         }
-        parts.insert(parts.partition_point(|(other, _)| other.id < self.author.id), (&self.author, Some(content)));
+        parts.insert(parts.partition_point(|(other, _)| other.id < self.origin.id), (&self.origin, Some(content)));
         self.key.has_whole_rules().then(|| whole::combine(format, parts.into_iter()).0.text())
     }
 }

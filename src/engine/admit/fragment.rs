@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use super::candidate::Candidate;
 use crate::api::{self, Enforcement};
-use crate::engine::fragment::{Judged, Keyring};
-use crate::engine::merge::{Author, memory};
-use crate::engine::model::{Key, Snapshot, Source, Target, cached_bytes};
-use crate::engine::pipeline::World;
+use crate::engine::fragment::{Keyring, Validation};
+use crate::engine::merge::{FragmentOrigin, memory};
+use crate::engine::model::{KeyRules, MergeSource, MergeTarget, Snapshot, cached_bytes};
+use crate::engine::pipeline::ClusterState;
 use crate::engine::record::FragmentId;
 use crate::finding::{Code, Finding, any_error, is_full, nearest, quote, soften_existing};
 use crate::k8s::Object;
 use crate::sops::KmsKey;
 
-pub fn check(world: &World, old: Option<&Object>, new: &Object) -> Vec<Finding> {
-    let Outcome { findings, fragments } = judge(world, new);
-    let mut findings = soften_existing(findings, || old.map(|old| judge(world, old).findings).unwrap_or_default());
-    let snapshot = &world.snapshot;
+pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object) -> Vec<Finding> {
+    let Outcome { findings, fragments } = validate(state, new);
+    let mut findings = soften_existing(findings, || old.map(|old| validate(state, old).findings).unwrap_or_default());
+    let snapshot = &state.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
         let refusal = cached_bytes::refusal(&new.id.name.namespace).at(&new.id.place());
         let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
@@ -42,7 +42,7 @@ struct Outcome<'a> {
 /// One fragment of the object.
 struct Reviewed<'a> {
     candidate: Candidate<'a>,
-    verdict: Arc<Judged>,
+    verdict: Arc<Validation>,
     has_error: bool,
 }
 
@@ -62,24 +62,28 @@ impl Reviewed<'_> {
             return None;
         }
         let fate = self.refusal().or_else(|| self.candidate.delay())?;
-        let id = &self.candidate.author.id;
+        let id = &self.candidate.origin.id;
         Some(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&id.object.place().key(&*id.key)))
     }
 }
 
 /// The sources that would decrypt a fragment of `object`.
-pub fn decrypting<'a>(snapshot: &'a Snapshot, object: &'a Object) -> impl Iterator<Item = &'a Arc<Source>> {
+pub fn decrypting<'a>(snapshot: &'a Snapshot, object: &'a Object) -> impl Iterator<Item = &'a Arc<MergeSource>> {
     snapshot
         .selecting(object)
         .filter(|source| source.spec.decryption.is_some() && destination(snapshot, source).is_ok())
 }
 
 /// The answers from KMS that judging `object` calls for.
-pub fn wanted_keys(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
-    let wanted = |source: &Arc<Source>| {
-        Some(Keyring::new(snapshot, source, object).open(object.data.get(&*source.key)?, |_| Judged::default()).wanted)
+pub fn kms_requests(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
+    let kms_requests = |source: &Arc<MergeSource>| {
+        Some(
+            Keyring::new(snapshot, source, object)
+                .open(object.data.get(&*source.key)?, |_| Validation::default())
+                .kms_requests,
+        )
     };
-    decrypting(snapshot, object).filter_map(wanted).flatten().collect()
+    decrypting(snapshot, object).filter_map(kms_requests).flatten().collect()
 }
 
 /// Warnings for an object that looks like a fragment but is merged nowhere.
@@ -111,7 +115,10 @@ pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
 }
 
 /// The MergeTarget and key that a source feeds, or why there is none.
-pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a Arc<Target>, &'a Key), String> {
+pub fn destination<'a>(
+    snapshot: &'a Snapshot,
+    source: &MergeSource,
+) -> Result<(&'a Arc<MergeTarget>, &'a KeyRules), String> {
     let name = source.merge_target.as_ref().ok_or("the MergeSource names no MergeTarget")?;
     let target = snapshot.targets.get(name).ok_or_else(|| format!("the MergeTarget {name} does not exist yet"))?;
     let key = target.rules.keys.get(&source.target_key).filter(|key| key.fixed.is_none()).ok_or_else(|| {
@@ -130,34 +137,34 @@ pub fn destination<'a>(snapshot: &'a Snapshot, source: &Source) -> Result<(&'a A
     Ok((target, key))
 }
 
-fn judge<'a>(world: &'a World, object: &'a Object) -> Outcome<'a> {
+fn validate<'a>(state: &'a ClusterState, object: &'a Object) -> Outcome<'a> {
     let mut outcome = Outcome::default();
-    let mut sources: Vec<_> = world.snapshot.selecting(object).collect();
+    let mut sources: Vec<_> = state.snapshot.selecting(object).collect();
     sources.sort_by_key(|source| source.precedence());
     for source in sources {
-        let Ok((target, key)) = destination(&world.snapshot, source) else { continue };
+        let Ok((target, key)) = destination(&state.snapshot, source) else { continue };
         let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-        let author = Author::new(target, &source.target_key, id, Some(object));
+        let origin = FragmentOrigin::new(target, &source.target_key, id, Some(object));
         // An object can feed several keys of one target, and what it adds to them counts together.
         let earlier = || outcome.fragments.iter().map(|reviewed| &reviewed.candidate);
         let siblings = || earlier().filter(|sibling| sibling.target.name == target.name);
-        if siblings().any(|sibling| sibling.author.is(&author)) {
+        if siblings().any(|sibling| sibling.origin.is(&origin)) {
             continue;
         }
         let place = || object.id.place().key(&*source.key);
-        let merge = world.merge(target);
+        let merge = state.merge(target);
         let namespace = &target.name.namespace;
-        if !target.rules.schemas.is_compiled() && !merge.allowance.admits(&world.snapshot, target, namespace, 1) {
+        if !target.rules.schemas.is_compiled() && !merge.memory.admits(&state.snapshot, target, namespace, 1) {
             outcome.findings.push(memory::refusal(namespace).at(&place()));
             continue;
         }
-        let keyring = Keyring::new(&world.snapshot, source, object);
-        let known = merge.clean_verdict(target, &author, object).filter(|_| source.spec.decryption.is_none());
-        let verdict = known.unwrap_or_else(|| Arc::new(author.judge(target, key, object, &keyring)));
-        let mut candidate = Candidate::new(target, key, merge, author);
+        let keyring = Keyring::new(&state.snapshot, source, object);
+        let known = merge.clean_validation(target, &origin, object).filter(|_| source.spec.decryption.is_none());
+        let verdict = known.unwrap_or_else(|| Arc::new(origin.validate(target, key, object, &keyring)));
+        let mut candidate = Candidate::new(target, key, merge, origin);
         let mut findings: Vec<_> = verdict.findings.iter().cloned().map(Finding::for_admission).collect();
-        let sharing = earlier().filter(|other| other.shares_allowance_with(&world.snapshot, target));
-        match candidate.pay(&world.snapshot, &verdict, sharing.map(|other| other.cost).sum()) {
+        let sharing = earlier().filter(|other| other.shares_memory_with(&state.snapshot, target));
+        match candidate.pay(&state.snapshot, &verdict, sharing.map(|other| other.cost).sum()) {
             Some(refusal) => findings.push(refusal),
             None => candidate.beside_others(&verdict, siblings().map(|sibling| sibling.growth).sum(), &mut findings),
         }

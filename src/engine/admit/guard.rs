@@ -6,33 +6,33 @@ use std::sync::Arc;
 use super::Verdict;
 use crate::access::Table;
 use crate::api::BREAK_GLASS;
-use crate::engine::model::{Key, Target};
-use crate::engine::pipeline::{Merge, World};
+use crate::engine::model::{KeyRules, MergeTarget};
+use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, any_error, cut, nearest, printable, quote, soften_existing};
 use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat, Merger};
 use crate::k8s::Object;
 
-pub fn check(world: &World, old: Option<&Object>, new: Option<&Object>, user: &str) -> Verdict {
+pub fn check(state: &ClusterState, old: Option<&Object>, new: Option<&Object>, user: &str) -> Verdict {
     let Some(object) = new.or(old) else { return Verdict::default() };
-    let holder = world
+    let owner = state
         .snapshot
-        .holder(&object.id)
+        .owner_of(&object.id)
         .filter(|target| !target.meta.deleting() && target.rules.object.as_ref() == Some(&object.id));
     let mut findings = Vec::new();
     if object.id.is_aws_auth() {
         match new {
-            Some(new) => findings = check_aws_auth(holder, old, new),
+            Some(new) => findings = check_aws_auth(owner, old, new),
             None => findings.push(
                 Finding::error(Code::TargetDeletion, "deleting aws-auth locks every mapped user and node out")
                     .at(&object.id.place()),
             ),
         }
     }
-    if let Some(new) = new.filter(|new| new.id.is_aws_auth() || holder.is_some()) {
+    if let Some(new) = new.filter(|new| new.id.is_aws_auth() || owner.is_some()) {
         findings.extend(check_fields(old, new));
     }
-    if let (Some(target), Some(new)) = (holder, new) {
+    if let (Some(target), Some(new)) = (owner, new) {
         for (name, key) in
             target.rules.keys.iter().filter(|(name, _)| old.and_then(|old| old.text(name)) != new.text(name))
         {
@@ -45,7 +45,7 @@ pub fn check(world: &World, old: Option<&Object>, new: Option<&Object>, user: &s
                 guarded: new.id.is_aws_auth(),
             };
             findings.extend(
-                write.check(&world.merge(target)).into_iter().map(|finding| finding.at(&new.id.place().key(&**name))),
+                write.check(&state.merge(target)).into_iter().map(|finding| finding.at(&new.id.place().key(&**name))),
             );
         }
     }
@@ -98,7 +98,7 @@ fn check_fields(old: Option<&Object>, new: &Object) -> Vec<Finding> {
     findings
 }
 
-fn check_aws_auth(holder: Option<&Arc<Target>>, old: Option<&Object>, new: &Object) -> Vec<Finding> {
+fn check_aws_auth(owner: Option<&Arc<MergeTarget>>, old: Option<&Object>, new: &Object) -> Vec<Finding> {
     let place = new.id.place();
     let mut findings = soften_existing(misnamed_keys(new), || old.map(misnamed_keys).unwrap_or_default());
     let mut broken = false;
@@ -113,7 +113,7 @@ fn check_aws_auth(holder: Option<&Arc<Target>>, old: Option<&Object>, new: &Obje
     }
     if let Some(old) = old.filter(|old| old.data != new.data && !(broken && any_error(&findings))) {
         let protected = |old: &Entry, new: Option<&Entry>| {
-            holder.is_some_and(|target| target.rules.policy.protects(old))
+            owner.is_some_and(|target| target.rules.policy.protects(old))
                 && !new.is_some_and(|new| keeps_rights(old, new))
         };
         let key_of = |entry: &Entry| place.key(entry.grant.as_ref().map_or("", |grant| grant.list.key()));
@@ -177,9 +177,9 @@ fn misnamed_keys(object: &Object) -> Vec<Finding> {
 
 /// A direct write to one key that a MergeTarget merges into.
 struct KeyWrite<'a> {
-    target: &'a Target,
+    target: &'a MergeTarget,
     name: &'a Arc<str>,
-    key: &'a Key,
+    key: &'a KeyRules,
     old: Option<&'a Arc<str>>,
     new: Option<&'a Arc<str>>,
     /// aws-auth's own guard has checked the format, and no schema may block its other writers.
@@ -187,7 +187,7 @@ struct KeyWrite<'a> {
 }
 
 impl KeyWrite<'_> {
-    fn check(&self, merge: &Merge) -> Vec<Finding> {
+    fn check(&self, merge: &MergeResult) -> Vec<Finding> {
         let (old, new) = (self.old.cloned().unwrap_or_default(), self.new.cloned().unwrap_or_default());
         let when = if self.target.rules.spec.suspend { " once the MergeTarget is resumed" } else { "" };
         let mut findings = match &self.key.merger {
@@ -239,7 +239,7 @@ impl KeyWrite<'_> {
     fn owned_entries(
         &self,
         format: &dyn EntryFormat,
-        merge: &Merge,
+        merge: &MergeResult,
         (old, new): (&str, &str),
         when: &str,
     ) -> Vec<Finding> {
@@ -255,7 +255,7 @@ impl KeyWrite<'_> {
         let rewritten = new.entries.iter().filter(|entry| !known.contains(&entry.fingerprint));
         let warning = |(entry, removed): (&Arc<Entry>, bool)| {
             let owner = merge
-                .contests
+                .claims_by_identity
                 .get(&entry.identity)?
                 .claims
                 .iter()
@@ -270,7 +270,7 @@ impl KeyWrite<'_> {
                 format!(
                     "{} belongs to {}: {sequel}; edit the fragment instead",
                     quote(entry.label()),
-                    owner.author.label()
+                    owner.origin.label()
                 ),
             ))
         };

@@ -9,11 +9,11 @@ mod mutate;
 mod resource;
 
 use super::model::Resource;
-use super::pipeline::World;
+use super::pipeline::ClusterState;
 use crate::api::Kind;
 use crate::finding::{Finding, LISTED, any_error};
 use crate::sops::MARKER;
-pub use fragment::{decrypting, destination, wanted_keys};
+pub use fragment::{decrypting, destination, kms_requests};
 use inspect::inspect;
 pub use mutate::mutate;
 
@@ -41,54 +41,54 @@ impl Verdict {
     }
 }
 
-pub fn admit(world: &World, request: &Request<'_>) -> Verdict {
-    let mut verdict = decide(world, request);
+pub fn admit(state: &ClusterState, request: &Request<'_>) -> Verdict {
+    let mut verdict = decide(state, request);
     if verdict.allowed() {
-        verdict.findings.extend(preview(world, request));
+        verdict.findings.extend(preview(state, request));
     }
     verdict
 }
 
 /// All of the verdict but the preview.
-pub fn decide(world: &World, request: &Request<'_>) -> Verdict {
-    let mut verdict = alone(world, request);
+pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
+    let mut verdict = alone(state, request);
     if let Some(Resource::Object(new)) = request.new {
         let old = request.old.and_then(Resource::as_object).map(|old| &**old);
-        verdict.findings.extend(fragment::check(world, old, new));
+        verdict.findings.extend(fragment::check(state, old, new));
     }
     verdict
 }
 
 /// Warnings of what a changed spec does to fragments. It takes a whole merge, and denies nothing.
-pub fn preview(world: &World, request: &Request<'_>) -> Vec<Finding> {
+pub fn preview(state: &ClusterState, request: &Request<'_>) -> Vec<Finding> {
     match request.new {
-        Some(new @ (Resource::Target(_) | Resource::Source(_))) => resource::preview(world, new),
+        Some(new @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) => resource::preview(state, new),
         _ => Vec::new(),
     }
 }
 
 /// The part of the verdict that is not about fragments. A merge holds the rest.
-pub fn alone(world: &World, request: &Request<'_>) -> Verdict {
+pub fn alone(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let (old, new) = (request.old.and_then(Resource::as_object), request.new.and_then(Resource::as_object));
-    let mut verdict = guard::check(world, old.map(|old| &**old), new.map(|new| &**new), request.user);
-    if let Some(custom @ (Resource::Target(_) | Resource::Source(_))) = request.new {
-        verdict.findings = resource::check(&world.snapshot, request.old, custom);
+    let mut verdict = guard::check(state, old.map(|old| &**old), new.map(|new| &**new), request.user);
+    if let Some(custom @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) = request.new {
+        verdict.findings = resource::check(&state.snapshot, request.old, custom);
     }
     // A target's guard and an inspection can find the same fault.
     let guarded: Vec<_> = verdict.findings.iter().take(LISTED).cloned().collect();
-    verdict.findings.extend(inspect(&world.snapshot, request).into_iter().filter(|finding| !guarded.contains(finding)));
-    verdict.findings.extend(new.map(|new| fragment::hints(&world.snapshot, new)).unwrap_or_default());
+    verdict.findings.extend(inspect(&state.snapshot, request).into_iter().filter(|finding| !guarded.contains(finding)));
+    verdict.findings.extend(new.map(|new| fragment::hints(&state.snapshot, new)).unwrap_or_default());
     verdict
 }
 
 /// Whether judging `resource` is sure to take well under a millisecond, whatever else is merged.
-pub fn is_light(world: &World, resource: &Resource) -> bool {
+pub fn is_light(state: &ClusterState, resource: &Resource) -> bool {
     let Resource::Object(object) = resource else { return false };
-    let snapshot = &world.snapshot;
+    let snapshot = &state.snapshot;
     let is_plain = object.id.kind == Kind::ConfigMap
         && object.footprint <= LARGEST_LIGHT
         && !object.data.values().any(|text| text.contains(MARKER));
-    if !is_plain || object.id.is_aws_auth() || snapshot.holder(&object.id).is_some() {
+    if !is_plain || object.id.is_aws_auth() || snapshot.owner_of(&object.id).is_some() {
         return false;
     }
     snapshot.matching(object).enumerate().all(|(index, source)| {

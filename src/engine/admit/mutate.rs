@@ -10,10 +10,10 @@ use crate::k8s::{Meta, Object};
 /// The operations of a JSON patch.
 pub fn mutate(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Value> {
     match (request.old, request.new) {
-        (None, Some(Resource::Target(target))) => {
+        (None, Some(Resource::MergeTarget(target))) => {
             add_finalizer(&target.meta, api::TARGET_FINALIZER).into_iter().collect()
         }
-        (None, Some(Resource::Source(source))) => {
+        (None, Some(Resource::MergeSource(source))) => {
             add_finalizer(&source.meta, api::SOURCE_FINALIZER).into_iter().collect()
         }
         (old, Some(Resource::Object(new))) => {
@@ -36,7 +36,7 @@ fn annotate(snapshot: &Snapshot, old: Option<&Object>, new: &Object, user: &str)
         return Vec::new();
     }
     let untouched = old.filter(|old| {
-        let same = |source: &&std::sync::Arc<crate::engine::model::Source>| {
+        let same = |source: &&std::sync::Arc<crate::engine::model::MergeSource>| {
             old.text(&source.key) == new.text(&source.key)
                 && snapshot.selecting(old).any(|earlier| earlier.name == source.name)
         };
@@ -49,7 +49,7 @@ fn annotate(snapshot: &Snapshot, old: Option<&Object>, new: &Object, user: &str)
     // Whatever the request says about the author is ignored, so that nobody can blame another.
     let author = untouched.map_or(Some(user), |old| old.meta.annotations.get(api::CHANGED_BY));
     let watchers = snapshot.watched_by(new);
-    let wanted = [(api::WATCHED_BY, watchers.as_deref()), (api::CHANGED_BY, author)];
+    let desired = [(api::WATCHED_BY, watchers.as_deref()), (api::CHANGED_BY, author)];
     let operation = |(name, value): (&str, Option<&str>)| {
         let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
         value.map_or_else(
@@ -58,7 +58,7 @@ fn annotate(snapshot: &Snapshot, old: Option<&Object>, new: &Object, user: &str)
         )
     };
     let mut operations: Vec<_> =
-        wanted.into_iter().filter(|(name, value)| new.meta.annotations.get(name) != *value).map(operation).collect();
+        desired.into_iter().filter(|(name, value)| new.meta.annotations.get(name) != *value).map(operation).collect();
     if !operations.is_empty() && !new.meta.annotations.any {
         operations.insert(0, json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::fragment::destination;
-use crate::engine::fragment::judge;
-use crate::engine::merge::{Allowance, Fragment, memory};
-use crate::engine::model::{Resource, Snapshot, Source, Target};
-use crate::engine::pipeline::{Merge, World};
+use crate::engine::fragment::validate;
+use crate::engine::merge::{Fragment, MemoryBudget, memory};
+use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot};
+use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::format::aws_auth::List;
 
@@ -27,13 +27,13 @@ pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec
 
 fn own_findings(snapshot: &Snapshot, resource: &Resource) -> Vec<Finding> {
     match resource {
-        Resource::Target(target) => check_target(snapshot, target),
-        Resource::Source(source) => check_source(snapshot, source),
+        Resource::MergeTarget(target) => check_target(snapshot, target),
+        Resource::MergeSource(source) => check_source(snapshot, source),
         _ => Vec::new(),
     }
 }
 
-fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
+fn check_source(snapshot: &Snapshot, source: &MergeSource) -> Vec<Finding> {
     if !source.faults.is_empty() {
         return source.faults.clone();
     }
@@ -55,11 +55,11 @@ fn check_source(snapshot: &Snapshot, source: &Source) -> Vec<Finding> {
     Vec::new()
 }
 
-fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
+fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
     let (rules, place) = (&target.rules, target.place());
     let mut findings = [&rules.faults[..], &rules.warnings, &rules.policy_findings].concat();
     let leaving =
-        rules.object.as_ref().and_then(|object| snapshot.holder(object)).is_some_and(|holder| holder.meta.deleting());
+        rules.object.as_ref().and_then(|object| snapshot.owner_of(object)).is_some_and(|owner| owner.meta.deleting());
     findings
         .extend(snapshot.second_merge_target(target).map(|finding| if leaving { finding.softened() } else { finding }));
     let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
@@ -69,7 +69,7 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
         match key.schema() {
             Err(finding) => findings.push(finding.clone()),
             Ok(_) => findings.extend(
-                judge(key, &rules.policy, None, &key.init)
+                validate(key, &rules.policy, None, &key.init)
                     .findings
                     .into_iter()
                     .map(|finding| finding.at(&key.place("init"))),
@@ -81,7 +81,7 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }
     }
-    if !Allowance::new(snapshot, target).has_room(&target.name.namespace, rules.schemas.bytes()) {
+    if !MemoryBudget::new(snapshot, target).has_room(&target.name.namespace, rules.schemas.bytes()) {
         findings.push(memory::refusal(&target.name.namespace).at(&place));
     }
     let policy = &rules.spec.policy;
@@ -109,20 +109,20 @@ fn check_target(snapshot: &Snapshot, target: &Target) -> Vec<Finding> {
 }
 
 /// Warns of the fragments that pass now, or are not selected now, and would fail after the request.
-pub fn preview(world: &World, new: &Resource) -> Vec<Finding> {
+pub fn preview(state: &ClusterState, new: &Resource) -> Vec<Finding> {
     let name = match new {
-        Resource::Target(target) => Some(&target.name),
-        Resource::Source(source) => source.merge_target.as_ref(),
+        Resource::MergeTarget(target) => Some(&target.name),
+        Resource::MergeSource(source) => source.merge_target.as_ref(),
         _ => None,
     };
-    let mut snapshot = world.snapshot.clone();
+    let mut snapshot = state.snapshot.clone();
     snapshot.put(new.clone());
     let Some(target) = name.and_then(|name| snapshot.targets.get(name)) else { return Vec::new() };
-    let before: Arc<Merge> = world.merge(target);
-    let after = Merge::new(&snapshot, target, Some(&before));
+    let before: Arc<MergeResult> = state.merge(target);
+    let after = MergeResult::new(&snapshot, target, Some(&before));
     let warning = |fragment: &Fragment| {
         let known = before
-            .fragment(&fragment.author.key, &fragment.author.id)
+            .fragment(&fragment.origin.key, &fragment.origin.id)
             .map(|known| known.findings(&before.target))
             .unwrap_or_default();
         let finding = soften_existing(fragment.findings(target), || known).into_iter().find(Finding::is_error)?;

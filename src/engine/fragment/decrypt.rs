@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use super::validate::Judged;
+use super::validate::Validation;
 use crate::api::Kind;
-use crate::engine::model::{Snapshot, Source};
+use crate::engine::model::{MergeSource, Snapshot};
 use crate::finding::{Code, Finding, quote};
 use crate::k8s::{Name, Object, ObjectRef};
 use crate::sops::age::Identities;
@@ -21,19 +21,19 @@ pub struct KmsAccess {
 /// How one source's fragments in one namespace are opened.
 pub struct Keyring<'a> {
     snapshot: &'a Snapshot,
-    source: &'a Source,
+    source: &'a MergeSource,
     namespace: &'a str,
 }
 
 /// Why one key did not open its group.
-enum Shut {
+enum KeyFailure {
     /// It may work later.
     Unreachable(String),
     Refused(Code, String),
 }
 
 impl<'a> Keyring<'a> {
-    pub fn new(snapshot: &'a Snapshot, source: &'a Source, object: &'a Object) -> Self {
+    pub fn new(snapshot: &'a Snapshot, source: &'a MergeSource, object: &'a Object) -> Self {
         Self { snapshot, source, namespace: &object.id.name.namespace }
     }
 
@@ -51,8 +51,8 @@ impl<'a> Keyring<'a> {
     }
 
     /// Judges `text`, or its plaintext if it is a SOPS file.
-    pub fn open(&self, text: &Arc<str>, judge: impl FnOnce(&Arc<str>) -> Judged) -> Judged {
-        let refused = |code, message: &str| Judged::refused(Finding::error(code, message));
+    pub fn open(&self, text: &Arc<str>, validate: impl FnOnce(&Arc<str>) -> Validation) -> Validation {
+        let refused = |code, message: &str| Validation::refused(Finding::error(code, message));
         let decrypts = self.source.spec.decryption.is_some();
         let file = match File::parse(&self.source.key, text) {
             None if decrypts && text.contains(MARKER) => {
@@ -61,7 +61,7 @@ impl<'a> Keyring<'a> {
                     "it holds ciphertext but is no whole SOPS file, so it cannot be decrypted; embed the file exactly as sops wrote it",
                 );
             }
-            None => return judge(text),
+            None => return validate(text),
             Some(_) if !decrypts => {
                 return refused(
                     Code::Ciphertext,
@@ -88,15 +88,15 @@ impl<'a> Keyring<'a> {
             Ok(plaintext) => plaintext,
             Err(error) => return refused(Code::SopsInvalid, &error.to_string()),
         };
-        let mut judged = judge(&text.as_str().into());
-        judged.findings.extend((secrets == 0).then(|| {
+        let mut validation = validate(&text.as_str().into());
+        validation.findings.extend((secrets == 0).then(|| {
             Finding::warning(Code::NothingEncrypted, "sops encrypted none of its values; check encrypted_regex")
         }));
-        Judged { decrypted: true, ..judged }
+        Validation { decrypted: true, ..validation }
     }
 
     /// What enough groups gave, or the verdict on a fragment that stays locked.
-    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Box<Judged>> {
+    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Box<Validation>> {
         let files = self
             .secret()
             .into_iter()
@@ -104,7 +104,7 @@ impl<'a> Keyring<'a> {
             .filter(|(name, _)| name.ends_with(".agekey"))
             .map(|(_, text)| &**text);
         let identities = Identities::read(files.chain(self.snapshot.settings.age_identities.as_deref()));
-        let (mut opened, mut shut, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut opened, mut failures, mut kms_requests) = (Vec::new(), Vec::new(), Vec::new());
         for group in file.groups() {
             let (mut reasons, mut asked) = (Vec::new(), Vec::new());
             match group
@@ -113,22 +113,22 @@ impl<'a> Keyring<'a> {
             {
                 Some(key) => opened.push(key),
                 None => {
-                    shut.append(&mut reasons);
-                    wanted.append(&mut asked);
+                    failures.append(&mut reasons);
+                    kms_requests.append(&mut asked);
                 }
             }
             if opened.len() == file.threshold() {
                 return Ok(opened);
             }
         }
-        let code = shut
+        let code = failures
             .iter()
-            .map(|reason| if let Shut::Refused(code, _) = reason { Some(*code) } else { None })
+            .map(|reason| if let KeyFailure::Refused(code, _) = reason { Some(*code) } else { None })
             .min()
             .flatten()
             .unwrap_or(Code::KeyUnreachable);
         let mut reasons: Vec<_> =
-            shut.into_iter().map(|(Shut::Unreachable(why) | Shut::Refused(_, why))| why).collect();
+            failures.into_iter().map(|(KeyFailure::Unreachable(why) | KeyFailure::Refused(_, why))| why).collect();
         reasons.dedup();
         let fate = if code == Code::KeyUnreachable {
             "not merged, and its last good content stays, until it can be decrypted"
@@ -136,17 +136,22 @@ impl<'a> Keyring<'a> {
             "it cannot be decrypted here"
         };
         let finding = Finding::error(code, format!("{fate}: {}", reasons.join("; ")));
-        Err(Box::new(Judged { wanted, ..Judged::refused(finding) }))
+        Err(Box::new(Validation { kms_requests, ..Validation::refused(finding) }))
     }
 
-    fn unwrap(&self, key: &Wrapped, identities: &Identities, wanted: &mut Vec<KmsKey>) -> Result<Key, Shut> {
+    fn unwrap(
+        &self,
+        key: &Wrapped,
+        identities: &Identities,
+        kms_requests: &mut Vec<KmsKey>,
+    ) -> Result<Key, KeyFailure> {
         match key {
-            Wrapped::Other(kind) => Err(Shut::Refused(
+            Wrapped::Other(kind) => Err(KeyFailure::Refused(
                 Code::KeyType,
                 format!("keys of the type {kind} are not supported; add an age or AWS KMS key"),
             )),
             Wrapped::Age(armored) => {
-                identities.open(armored).ok_or_else(|| Shut::Unreachable(self.why_no_identity(identities)))
+                identities.open(armored).ok_or_else(|| KeyFailure::Unreachable(self.why_no_identity(identities)))
             }
             Wrapped::Kms(key) => {
                 let access = self
@@ -154,7 +159,7 @@ impl<'a> Keyring<'a> {
                     .settings
                     .kms
                     .as_ref()
-                    .ok_or_else(|| Shut::Unreachable("only the server calls KMS".into()))?;
+                    .ok_or_else(|| KeyFailure::Unreachable("only the server calls KMS".into()))?;
                 for (flag, allowed, arn) in
                     [("--kms-key", &access.keys, Some(&key.arn)), ("--kms-role", &access.roles, key.role.as_ref())]
                 {
@@ -164,7 +169,7 @@ impl<'a> Keyring<'a> {
                         })
                     };
                     if let Some(arn) = arn.filter(|arn| !allows(arn)) {
-                        return Err(Shut::Refused(
+                        return Err(KeyFailure::Refused(
                             Code::KeyNotAllowed,
                             format!(
                                 "the server has no {flag} that lets the namespace {} use {}",
@@ -176,8 +181,8 @@ impl<'a> Keyring<'a> {
                 }
                 let answer = self.snapshot.kms_answers.get(key).cloned().unwrap_or_else(|| Err("not asked yet".into()));
                 answer.map_err(|why| {
-                    wanted.push(key.clone());
-                    Shut::Unreachable(format!("KMS did not open {}: {why}", quote(&key.arn)))
+                    kms_requests.push(key.clone());
+                    KeyFailure::Unreachable(format!("KMS did not open {}: {why}", quote(&key.arn)))
                 })
             }
         }

@@ -4,4 +4,4 @@ mod decrypt;
 mod validate;
 
 pub use decrypt::{Keyring, KmsAccess};
-pub use validate::{Content, Judged, judge};
+pub use validate::{Content, Validation, validate};

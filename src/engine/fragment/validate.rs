@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use crate::access::{Policy, arn};
-use crate::engine::model::Key;
-use crate::engine::record::Live;
+use crate::engine::model::KeyRules;
+use crate::engine::record::LiveContent;
 use crate::finding::{Code, Finding, Place, any_error, is_full};
 use crate::format::schema::Schema;
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
@@ -32,7 +32,7 @@ impl Content {
     }
 
     /// Reads content that was accepted earlier, whatever the rules say now.
-    pub fn restore(merger: &Merger, live: &Live) -> Option<Self> {
+    pub fn restore(merger: &Merger, live: &LiveContent) -> Option<Self> {
         let format = match merger {
             Merger::Entries(format) => format,
             Merger::Whole(format) => return format.read(&live.text).ok().map(Self::of_part),
@@ -86,7 +86,7 @@ impl Mentions {
 }
 
 #[derive(Default)]
-pub struct Judged {
+pub struct Validation {
     /// Absent if the text cannot be merged as it is.
     pub content: Option<Arc<Content>>,
     pub findings: Vec<Finding>,
@@ -95,7 +95,7 @@ pub struct Judged {
     /// Present for a text of entries that has no content.
     pub mentions: Option<Box<Mentions>>,
     /// The answers from KMS that could unlock it.
-    pub wanted: Vec<KmsKey>,
+    pub kms_requests: Vec<KmsKey>,
     /// What reaching this verdict took of its namespace's allowance.
     pub cost: usize,
     /// The allowance had no room for `cost`, so the real verdict was dropped or never reached.
@@ -104,7 +104,7 @@ pub struct Judged {
     pub decrypted: bool,
 }
 
-impl Judged {
+impl Validation {
     pub fn refused(finding: Finding) -> Self {
         Self { findings: vec![finding], ..Self::default() }
     }
@@ -142,64 +142,64 @@ impl Judged {
 }
 
 /// `tenant` is the fragment's namespace, unless that is trusted.
-pub fn judge(key: &Key, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Judged {
+pub fn validate(key: &KeyRules, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Validation {
     let Ok(schema) = key.schema() else {
         let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's jsonSchema compiles");
-        return Judged { mentions: Mentions::new(&key.merger, text), ..Judged::refused(finding) };
+        return Validation { mentions: Mentions::new(&key.merger, text), ..Validation::refused(finding) };
     };
-    let mut judged = match &key.merger {
-        Merger::Entries(format) => judge_entries(&**format, schema, policy, tenant, text),
+    let mut validation = match &key.merger {
+        Merger::Entries(format) => validate_entries(&**format, schema, policy, tenant, text),
         Merger::Whole(format) => match format.read(text) {
             Ok(part) => {
                 let findings =
                     schema.zip(part.node.as_ref()).map(|(schema, node)| schema.check_part(node)).unwrap_or_default();
                 let content = findings.is_empty().then(|| Arc::new(Content::of_part(part)));
-                Judged { content, findings, ..Judged::default() }
+                Validation { content, findings, ..Validation::default() }
             }
-            Err(findings) => Judged { findings, ..Judged::default() },
+            Err(findings) => Validation { findings, ..Validation::default() },
         },
     };
-    if judged.content.is_none() {
-        judged.mentions = Mentions::new(&key.merger, text);
+    if validation.content.is_none() {
+        validation.mentions = Mentions::new(&key.merger, text);
     }
-    judged.findings.sort_by_key(|finding| finding.line);
-    judged
+    validation.findings.sort_by_key(|finding| finding.line);
+    validation
 }
 
-fn judge_entries(
+fn validate_entries(
     format: &dyn EntryFormat,
     schema: Option<&Schema>,
     policy: &Policy,
     tenant: Option<&str>,
     text: &str,
-) -> Judged {
-    let mut judged = Judged::default();
-    let written = format.read_fragment(text, &mut judged.findings);
+) -> Validation {
+    let mut validation = Validation::default();
+    let written = format.read_fragment(text, &mut validation.findings);
     let bytes = written.iter().map(|item| item.entry.text.len()).sum();
     let too_slow = schema.and_then(|schema| schema.too_slow_for(bytes));
     let schema = schema.filter(|_| too_slow.is_none());
-    judged.findings.extend(too_slow);
-    let mut well_formed = !any_error(&judged.findings);
+    validation.findings.extend(too_slow);
+    let mut well_formed = !any_error(&validation.findings);
     let mut entries = Vec::with_capacity(written.len());
     for item in written {
-        if is_full(&mut judged.findings) {
+        if is_full(&mut validation.findings) {
             well_formed = false;
             break;
         }
         let line = item.node.line;
         let mut objections = tenant.map(|namespace| policy.check_tenant(namespace, &item)).unwrap_or_default();
         if tenant.is_some() && policy.shares(&item.entry) {
-            judged.findings.retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
+            validation.findings.retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
         }
         objections.extend(schema.map(|schema| schema.check_part(&Node::list([item.node]))).unwrap_or_default());
         if !objections.is_empty() {
-            judged.forbidden.push(item.entry.fingerprint);
-            judged.findings.append(&mut objections);
+            validation.forbidden.push(item.entry.fingerprint);
+            validation.findings.append(&mut objections);
         }
         entries.push((Arc::new(item.entry), line));
     }
     if well_formed {
-        judged.content = Some(Arc::new(Content::of_entries(format, entries)));
+        validation.content = Some(Arc::new(Content::of_entries(format, entries)));
     }
-    judged
+    validation
 }

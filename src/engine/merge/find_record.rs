@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use super::takeover;
 use crate::api;
-use crate::engine::model::{Snapshot, Target};
-use crate::engine::record::{Mark, Record, Witnesses};
+use crate::engine::model::{MergeTarget, Snapshot};
+use crate::engine::record::{Evidence, Mark, Record};
 use crate::k8s::{Object, ObjectRef};
 
-pub struct Books {
+pub struct FoundRecord {
     pub record: Arc<Record>,
     pub mark: Option<Mark>,
-    pub origin: Origin,
+    pub origin: RecordOrigin,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum RecordOrigin {
     /// A record, a mark or cmmc's status says what is ours.
     Known,
     /// Nothing has been merged into the target before.
@@ -26,41 +26,41 @@ pub enum Origin {
     Lost,
 }
 
-impl Books {
-    pub fn find(snapshot: &Snapshot, target: &Target, id: &ObjectRef, object: Option<&Object>) -> Self {
+impl FoundRecord {
+    pub fn find(snapshot: &Snapshot, target: &MergeTarget, id: &ObjectRef, object: Option<&Object>) -> Self {
         let mark = object.and_then(Mark::read);
         let blank = Record::new(&target.meta.uid, id.clone());
         let known = snapshot
-            .witnesses(snapshot.record(target), id, mark.as_ref())
+            .evidence(snapshot.record(target), id, mark.as_ref())
             .record(blank.clone())
             .or_else(|| takeover::seed(snapshot, target, object?).map(Arc::new));
         if let Some(record) = known {
-            return Self { record, mark, origin: Origin::Known };
+            return Self { record, mark, origin: RecordOrigin::Known };
         }
         let was_managed = object.is_some_and(|object| object.meta.annotations.get(api::MANAGED_BY).is_some());
         let origin = if target.has_cmmc_status() {
-            Origin::AwaitingTakeover
+            RecordOrigin::AwaitingTakeover
         } else if was_managed && !target.meta.uid.is_empty() {
-            Origin::Lost
+            RecordOrigin::Lost
         } else {
-            Origin::New
+            RecordOrigin::New
         };
         Self { record: Arc::new(blank), mark, origin }
     }
 }
 
 impl Snapshot {
-    fn witnesses<'a>(&'a self, own: Option<&'a Arc<Record>>, id: &ObjectRef, mark: Option<&'a Mark>) -> Witnesses<'a> {
+    fn evidence<'a>(&'a self, own: Option<&'a Arc<Record>>, id: &ObjectRef, mark: Option<&'a Mark>) -> Evidence<'a> {
         let abandoned = self.abandoned_records(id).into_iter().map(|(_, record)| record).collect();
-        Witnesses { own, abandoned, mark }
+        Evidence { own, abandoned, mark }
     }
 
     /// How many entries of ours aws-auth holds while no MergeTarget has it, so that nothing revokes them.
     pub fn unmanaged_entries(&self) -> usize {
         let id = ObjectRef::aws_auth();
-        let Some(object) = self.objects.get(&id).filter(|_| self.holder(&id).is_none()) else { return 0 };
+        let Some(object) = self.objects.get(&id).filter(|_| self.owner_of(&id).is_none()) else { return 0 };
         let mark = Mark::read(object);
-        let record = self.witnesses(None, &id, mark.as_ref()).record(Record::new("", id.clone()));
+        let record = self.evidence(None, &id, mark.as_ref()).record(Record::new("", id.clone()));
         let keys = record.iter().flat_map(|record| &record.keys);
         keys.map(|(name, key)| key.entries_in(name, object.text(name).unwrap_or_default())).sum()
     }

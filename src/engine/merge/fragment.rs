@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::memory;
-use crate::engine::fragment::{Content, Judged, Keyring, judge};
-use crate::engine::model::{Key, Target, cached_bytes};
-use crate::engine::record::{FragmentId, Live};
+use crate::engine::fragment::{Content, Keyring, Validation, validate};
+use crate::engine::model::{KeyRules, MergeTarget, cached_bytes};
+use crate::engine::record::{FragmentId, LiveContent};
 use crate::finding::{Code, Finding, Place};
 use crate::format::{Entry, Merger};
 use crate::k8s::{Name, Object};
 
 /// Who speaks: a fragment, for one key of the target.
 #[derive(Debug)]
-pub struct Author {
+pub struct FragmentOrigin {
     pub key: Arc<str>,
     pub id: FragmentId,
     pub trusted: bool,
@@ -23,8 +23,8 @@ pub struct Author {
     pub from_file: bool,
 }
 
-impl Author {
-    pub fn new(target: &Target, key: &Arc<str>, id: FragmentId, object: Option<&Object>) -> Self {
+impl FragmentOrigin {
+    pub fn new(target: &MergeTarget, key: &Arc<str>, id: FragmentId, object: Option<&Object>) -> Self {
         let trusted = id.is_init() || target.rules.policy.trusts(&id.object.name.namespace);
         let age = object.map_or("", |object| object.meta.age()).into();
         let from_file = object.is_some_and(|object| object.meta.from_file);
@@ -73,23 +73,23 @@ impl Author {
     }
 
     /// Judges the fragment in `object`.
-    pub fn judge(&self, target: &Target, key: &Key, object: &Object, keyring: &Keyring<'_>) -> Judged {
+    pub fn validate(&self, target: &MergeTarget, key: &KeyRules, object: &Object, keyring: &Keyring<'_>) -> Validation {
         if object.is_stub {
-            return Judged::refused(cached_bytes::refusal(self.namespace()));
+            return Validation::refused(cached_bytes::refusal(self.namespace()));
         }
-        let Some(text) = object.data.get(&*self.id.key) else { return Judged::refused(Finding::not_text()) };
+        let Some(text) = object.data.get(&*self.id.key) else { return Validation::refused(Finding::not_text()) };
         let tenant = self.tenant().map(|namespace| &**namespace);
-        let mut judged = keyring.open(text, |text| judge(key, &target.rules.policy, tenant, text));
-        judged.cost = memory::of_fragment(text, &judged);
-        judged
+        let mut validation = keyring.open(text, |text| validate(key, &target.rules.policy, tenant, text));
+        validation.cost = memory::of_fragment(text, &validation);
+        validation
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum FragmentState {
     Selected,
     /// Its source is unusable, so its live content stays as it is.
-    Held,
+    SourceInvalid,
     /// Its source was deleted with `Orphan`, or it was recovered and has not been selected since.
     Orphaned,
     /// The starting content of a key that left the spec. It stays, and is no longer ours.
@@ -98,12 +98,12 @@ pub enum Standing {
 }
 
 pub struct Fragment {
-    pub author: Arc<Author>,
+    pub origin: Arc<FragmentOrigin>,
     pub object: Option<Arc<Object>>,
     pub sources: Arc<[Name]>,
-    pub standing: Standing,
-    pub judged: Arc<Judged>,
-    /// Tells whether `judged` was reached with the same keys as would be used now.
+    pub state: FragmentState,
+    pub validation: Arc<Validation>,
+    /// Tells whether `validation` was reached with the same keys as would be used now.
     pub keys_version: Option<String>,
     /// What the record says is live.
     pub previous: Option<Arc<Content>>,
@@ -118,13 +118,13 @@ pub struct Fragment {
 }
 
 impl Fragment {
-    pub fn new(author: Arc<Author>, standing: Standing, judged: Arc<Judged>) -> Self {
+    pub fn new(origin: Arc<FragmentOrigin>, state: FragmentState, validation: Arc<Validation>) -> Self {
         Self {
-            author,
+            origin,
             object: None,
             sources: Arc::default(),
-            standing,
-            judged,
+            state,
+            validation,
             keys_version: None,
             previous: None,
             was_orphan: false,
@@ -135,7 +135,7 @@ impl Fragment {
     }
 
     pub fn is_rejected(&self) -> bool {
-        self.judged.findings.iter().chain(&self.clashes).any(Finding::is_error)
+        self.validation.findings.iter().chain(&self.clashes).any(Finding::is_error)
     }
 
     /// Whether one of its entries waits for another fragment of its namespace to go.
@@ -144,19 +144,19 @@ impl Fragment {
     }
 
     pub fn text(&self) -> Option<&Arc<str>> {
-        self.object.as_ref()?.data.get(&*self.author.id.key)
+        self.object.as_ref()?.data.get(&*self.origin.id.key)
     }
 
-    pub fn findings(&self, target: &Target) -> Vec<Finding> {
-        let Author { id, key, .. } = &*self.author;
+    pub fn findings(&self, target: &MergeTarget) -> Vec<Finding> {
+        let FragmentOrigin { id, key, .. } = &*self.origin;
         let init = target.rules.keys.get(key).filter(|_| id.is_init());
         let place: Place = init.map_or_else(|| id.object.place().key(&*id.key), |key| key.place("init"));
         let mut findings: Vec<_> = self
-            .judged
+            .validation
             .findings
             .iter()
             .chain(&self.clashes)
-            .map(|finding| self.judged.placed(finding.clone(), &place))
+            .map(|finding| self.validation.placed(finding.clone(), &place))
             .collect();
         findings.sort_by_key(|finding| finding.line);
         findings
@@ -164,20 +164,20 @@ impl Fragment {
 
     /// What stays of its live content while its present text is not merged.
     pub fn last_good(&self, merger: &Merger) -> Option<Arc<Content>> {
-        Some(self.judged.last_good(merger, self.previous.as_ref()?))
+        Some(self.validation.last_good(merger, self.previous.as_ref()?))
     }
 
     /// Whether what is merged is its present text, with no objection from the policy.
     pub fn is_merged_as_written(&self) -> bool {
-        let same = self.judged.content.as_ref().zip(self.content.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
-        same && self.judged.forbidden.is_empty()
+        let same = self.validation.content.as_ref().zip(self.content.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+        same && self.validation.forbidden.is_empty()
     }
 
     /// What the record keeps of it. `text` is that of `entries`, in a format that has any.
-    pub fn live(&self, text: Arc<str>, entries: &[Arc<Entry>]) -> Live {
-        Live {
-            id: self.author.id.clone(),
-            sources: if self.standing == Standing::Orphaned { Arc::default() } else { self.sources.clone() },
+    pub fn live(&self, text: Arc<str>, entries: &[Arc<Entry>]) -> LiveContent {
+        LiveContent {
+            id: self.origin.id.clone(),
+            sources: if self.state == FragmentState::Orphaned { Arc::default() } else { self.sources.clone() },
             text,
             full_arns: entries.iter().filter_map(|entry| entry.grant.as_ref()?.full_arn.clone()).collect(),
             expires: if self.is_merged_as_written() { None } else { self.expires.clone() },

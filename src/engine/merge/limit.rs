@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::fragment::{Author, Fragment};
+use super::fragment::{Fragment, FragmentOrigin};
 use crate::access::Policy;
 use crate::engine::fragment::Content;
 use crate::engine::model::Rules;
@@ -15,7 +15,7 @@ const AWS_AUTH_TENANT_BYTES: usize = 768 << 10;
 const AWS_AUTH_NAMESPACE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct Budget {
+pub struct SizeBudget {
     total: usize,
     tenants: usize,
     namespaces: HashMap<Arc<str>, usize>,
@@ -45,7 +45,7 @@ fn overlaps(rules: &Rules, fragments: &[Fragment]) -> HashMap<Arc<str>, usize> {
     let Some(limit) = namespace_limit(rules) else { return HashMap::new() };
     let mut contents: HashMap<&Arc<str>, Vec<&Arc<Content>>> = HashMap::new();
     for fragment in fragments {
-        if let (Some(namespace), Some(content)) = (fragment.author.tenant(), &fragment.content) {
+        if let (Some(namespace), Some(content)) = (fragment.origin.tenant(), &fragment.content) {
             contents.entry(namespace).or_default().push(content);
         }
     }
@@ -74,7 +74,7 @@ fn over_namespace_limit(namespace: &str, limit: usize) -> Finding {
     )
 }
 
-impl Budget {
+impl SizeBudget {
     /// Makes every fragment that would overflow a limit keep its live content. `others` is the
     /// size of all in the target that no fragment gives.
     pub fn fit(rules: &Rules, others: usize, fragments: &mut [Fragment]) -> Self {
@@ -83,19 +83,19 @@ impl Budget {
         let mut growing = Vec::new();
         for fragment in fragments.iter_mut() {
             let (before, after) = (bytes(fragment.previous.as_ref()), bytes(fragment.content.as_ref()));
-            budget.spend(&fragment.author, before.min(after));
+            budget.spend(&fragment.origin, before.min(after));
             if after > before {
                 growing.push((after - before, fragment));
             }
         }
-        growing.sort_by(|(_, a), (_, b)| (!a.author.trusted, &a.author.age).cmp(&(!b.author.trusted, &b.author.age)));
+        growing.sort_by(|(_, a), (_, b)| (!a.origin.trusted, &a.origin.age).cmp(&(!b.origin.trusted, &b.origin.age)));
         for (growth, fragment) in growing {
-            let overlap = || overlaps.get(fragment.author.namespace()).copied().unwrap_or_default();
-            match budget.refusal(rules, &fragment.author, growth, overlap) {
-                None => budget.spend(&fragment.author, growth),
+            let overlap = || overlaps.get(fragment.origin.namespace()).copied().unwrap_or_default();
+            match budget.refusal(rules, &fragment.origin, growth, overlap) {
+                None => budget.spend(&fragment.origin, growth),
                 Some(finding) => {
                     fragment.clashes.push(finding);
-                    let key = rules.keys.get(&fragment.author.key);
+                    let key = rules.keys.get(&fragment.origin.key);
                     fragment.content = key.and_then(|key| fragment.last_good(&key.merger));
                 }
             }
@@ -109,15 +109,15 @@ impl Budget {
         self.total
     }
 
-    /// Why the target has no room for `growth` more bytes from `author`.
+    /// Why the target has no room for `growth` more bytes from `origin`.
     pub fn refusal(
         &self,
         rules: &Rules,
-        author: &Author,
+        origin: &FragmentOrigin,
         growth: usize,
         overlap: impl FnOnce() -> usize,
     ) -> Option<Finding> {
-        if let Some(namespace) = author.tenant() {
+        if let Some(namespace) = origin.tenant() {
             let used = self.namespaces.get(namespace).copied().unwrap_or_default();
             if let Some(limit) = namespace_limit(rules)
                 && used + growth > limit
@@ -140,9 +140,9 @@ impl Budget {
         })
     }
 
-    fn spend(&mut self, author: &Author, bytes: usize) {
+    fn spend(&mut self, origin: &FragmentOrigin, bytes: usize) {
         self.total += bytes;
-        if let Some(namespace) = author.tenant() {
+        if let Some(namespace) = origin.tenant() {
             self.tenants += bytes;
             *self.namespaces.entry(namespace.clone()).or_default() += bytes;
         }
@@ -154,7 +154,7 @@ impl Budget {
         let mut used: HashMap<&Arc<str>, usize> = HashMap::new();
         for fragment in fragments.iter_mut().filter(|fragment| fragment.content.is_some()) {
             // Only a namespace that asks for more than its limit has an overlap worked out.
-            let Some((namespace, overlap)) = overlaps.get_key_value(fragment.author.namespace()) else { continue };
+            let Some((namespace, overlap)) = overlaps.get_key_value(fragment.origin.namespace()) else { continue };
             let used = used.entry(namespace).or_default();
             *used += bytes(fragment.content.as_ref());
             if *used > limit + limit.min(*overlap) && fragment.clashes.is_empty() {

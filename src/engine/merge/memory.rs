@@ -8,8 +8,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::engine::fragment::{Content, Judged};
-use crate::engine::model::{Settings, Snapshot, Target};
+use crate::engine::fragment::{Content, Validation};
+use crate::engine::model::{MergeTarget, Settings, Snapshot};
 use crate::finding::{Code, Finding};
 use crate::format::Entry;
 use crate::yaml;
@@ -30,12 +30,12 @@ pub fn of_content(content: &Content) -> usize {
     part + content.entries.iter().map(|(entry, _)| of_entry(entry)).sum::<usize>()
 }
 
-/// What it cost to reach `judged` from `text`.
-pub fn of_fragment(text: &str, judged: &Judged) -> usize {
-    let kept = judged.content.as_deref().map_or(0, of_content);
+/// What it cost to reach `validation` from `text`.
+pub fn of_fragment(text: &str, validation: &Validation) -> usize {
+    let kept = validation.content.as_deref().map_or(0, of_content);
     // Aliases can make a short text long work, even if nothing of it is kept.
     let expanded = if text.contains('&') { yaml::count_nodes(text) * PER_NODE } else { 0 };
-    let findings: usize = judged.findings.iter().map(|finding| PER_FINDING + finding.message.len()).sum();
+    let findings: usize = validation.findings.iter().map(|finding| PER_FINDING + finding.message.len()).sum();
     PER_FRAGMENT + text.len() * PER_BYTE_READ + kept.max(expanded) + findings
 }
 
@@ -49,7 +49,7 @@ pub fn refusal(namespace: &str) -> Finding {
 
 /// What each namespace has spent in one merge.
 #[derive(Default)]
-pub struct Allowance {
+pub struct MemoryBudget {
     settings: Arc<Settings>,
     spent: HashMap<Arc<str>, usize>,
     /// What the other MergeTargets in a tenant's namespace have spent.
@@ -58,8 +58,8 @@ pub struct Allowance {
     pub ran_out: bool,
 }
 
-impl Allowance {
-    pub fn new(snapshot: &Snapshot, target: &Target) -> Self {
+impl MemoryBudget {
+    pub fn new(snapshot: &Snapshot, target: &MergeTarget) -> Self {
         Self { settings: snapshot.settings.clone(), elsewhere: spent_beside(snapshot, target), ..Self::default() }
     }
 
@@ -76,7 +76,7 @@ impl Allowance {
     }
 
     /// Whether there is room for a request's `growth`, given what other MergeTargets have spent since this merge.
-    pub fn admits(&self, snapshot: &Snapshot, target: &Target, namespace: &str, growth: usize) -> bool {
+    pub fn admits(&self, snapshot: &Snapshot, target: &MergeTarget, namespace: &str, growth: usize) -> bool {
         snapshot.settings.is_admin(namespace)
             || spent_beside(snapshot, target) + self.spent(namespace) + growth <= PER_NAMESPACE
     }
@@ -84,7 +84,7 @@ impl Allowance {
 
 /// What the other MergeTargets in a tenant's namespace have spent. A review can compile their schemas
 /// before they are ever merged.
-fn spent_beside(snapshot: &Snapshot, target: &Target) -> usize {
+fn spent_beside(snapshot: &Snapshot, target: &MergeTarget) -> usize {
     if snapshot.settings.is_admin(&target.name.namespace) {
         return 0;
     }

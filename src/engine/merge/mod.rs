@@ -10,12 +10,13 @@ mod ownership;
 mod resolve;
 mod takeover;
 
-pub use find_record::{Books, Origin};
-pub use fragment::{Author, Fragment, Standing};
-pub use gather::{Context, Gathering, Work};
-pub use limit::{Budget, TARGET_BYTES, bytes, overlap};
-pub use memory::Allowance;
+pub use find_record::{FoundRecord, RecordOrigin};
+pub use fragment::{Fragment, FragmentOrigin, FragmentState};
+pub use gather::{Context, GatheredKey, Gathering};
+pub use limit::{SizeBudget, TARGET_BYTES, bytes, overlap};
+pub use memory::MemoryBudget;
 pub use ownership::Ownership;
 pub use resolve::{
-    Claim, Contest, Contests, Keyed, Keys, Resolution, Scope, entries, mounts, revocations, shared_without_owner, whole,
+    Claim, Claims, ClaimsByIdentity, EntryKey, EntryKeys, Resolution, Scope, entries, mounts, revocations,
+    shared_without_owner, whole,
 };

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::fragment::{Author, Fragment, Standing};
+use super::fragment::{Fragment, FragmentOrigin, FragmentState};
 use super::ownership::Ownership;
 use crate::access::Policy;
 use crate::engine::fragment::Content;
@@ -15,7 +15,7 @@ use crate::format::{Entry, EntryFormat, Merger};
 
 /// Forgets the orphaned entries of one key that are no longer in it.
 pub fn forget_removed(fragments: &mut [Fragment], merger: &Merger, ownership: &Ownership) {
-    let is_orphan = |fragment: &Fragment| fragment.was_orphan || fragment.standing == Standing::Orphaned;
+    let is_orphan = |fragment: &Fragment| fragment.was_orphan || fragment.state == FragmentState::Orphaned;
     if !fragments.iter().any(is_orphan) {
         return;
     }
@@ -37,14 +37,14 @@ fn unites(whole: &Entry, part: &Entry) -> bool {
 
 /// Ends the orphaned entries of one key that selected fragments speak for.
 pub fn hand_over(fragments: &mut [Fragment], format: &dyn EntryFormat, policy: &Policy) {
-    let (orphans, others): (Vec<_>, Vec<_>) = fragments.iter_mut().partition(|fragment| fragment.author.orphan);
+    let (orphans, others): (Vec<_>, Vec<_>) = fragments.iter_mut().partition(|fragment| fragment.origin.orphan);
     if orphans.is_empty() {
         return;
     }
-    let mut given: HashMap<&str, Vec<(&Author, &Entry)>> = HashMap::new();
+    let mut given: HashMap<&str, Vec<(&FragmentOrigin, &Entry)>> = HashMap::new();
     for fragment in &others {
         for (entry, _) in fragment.content.iter().flat_map(|content| &content.entries) {
-            given.entry(&entry.identity).or_default().push((&fragment.author, entry));
+            given.entry(&entry.identity).or_default().push((&fragment.origin, entry));
         }
     }
     for orphan in orphans {
@@ -52,21 +52,26 @@ pub fn hand_over(fragments: &mut [Fragment], format: &dyn EntryFormat, policy: &
         let mut left = Vec::new();
         for (entry, line) in &content.entries {
             let rivals = given.get(&*entry.identity).map_or(&[][..], Vec::as_slice);
-            left.extend(remainder(&orphan.author, entry, rivals, policy).map(|entry| (entry, *line)));
+            left.extend(remainder(&orphan.origin, entry, rivals, policy).map(|entry| (entry, *line)));
         }
         orphan.content = Some(Arc::new(Content::of_entries(format, left)));
     }
 }
 
 /// What is left of an orphaned entry beside the selected fragments' entries for its principal.
-fn remainder(orphan: &Author, entry: &Arc<Entry>, given: &[(&Author, &Entry)], policy: &Policy) -> Option<Arc<Entry>> {
+fn remainder(
+    orphan: &FragmentOrigin,
+    entry: &Arc<Entry>,
+    given: &[(&FragmentOrigin, &Entry)],
+    policy: &Policy,
+) -> Option<Arc<Entry>> {
     if given.is_empty() {
         return Some(entry.clone());
     }
     let Some(grant) = entry.grant.as_ref().filter(|_| policy.shares(entry)) else {
         let is_taken = given
             .iter()
-            .any(|(author, other)| other.fingerprint == entry.fingerprint || author.takes_over_from(orphan));
+            .any(|(origin, other)| other.fingerprint == entry.fingerprint || origin.takes_over_from(orphan));
         return (!is_taken).then(|| entry.clone());
     };
     // A shared principal's fragments come back one by one, and each takes only its own share.

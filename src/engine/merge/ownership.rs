@@ -77,27 +77,27 @@ impl Ownership {
         })
     }
 
-    /// Whether the key holds exactly one copy of ours for each of `wanted`, and no others.
-    pub fn matches(&self, wanted: &[Arc<Entry>]) -> bool {
-        self.ours.len() == wanted.len() && wanted.iter().all(|entry| self.ours.get(&entry.fingerprint) == Some(&1))
+    /// Whether the key holds exactly one copy of ours for each of `desired`, and no others.
+    pub fn matches(&self, desired: &[Arc<Entry>]) -> bool {
+        self.ours.len() == desired.len() && desired.iter().all(|entry| self.ours.get(&entry.fingerprint) == Some(&1))
     }
 
     /// Foreign entries in their order, then ours. Where a foreign entry equals one of ours, ours
     /// goes just above it, since the top copy is the one that counts as ours.
-    pub fn layout(&self, wanted: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
-        let mut unplaced: HashMap<_, _> = wanted.iter().map(|entry| (entry.fingerprint, entry)).collect();
-        let mut layout = Vec::with_capacity(self.listing.entries.len().max(wanted.len()));
+    pub fn layout(&self, desired: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
+        let mut unplaced: HashMap<_, _> = desired.iter().map(|entry| (entry.fingerprint, entry)).collect();
+        let mut layout = Vec::with_capacity(self.listing.entries.len().max(desired.len()));
         for foreign in self.foreign() {
             layout.extend(unplaced.remove(&foreign.fingerprint).cloned());
             layout.push(foreign.clone());
         }
-        layout.extend(wanted.iter().filter(|entry| unplaced.contains_key(&entry.fingerprint)).cloned());
+        layout.extend(desired.iter().filter(|entry| unplaced.contains_key(&entry.fingerprint)).cloned());
         layout
     }
 
-    /// The least change that gives `wanted`: which of the key's entries stay, and which are added.
-    pub fn difference<'a>(&self, wanted: &'a [Arc<Entry>]) -> (Vec<bool>, Vec<&'a Arc<Entry>>) {
-        let mut unplaced: HashSet<_> = wanted.iter().map(|entry| entry.fingerprint).collect();
+    /// The least change that gives `desired`: which of the key's entries stay, and which are added.
+    pub fn difference<'a>(&self, desired: &'a [Arc<Entry>]) -> (Vec<bool>, Vec<&'a Arc<Entry>>) {
+        let mut unplaced: HashSet<_> = desired.iter().map(|entry| entry.fingerprint).collect();
         let mut ours = self.ours.clone();
         let mut stays = |entry: &Arc<Entry>| match ours.get_mut(&entry.fingerprint) {
             Some(left @ 1..) => {
@@ -107,19 +107,19 @@ impl Ownership {
             _ => true,
         };
         let keep = self.listing.entries.iter().map(&mut stays).collect();
-        (keep, wanted.iter().filter(|entry| unplaced.contains(&entry.fingerprint)).collect())
+        (keep, desired.iter().filter(|entry| unplaced.contains(&entry.fingerprint)).collect())
     }
 
-    /// Fills in a record that is true whether or not the write of `wanted` happens. What `old`
+    /// Fills in a record that is true whether or not the write of `desired` happens. What `old`
     /// claimed and we cannot see stays claimed, since our view of the target may be stale.
-    pub fn intend(&self, old: &KeyRecord, wanted: &[Arc<Entry>], intent: &mut KeyRecord) {
-        let wanted: HashSet<_> = wanted.iter().map(|entry| entry.fingerprint).collect();
+    pub fn intend(&self, old: &KeyRecord, desired: &[Arc<Entry>], intent: &mut KeyRecord) {
+        let desired: HashSet<_> = desired.iter().map(|entry| entry.fingerprint).collect();
         intent.owned = &old.owned - &self.released;
         intent.pending = old.pending.clone();
         intent.pending.retain(|fingerprint, _| !self.released.contains(fingerprint));
-        for fingerprint in wanted.iter().chain(self.ours.keys()) {
+        for fingerprint in desired.iter().chain(self.ours.keys()) {
             let ours = self.ours.get(fingerprint).copied().unwrap_or_default();
-            if ours == 1 && wanted.contains(fingerprint) {
+            if ours == 1 && desired.contains(fingerprint) {
                 intent.pending.remove(fingerprint);
                 intent.owned.insert(*fingerprint);
             } else {

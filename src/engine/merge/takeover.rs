@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::fragment::Fragment;
 use super::gather::Gathering;
-use super::memory::Allowance;
+use super::memory::MemoryBudget;
 use crate::access::Table;
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
-use crate::engine::model::{Snapshot, Target};
+use crate::engine::model::{MergeTarget, Snapshot};
 use crate::engine::record::{KeyRecord, Pending, Record};
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger};
 use crate::k8s::Object;
 
-impl Target {
+impl MergeTarget {
     /// Whether its status is still cmmc's. Ours names the record.
     pub fn has_cmmc_status(&self) -> bool {
         self.status.record.is_empty() && !self.status.data.is_empty()
@@ -21,16 +21,16 @@ impl Target {
 }
 
 /// A status alone proves nothing, so the target must name this MergeTarget too.
-pub fn seed(snapshot: &Snapshot, target: &Target, object: &Object) -> Option<Record> {
+pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Option<Record> {
     if !target.has_cmmc_status() || object.meta.annotations.get(api::MANAGED_BY) != Some(&target.name.to_string()) {
         return None;
     }
     let mut record = Record::new(&target.meta.uid, object.id.clone());
     record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
-    let mut allowance = Allowance::new(snapshot, target);
+    let mut memory = MemoryBudget::new(snapshot, target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
-        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key, &mut allowance);
+        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key, &mut memory);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
         let mut seeded = key.new_record(first);
@@ -75,7 +75,7 @@ fn seed_entries(
     for (index, fragment) in fragments.iter().enumerate() {
         // As cmmc joined it, and as we would write it.
         let as_given = fragment.text().and_then(|text| entries(text).ok()).unwrap_or_default();
-        let as_judged = fragment.judged.content.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
+        let as_judged = fragment.validation.content.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
         as_given.iter().chain(as_judged).for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
     }
     let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::resource::Resource;
-use super::snapshot::{Feed, Snapshot};
+use super::snapshot::{Snapshot, WatchId};
 use crate::api::{Kind, MERGE_LABEL};
 use crate::finding::{Code, Finding};
 use crate::k8s::{Object, items};
@@ -21,12 +21,12 @@ const LARGE_BYTES: usize = 32 << 20;
 
 /// The bytes that are held for one namespace.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Held {
+pub struct CachedBytes {
     small: usize,
     large: usize,
 }
 
-impl Held {
+impl CachedBytes {
     fn pool(&mut self, footprint: usize) -> (&mut usize, usize) {
         if footprint <= LARGEST_SMALL { (&mut self.small, SMALL_BYTES) } else { (&mut self.large, LARGE_BYTES) }
     }
@@ -59,7 +59,7 @@ pub fn refusal(namespace: &str) -> Finding {
     Finding::error(Code::NamespaceBudget, message)
 }
 
-impl Feed {
+impl WatchId {
     /// Whether a tenant can have it bring any number of objects.
     pub fn is_unbounded(&self) -> bool {
         matches!(self, Self::Labelled | Self::Selected { .. })
@@ -77,26 +77,26 @@ impl Snapshot {
     /// Whether `object` can be held whole, in place of any earlier version.
     pub fn has_room_for(&self, object: &Object) -> bool {
         let namespace = &object.id.name.namespace;
-        let mut held = self.held.get(namespace).copied().unwrap_or_default();
-        if self.settings.is_admin(namespace) || held.has_room(object.footprint, false) {
+        let mut cached = self.cached.get(namespace).copied().unwrap_or_default();
+        if self.settings.is_admin(namespace) || cached.has_room(object.footprint, false) {
             return true;
         }
-        self.objects.get(&object.id).into_iter().for_each(|old| held.subtract(old));
+        self.objects.get(&object.id).into_iter().for_each(|old| cached.subtract(old));
         let holds_keys = || {
             let mut sources = self.reaching(&self.sources, namespace);
             object.id.kind.is_secret() && sources.any(|source| source.key_secret() == Some(&object.id.name.name))
         };
         // Targets and keys are few, and must never be mistaken for empty.
-        held.has_room(object.footprint, self.matching(object).next().is_some())
-            || self.holder(&object.id).is_some()
+        cached.has_room(object.footprint, self.matching(object).next().is_some())
+            || self.owner_of(&object.id).is_some()
             || holds_keys()
     }
 
     /// `resource` from a watch, as it is to be held.
-    pub fn to_hold(&self, feed: &Feed, resource: Resource) -> Resource {
+    pub fn to_cache(&self, watch_id: &WatchId, resource: Resource) -> Resource {
         let Resource::Object(object) = &resource else { return resource };
-        if feed.is_unbounded() && !object.is_stub && !self.has_room_for(object) {
-            return Resource::Object(Arc::new(feed.stub_of(object)));
+        if watch_id.is_unbounded() && !object.is_stub && !self.has_room_for(object) {
+            return Resource::Object(Arc::new(watch_id.stub_of(object)));
         }
         // Of a class's spec a merge needs only the provider, and whether it syncs any Secret.
         if object.id.kind == Kind::SecretProviderClass {

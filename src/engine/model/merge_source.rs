@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::merge_target::Target;
+use super::merge_target::MergeTarget;
 use super::resource::{Faults, MERGE_SOURCES};
-use super::snapshot::{Feed, Settings};
+use super::snapshot::{Settings, WatchId};
 use crate::api::{self, Kind, MergeSourceSpec, MergeSourceStatus, SourceKind};
 use crate::finding::{Code, Finding, Place, quote};
 use crate::k8s::{Manifest, Meta, NAMESPACE_NAME_LABEL, Name, name};
 
 #[derive(Clone)]
-pub struct Source {
+pub struct MergeSource {
     pub name: Name,
     pub meta: Meta,
     pub spec: MergeSourceSpec,
@@ -27,7 +27,7 @@ pub struct Source {
     pub faults: Vec<Finding>,
 }
 
-impl Source {
+impl MergeSource {
     pub fn new(manifest: Manifest, settings: &Settings) -> Self {
         let name = manifest.metadata.name();
         let mut faults = Faults { place: Place::new(MERGE_SOURCES.kind, &name), settings, found: Vec::new() };
@@ -106,11 +106,11 @@ impl Source {
     }
 
     /// The watch that brings its fragments.
-    pub fn feed(&self) -> Feed {
+    pub fn watch_id(&self) -> WatchId {
         if self.is_conventional() {
-            return Feed::Labelled;
+            return WatchId::Labelled;
         }
-        Feed::Selected {
+        WatchId::Selected {
             kind: self.kind,
             namespace: self.namespace.clone(),
             selector: self.spec.selector.clone(),
@@ -119,10 +119,10 @@ impl Source {
     }
 
     /// That watch, and the one that brings its keys.
-    pub fn feeds(&self) -> impl Iterator<Item = Feed> + use<> {
+    pub fn watch_ids(&self) -> impl Iterator<Item = WatchId> + use<> {
         let keys =
-            self.key_secret().map(|name| Feed::Keys { namespace: self.namespace.clone(), name: name.to_owned() });
-        [self.feed()].into_iter().chain(keys)
+            self.key_secret().map(|name| WatchId::Keys { namespace: self.namespace.clone(), name: name.to_owned() });
+        [self.watch_id()].into_iter().chain(keys)
     }
 
     pub fn key_secret(&self) -> Option<&str> {
@@ -139,7 +139,7 @@ impl Source {
     }
 
     /// A secret goes only into a Secret.
-    pub fn may_feed(&self, target: &Target) -> bool {
+    pub fn may_feed(&self, target: &MergeTarget) -> bool {
         !self.is_secret() || target.rules.spec.kind.is_secret()
     }
 

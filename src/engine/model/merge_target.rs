@@ -19,7 +19,7 @@ use crate::k8s::{Manifest, Meta, Name, ObjectRef};
 const MOST_KEYS_PER_TENANT_TARGET: usize = 1000;
 
 #[derive(Clone)]
-pub struct Target {
+pub struct MergeTarget {
     pub name: Name,
     pub meta: Meta,
     pub status: MergeTargetStatus,
@@ -31,7 +31,7 @@ pub struct Rules {
     pub spec: MergeTargetSpec,
     /// Absent if the spec names no object that it may write.
     pub object: Option<ObjectRef>,
-    pub keys: BTreeMap<Arc<str>, Key>,
+    pub keys: BTreeMap<Arc<str>, KeyRules>,
     pub schemas: Arc<Schemas>,
     pub policy: Policy,
     /// About how much memory the spec takes.
@@ -47,7 +47,7 @@ pub struct Rules {
     pub readable: bool,
 }
 
-pub struct Key {
+pub struct KeyRules {
     pub format: Format,
     pub merger: Merger,
     pub init: Arc<str>,
@@ -60,7 +60,7 @@ pub struct Key {
     schema: Option<(Arc<Schemas>, usize)>,
 }
 
-impl Target {
+impl MergeTarget {
     pub fn new(manifest: Manifest, settings: &Settings) -> Self {
         let name = manifest.metadata.name();
         let mut faults = Faults { place: Place::new(MERGE_TARGETS.kind, &name), settings, found: Vec::new() };
@@ -85,11 +85,11 @@ impl Target {
         let mut keys: BTreeMap<_, _> = spec
             .data
             .iter()
-            .map(|(key, key_spec)| (key.as_str().into(), Key::new(&target, key, key_spec, &class, &mut faults)))
+            .map(|(key, key_spec)| (key.as_str().into(), KeyRules::new(&target, key, key_spec, &class, &mut faults)))
             .collect();
         let schemas = share_schemas(&spec, &mut keys, trusted);
         let frame = spec.kind.storage().frame(&spec, &settings.azure_client_id, &faults.place);
-        keys.extend(frame.fixed.into_iter().map(|(key, text)| (key.into(), Key::fixed(text, &faults.place))));
+        keys.extend(frame.fixed.into_iter().map(|(key, text)| (key.into(), KeyRules::fixed(text, &faults.place))));
         let (errors, warnings): (Vec<_>, _) = frame.findings.into_iter().partition(Finding::is_error);
         faults.found.extend(errors);
         let rules = Rules {
@@ -118,7 +118,7 @@ impl Target {
     }
 }
 
-fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, Key>, trusted: bool) -> Arc<Schemas> {
+fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, KeyRules>, trusted: bool) -> Arc<Schemas> {
     let mut with_schema: Vec<_> =
         spec.data.values().zip(keys.values_mut()).filter(|(spec, _)| !spec.json_schema.is_empty()).collect();
     let texts = with_schema.iter().map(|(spec, key)| (spec.json_schema.clone(), key.place("jsonSchema"))).collect();
@@ -135,7 +135,7 @@ impl Rules {
     }
 }
 
-impl Key {
+impl KeyRules {
     fn new(target: &ObjectRef, key: &str, spec: &KeySpec, class: &ClassSpec, faults: &mut Faults<'_>) -> Self {
         let field = format!("spec.data.{key}");
         faults.key(&field, key);

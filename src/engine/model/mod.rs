@@ -9,8 +9,8 @@ mod schemas;
 mod select;
 mod snapshot;
 
-pub use cached_bytes::Held;
-pub use merge_source::Source;
-pub use merge_target::{Key, Rules, Target};
+pub use cached_bytes::CachedBytes;
+pub use merge_source::MergeSource;
+pub use merge_target::{KeyRules, MergeTarget, Rules};
 pub use resource::{HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
-pub use snapshot::{Feed, Settings, Snapshot, Stored};
+pub use snapshot::{Settings, Snapshot, StoredRecord, WatchId};

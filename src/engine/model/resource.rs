@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::merge_source::Source;
-use super::merge_target::Target;
+use super::merge_source::MergeSource;
+use super::merge_target::MergeTarget;
 use super::snapshot::Settings;
 use crate::api::{self, Kind};
 use crate::finding::{Code, Finding, Place, quote};
@@ -35,8 +35,8 @@ pub struct Release {
 pub enum Resource {
     Release(Arc<Release>),
     Namespace(Arc<Meta>),
-    Target(Arc<Target>),
-    Source(Arc<Source>),
+    MergeTarget(Arc<MergeTarget>),
+    MergeSource(Arc<MergeSource>),
     Object(Arc<Object>),
 }
 
@@ -59,9 +59,9 @@ impl Resource {
         Some(if let Some(kind) = Kind::of(&manifest.api_version, &manifest.kind) {
             Self::Object(Arc::new(Object::new(kind, manifest)))
         } else if is(&MERGE_TARGETS) {
-            Self::Target(Arc::new(Target::new(manifest, settings)))
+            Self::MergeTarget(Arc::new(MergeTarget::new(manifest, settings)))
         } else if is(&MERGE_SOURCES) {
-            Self::Source(Arc::new(Source::new(manifest, settings)))
+            Self::MergeSource(Arc::new(MergeSource::new(manifest, settings)))
         } else if is(&NAMESPACES) {
             Self::Namespace(Arc::new(manifest.metadata))
         } else {
@@ -74,8 +74,8 @@ impl Resource {
         match self {
             Self::Namespace(meta) => meta,
             Self::Release(release) => &release.meta,
-            Self::Target(target) => &target.meta,
-            Self::Source(source) => &source.meta,
+            Self::MergeTarget(target) => &target.meta,
+            Self::MergeSource(source) => &source.meta,
             Self::Object(object) => &object.meta,
         }
     }
@@ -84,8 +84,8 @@ impl Resource {
         match self {
             Self::Namespace(_) => &NAMESPACES,
             Self::Release(release) => release.endpoint,
-            Self::Target(_) => &MERGE_TARGETS,
-            Self::Source(_) => &MERGE_SOURCES,
+            Self::MergeTarget(_) => &MERGE_TARGETS,
+            Self::MergeSource(_) => &MERGE_SOURCES,
             Self::Object(object) => object.id.kind.endpoint(),
         }
     }
@@ -97,8 +97,8 @@ impl Resource {
     /// What makes a custom resource's spec unusable.
     pub fn faults(&self) -> &[Finding] {
         match self {
-            Self::Target(target) => &target.rules.faults,
-            Self::Source(source) => &source.faults,
+            Self::MergeTarget(target) => &target.rules.faults,
+            Self::MergeSource(source) => &source.faults,
             _ => &[],
         }
     }
@@ -107,12 +107,12 @@ impl Resource {
     pub fn in_place_of(&self, old: Option<&Self>) -> Self {
         let (mut new, Some(old)) = (self.clone(), old) else { return self.clone() };
         let meta = match (&mut new, old) {
-            (Self::Target(new), Self::Target(old)) => {
+            (Self::MergeTarget(new), Self::MergeTarget(old)) => {
                 let new = Arc::make_mut(new);
                 new.status = old.status.clone();
                 &mut new.meta
             }
-            (Self::Source(new), _) => &mut Arc::make_mut(new).meta,
+            (Self::MergeSource(new), _) => &mut Arc::make_mut(new).meta,
             (Self::Object(new), _) => &mut Arc::make_mut(new).meta,
             // Applying a namespace keeps the labels that others have put on it.
             (Self::Namespace(new), Self::Namespace(old)) => {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::by_namespace::Resources;
-use super::cached_bytes::Held;
-use super::merge_source::Source;
-use super::merge_target::Target;
+use super::cached_bytes::CachedBytes;
+use super::merge_source::MergeSource;
+use super::merge_target::MergeTarget;
 use super::resource::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
 use crate::api::Kind;
 use crate::engine::admit::inspect::Mode;
@@ -54,7 +54,7 @@ impl Settings {
 
 /// One watch. Together they cover what is selected or targeted, and no other object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Feed {
+pub enum WatchId {
     Namespaces,
     MergeTargets,
     MergeSources,
@@ -75,7 +75,7 @@ pub enum Feed {
     },
 }
 
-impl Feed {
+impl WatchId {
     /// Those without which no verdict can be trusted.
     pub const BASIC: [Self; 5] =
         [Self::Namespaces, Self::MergeTargets, Self::MergeSources, Self::Records, Self::Labelled];
@@ -103,7 +103,7 @@ impl Feed {
 
 /// A record as found in its Secret.
 #[derive(Clone)]
-pub struct Stored {
+pub struct StoredRecord {
     pub record: Result<Arc<Record>, Unreadable>,
     /// Empty if there is no Secret.
     pub resource_version: String,
@@ -117,15 +117,15 @@ pub struct Stored {
 pub struct Snapshot {
     pub settings: Arc<Settings>,
     pub namespaces: OrdMap<Arc<str>, Arc<Meta>>,
-    pub targets: Resources<Target>,
-    pub sources: Resources<Source>,
+    pub targets: Resources<MergeTarget>,
+    pub sources: Resources<MergeSource>,
     pub objects: OrdMap<ObjectRef, Arc<Object>>,
     /// By the UID of their MergeTarget.
-    pub records: OrdMap<String, Stored>,
+    pub records: OrdMap<String, StoredRecord>,
     /// The feeds that have been listed in full. `None` where there are no watches.
-    pub synced: Option<OrdSet<Feed>>,
+    pub synced: Option<OrdSet<WatchId>>,
     /// Why a feed cannot be listed, or why its watch is not known to be alive.
-    pub failures: OrdMap<Feed, String>,
+    pub failures: OrdMap<WatchId, String>,
     /// One of our CRDs is being deleted, which must change no data.
     pub uninstalling: bool,
     /// Files need not hold the Namespaces of their objects. A `namespaceSelector` then selects those that
@@ -137,7 +137,7 @@ pub struct Snapshot {
     pub spent: OrdMap<Name, usize>,
     /// The objects that are held without their text.
     pub stubs: OrdSet<ObjectRef>,
-    pub held: OrdMap<Arc<str>, Held>,
+    pub cached: OrdMap<Arc<str>, CachedBytes>,
     over_quota: OrdSet<(&'static str, Name)>,
 }
 
@@ -151,13 +151,13 @@ impl Snapshot {
             Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.insert(meta.name.as_str().into(), meta)),
             Resource::Object(object) => self.set_object(&object.id.clone(), Some(object)),
-            Resource::Source(source) => {
+            Resource::MergeSource(source) => {
                 let namespace = source.name.namespace.clone();
                 self.sources.set(&source.name.clone(), Some(source), &self.settings.admin_namespaces);
                 self.apply_quota(&namespace);
             }
-            Resource::Target(mut target) => {
-                let same = |old: &&Arc<Target>| {
+            Resource::MergeTarget(mut target) => {
+                let same = |old: &&Arc<MergeTarget>| {
                     old.rules.readable && target.rules.readable && old.rules.spec == target.rules.spec
                 };
                 if let Some(old) = self.targets.get(&target.name).filter(same) {
@@ -173,8 +173,8 @@ impl Snapshot {
     pub fn get(&self, endpoint: &Endpoint, name: &Name) -> Option<Resource> {
         match Kind::ALL.into_iter().find(|kind| kind.endpoint() == endpoint) {
             Some(kind) => self.objects.get(&ObjectRef { name: name.clone(), kind }).cloned().map(Resource::Object),
-            None if *endpoint == MERGE_TARGETS => self.targets.get(name).cloned().map(Resource::Target),
-            None if *endpoint == MERGE_SOURCES => self.sources.get(name).cloned().map(Resource::Source),
+            None if *endpoint == MERGE_TARGETS => self.targets.get(name).cloned().map(Resource::MergeTarget),
+            None if *endpoint == MERGE_SOURCES => self.sources.get(name).cloned().map(Resource::MergeSource),
             None => {
                 self.namespaces.get(&name.name).filter(|_| *endpoint == NAMESPACES).cloned().map(Resource::Namespace)
             }
@@ -186,11 +186,11 @@ impl Snapshot {
             Resource::Release(_) => {}
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
             Resource::Object(object) => self.set_object(&object.id, None),
-            Resource::Source(source) => {
+            Resource::MergeSource(source) => {
                 self.sources.set(&source.name, None, &self.settings.admin_namespaces);
                 self.apply_quota(&source.name.namespace);
             }
-            Resource::Target(target) => {
+            Resource::MergeTarget(target) => {
                 self.targets.set(&target.name, None, &self.settings.admin_namespaces);
                 self.spent.remove(&target.name);
                 self.apply_quota(&target.name.namespace);
@@ -200,16 +200,16 @@ impl Snapshot {
 
     fn set_object(&mut self, id: &ObjectRef, object: Option<Arc<Object>>) {
         let namespace = &id.name.namespace;
-        let mut held = self.held.get(namespace).copied().unwrap_or_default();
+        let mut cached = self.cached.get(namespace).copied().unwrap_or_default();
         if let Some(old) = self.objects.get(id) {
-            held.subtract(old);
+            cached.subtract(old);
             if old.is_stub {
                 self.stubs.remove(id);
             }
         }
         match object {
             Some(object) => {
-                held.add(&object);
+                cached.add(&object);
                 if object.is_stub {
                     self.stubs.insert(id.clone());
                 }
@@ -217,10 +217,10 @@ impl Snapshot {
             }
             None => self.objects.remove(id),
         };
-        if held == Held::default() {
-            self.held.remove(namespace);
+        if cached == CachedBytes::default() {
+            self.cached.remove(namespace);
         } else {
-            self.held.insert(namespace.clone(), held);
+            self.cached.insert(namespace.clone(), cached);
         }
     }
 
@@ -284,11 +284,11 @@ impl Snapshot {
         Finding::error(Code::TooManyResources, message).at(place)
     }
 
-    pub fn source_works(&self, source: &Source) -> bool {
+    pub fn source_works(&self, source: &MergeSource) -> bool {
         source.faults.is_empty() && !self.is_over_quota(MERGE_SOURCES.kind, &source.name)
     }
 
-    pub fn target_works(&self, target: &Target) -> bool {
+    pub fn target_works(&self, target: &MergeTarget) -> bool {
         target.rules.faults.is_empty() && !self.is_over_quota(MERGE_TARGETS.kind, &target.name)
     }
 
@@ -311,7 +311,7 @@ impl Snapshot {
         resources.of_admins().chain(own)
     }
 
-    pub fn record(&self, target: &Target) -> Option<&Arc<Record>> {
+    pub fn record(&self, target: &MergeTarget) -> Option<&Arc<Record>> {
         self.records.get(&target.meta.uid)?.record.as_ref().ok()
     }
 
@@ -327,7 +327,7 @@ impl Snapshot {
     }
 
     /// The object that a MergeTarget writes now: the one in its record, until that is released.
-    pub fn written_by<'a>(&'a self, target: &'a Target) -> Option<&'a ObjectRef> {
+    pub fn written_by<'a>(&'a self, target: &'a MergeTarget) -> Option<&'a ObjectRef> {
         let recorded = self.record(target).map(|record| &record.target);
         recorded
             .or(target.rules.object.as_ref().filter(|_| self.target_works(target)))
@@ -335,41 +335,45 @@ impl Snapshot {
     }
 
     /// The one MergeTarget that may write `object`: the one that already does, or else the oldest.
-    pub fn holder<'a>(&'a self, object: &'a ObjectRef) -> Option<&'a Arc<Target>> {
+    pub fn owner_of<'a>(&'a self, object: &'a ObjectRef) -> Option<&'a Arc<MergeTarget>> {
         let rivals = self
             .reaching(&self.targets, &object.name.namespace)
             .filter(|target| self.written_by(target) == Some(object));
         rivals.min_by_key(|target| (!self.records.contains_key(&target.meta.uid), target.meta.age(), &target.name))
     }
 
-    pub fn is_synced(&self, feed: &Feed) -> bool {
-        self.synced.as_ref().is_none_or(|synced| synced.contains(feed))
+    pub fn is_synced(&self, watch_id: &WatchId) -> bool {
+        self.synced.as_ref().is_none_or(|synced| synced.contains(watch_id))
     }
 
     /// Whether each of these watches is listed, or is known to fail and not needed by all.
-    pub fn has_settled(&self, feeds: &BTreeSet<Feed>) -> bool {
-        feeds
-            .iter()
-            .all(|feed| self.is_synced(feed) || (self.failures.contains_key(feed) && !Feed::BASIC.contains(feed)))
+    pub fn has_settled(&self, watch_ids: &BTreeSet<WatchId>) -> bool {
+        watch_ids.iter().all(|watch_id| {
+            self.is_synced(watch_id) || (self.failures.contains_key(watch_id) && !WatchId::BASIC.contains(watch_id))
+        })
     }
 
     /// The watches that the present resources call for.
-    pub fn feeds(&self) -> BTreeSet<Feed> {
-        self.feeds_of(self.targets.values(), self.sources.values())
+    pub fn watch_ids(&self) -> BTreeSet<WatchId> {
+        self.watch_ids_of(self.targets.values(), self.sources.values())
     }
 
     /// Those that do not exist only for tenants.
-    pub fn admin_feeds(&self) -> BTreeSet<Feed> {
-        self.feeds_of(self.targets.of_admins(), self.sources.of_admins())
+    pub fn admin_watch_ids(&self) -> BTreeSet<WatchId> {
+        self.watch_ids_of(self.targets.of_admins(), self.sources.of_admins())
     }
 
-    fn feeds_of<'a>(
+    fn watch_ids_of<'a>(
         &'a self,
-        targets: impl Iterator<Item = &'a Arc<Target>>,
-        sources: impl Iterator<Item = &'a Arc<Source>>,
-    ) -> BTreeSet<Feed> {
+        targets: impl Iterator<Item = &'a Arc<MergeTarget>>,
+        sources: impl Iterator<Item = &'a Arc<MergeSource>>,
+    ) -> BTreeSet<WatchId> {
         let targets = targets.filter_map(|target| self.written_by(target)).cloned();
-        let sources = sources.filter(|source| self.source_works(source)).flat_map(|source| source.feeds());
-        Feed::BASIC.into_iter().chain(targets.chain([ObjectRef::aws_auth()]).map(Feed::Named)).chain(sources).collect()
+        let sources = sources.filter(|source| self.source_works(source)).flat_map(|source| source.watch_ids());
+        WatchId::BASIC
+            .into_iter()
+            .chain(targets.chain([ObjectRef::aws_auth()]).map(WatchId::Named))
+            .chain(sources)
+            .collect()
     }
 }

@@ -4,36 +4,36 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::Merge;
-use crate::engine::model::{Snapshot, Target};
+use super::MergeResult;
+use crate::engine::model::{MergeTarget, Snapshot};
 use crate::k8s::{Data, Name, ObjectRef};
 
 #[derive(Clone, Default)]
-pub struct World {
+pub struct ClusterState {
     pub snapshot: Snapshot,
     /// In a running server a merge can lag its snapshot by a moment, or be missing.
-    pub merges: OrdMap<Name, Arc<Merge>>,
+    pub merges: OrdMap<Name, Arc<MergeResult>>,
 }
 
-impl World {
+impl ClusterState {
     pub fn new(snapshot: Snapshot) -> Self {
-        let mut world = Self { snapshot, merges: OrdMap::new() };
-        for target in world.snapshot.targets.values().cloned().collect::<Vec<_>>() {
-            world.publish(Arc::new(Merge::new(&world.snapshot, &target, None)));
+        let mut state = Self { snapshot, merges: OrdMap::new() };
+        for target in state.snapshot.targets.values().cloned().collect::<Vec<_>>() {
+            state.publish(Arc::new(MergeResult::new(&state.snapshot, &target, None)));
         }
-        world
+        state
     }
 
     /// Takes a merge in, and gives back the one that it replaces.
-    pub fn publish(&mut self, merge: Arc<Merge>) -> Option<Arc<Merge>> {
+    pub fn publish(&mut self, merge: Arc<MergeResult>) -> Option<Arc<MergeResult>> {
         let name = merge.target.name.clone();
         if !self.snapshot.settings.is_admin(&name.namespace) {
-            self.snapshot.spent.insert(name.clone(), merge.allowance.spent(&name.namespace));
+            self.snapshot.spent.insert(name.clone(), merge.memory.spent(&name.namespace));
         }
         self.merges.insert(name, merge)
     }
 
-    pub fn merge_of(&self, id: &ObjectRef) -> Option<&Arc<Merge>> {
+    pub fn merge_of(&self, id: &ObjectRef) -> Option<&Arc<MergeResult>> {
         self.merges.values().find(|merge| merge.id.as_ref() == Some(id))
     }
 
@@ -50,11 +50,11 @@ impl World {
         Some(data)
     }
 
-    pub fn merge(&self, target: &Arc<Target>) -> Arc<Merge> {
+    pub fn merge(&self, target: &Arc<MergeTarget>) -> Arc<MergeResult> {
         self.merges
             .get(&target.name)
             .filter(|merge| merge.target.meta.uid == target.meta.uid)
             .cloned()
-            .unwrap_or_else(|| Arc::new(Merge::empty(target)))
+            .unwrap_or_else(|| Arc::new(MergeResult::empty(target)))
     }
 }

@@ -6,13 +6,14 @@ mod cluster_state;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::fragment::Judged;
+use super::fragment::Validation;
 use super::merge::{
-    Allowance, Author, Books, Budget, Contests, Context, Fragment, Gathering, Keyed, Keys, Origin, Resolution, Scope,
-    Standing, TARGET_BYTES, Work, entries, memory, mounts, orphans, revocations, shared_without_owner,
+    ClaimsByIdentity, Context, EntryKey, EntryKeys, FoundRecord, Fragment, FragmentOrigin, FragmentState, GatheredKey,
+    Gathering, MemoryBudget, RecordOrigin, Resolution, Scope, SizeBudget, TARGET_BYTES, entries, memory, mounts,
+    orphans, revocations, shared_without_owner,
 };
-use super::model::{Feed, Rules, Snapshot, Stored, Target};
-use super::plan::{Aim, Notice, Plan, Planner, Ranked, RecordChange, Withheld, audit};
+use super::model::{MergeTarget, Rules, Snapshot, StoredRecord, WatchId};
+use super::plan::{Action, Notice, Plan, Planner, Ranked, RecordChange, Withheld, audit};
 use super::record::{FragmentId, Mark, Record, Unreadable};
 use crate::access::Table;
 use crate::api::DeletionPolicy;
@@ -20,12 +21,12 @@ use crate::finding::{Code, Finding, Place, quote};
 use crate::format::{Entry, Listing, Merger};
 use crate::k8s::{Name, Object, ObjectRef};
 use crate::sops::KmsKey;
-pub use cluster_state::World;
+pub use cluster_state::ClusterState;
 
 /// How many orphans are named. The rest are counted.
 const MOST_ORPHANS_NAMED: usize = 200;
 
-pub enum State {
+pub enum Phase {
     Active,
     /// A watch has not been listed yet, so there is no plan. Holds the reason, if it is failing.
     Waiting(Option<String>),
@@ -48,13 +49,13 @@ impl Orphans {
     }
 }
 
-pub struct Merge {
-    pub target: Arc<Target>,
+pub struct MergeResult {
+    pub target: Arc<MergeTarget>,
     /// The object that the plan writes.
     pub id: Option<ObjectRef>,
     pub object: Option<Arc<Object>>,
-    pub stored: Option<Stored>,
-    pub state: State,
+    pub stored: Option<StoredRecord>,
+    pub phase: Phase,
     pub scope: Scope,
     /// Why a watch that the merge rests on is not known to be alive. The scope is then `Revocations`.
     pub blind: Option<String>,
@@ -68,30 +69,30 @@ pub struct Merge {
     /// Those of `problems` that keep the target from following its fragments.
     pub blockers: Vec<Finding>,
     pub orphans: Orphans,
-    pub allowance: Allowance,
+    pub memory: MemoryBudget,
     pub plan: Plan,
     /// Who is mapped to what, now and once the plan is carried out.
     pub before: Table,
     pub after: Table,
     /// Each key's text once the plan is carried out.
     pub texts: BTreeMap<Arc<str>, Arc<str>>,
-    pub contests: Contests,
-    pub budget: Budget,
+    pub claims_by_identity: ClaimsByIdentity,
+    pub budget: SizeBudget,
     /// Texts already parsed, for the next merge.
     pub listings: Vec<(Arc<str>, Arc<str>, Arc<Listing>)>,
     /// The same for keys without entries, of which it only matters that they parse.
     pub parsed: Vec<(Arc<str>, Arc<str>)>,
 }
 
-impl Merge {
+impl MergeResult {
     /// A merge of nothing, for a MergeTarget that has only just been seen.
-    pub fn empty(target: &Arc<Target>) -> Self {
+    pub fn empty(target: &Arc<MergeTarget>) -> Self {
         Self {
             target: target.clone(),
             id: None,
             object: None,
             stored: None,
-            state: State::Waiting(None),
+            phase: Phase::Waiting(None),
             scope: Scope::Everything,
             blind: None,
             leaving: Vec::new(),
@@ -100,28 +101,28 @@ impl Merge {
             problems: Vec::new(),
             blockers: Vec::new(),
             orphans: Orphans::default(),
-            allowance: Allowance::default(),
+            memory: MemoryBudget::default(),
             plan: Plan::default(),
             before: Table::default(),
             after: Table::default(),
             texts: BTreeMap::new(),
-            contests: Contests::new(),
-            budget: Budget::default(),
+            claims_by_identity: ClaimsByIdentity::new(),
+            budget: SizeBudget::default(),
             listings: Vec::new(),
             parsed: Vec::new(),
         }
     }
 
     /// `earlier` only saves work; the result is the same without it.
-    pub fn new(snapshot: &Snapshot, target: &Arc<Target>, earlier: Option<&Self>) -> Self {
+    pub fn new(snapshot: &Snapshot, target: &Arc<MergeTarget>, earlier: Option<&Self>) -> Self {
         Self::within(Scope::Everything, snapshot, target, earlier)
     }
 
     /// A merge that writes no more than `scope` allows.
-    pub fn within(scope: Scope, snapshot: &Snapshot, target: &Arc<Target>, earlier: Option<&Self>) -> Self {
+    pub fn within(scope: Scope, snapshot: &Snapshot, target: &Arc<MergeTarget>, earlier: Option<&Self>) -> Self {
         let mut merge = Self {
             scope,
-            allowance: Allowance::new(snapshot, target),
+            memory: MemoryBudget::new(snapshot, target),
             stored: snapshot.records.get(&target.meta.uid).cloned(),
             uninstalling: snapshot.uninstalling,
             ..Self::empty(target)
@@ -133,11 +134,11 @@ impl Merge {
             .collect();
         merge.id = snapshot
             .written_by(target)
-            .filter(|id| snapshot.holder(id).is_some_and(|holder| holder.name == target.name))
+            .filter(|id| snapshot.owner_of(id).is_some_and(|owner| owner.name == target.name))
             .cloned();
         merge.object = merge.id.as_ref().and_then(|id| snapshot.objects.get(id)).cloned();
-        let feeds = merge.feeds(snapshot);
-        merge.blind = feeds.iter().find_map(|feed| snapshot.failures.get(feed)).cloned();
+        let watch_ids = merge.watch_ids(snapshot);
+        merge.blind = watch_ids.iter().find_map(|watch_id| snapshot.failures.get(watch_id)).cloned();
         if merge.blind.is_some() {
             merge.scope = Scope::Revocations;
         }
@@ -147,52 +148,52 @@ impl Merge {
         }
         match merge.id.clone() {
             // Only the release that wrote the record can tell what a deletion has to revoke.
-            Some(id) if merge.unreadable_record().is_some() && merge.aim(snapshot, &id) == Aim::Revoke => {
-                merge.state = State::Invalid(obstacles);
+            Some(id) if merge.unreadable_record().is_some() && merge.action(snapshot, &id) == Action::Revoke => {
+                merge.phase = Phase::Invalid(obstacles);
             }
             Some(id) if obstacles.is_empty() || target.meta.deleting() => {
-                merge.state = State::Active;
+                merge.phase = Phase::Active;
                 merge.work_out(snapshot, id, earlier);
             }
             _ => {
-                merge.state = State::Invalid(obstacles);
+                merge.phase = Phase::Invalid(obstacles);
                 merge.plan.finalizes = target.meta.deleting();
                 if merge.plan.finalizes && merge.stored.is_some() {
                     merge.plan.record = RecordChange::Delete;
                 }
             }
         }
-        if let Some(feed) = feeds.iter().find(|feed| !snapshot.is_synced(feed)) {
-            let failure = snapshot.failures.get(feed).cloned();
+        if let Some(watch_id) = watch_ids.iter().find(|watch_id| !snapshot.is_synced(watch_id)) {
+            let failure = snapshot.failures.get(watch_id).cloned();
             // A target that we cannot read holds its MergeTarget only while there is something to revoke.
-            let nothing_to_revoke =
-                merge.stored.is_none() || merge.id.as_ref().is_none_or(|id| merge.aim(snapshot, id) == Aim::Orphan);
-            let untouched = failure.is_some() && nothing_to_revoke && !Feed::BASIC.contains(feed);
+            let nothing_to_revoke = merge.stored.is_none()
+                || merge.id.as_ref().is_none_or(|id| merge.action(snapshot, id) == Action::Orphan);
+            let untouched = failure.is_some() && nothing_to_revoke && !WatchId::BASIC.contains(watch_id);
             merge.plan = Plan { finalizes: untouched && target.meta.deleting(), ..Plan::default() };
-            merge.state = State::Waiting(failure);
+            merge.phase = Phase::Waiting(failure);
         }
         merge
     }
 
     /// The watches that it rests on.
-    fn feeds(&self, snapshot: &Snapshot) -> Vec<Feed> {
+    fn watch_ids(&self, snapshot: &Snapshot) -> Vec<WatchId> {
         let target = &self.target;
         let sources = snapshot
             .sources_of(&target.name)
             .filter(|source| !target.meta.deleting() && snapshot.source_works(source) && source.may_feed(target));
-        let own = self.id.clone().map(Feed::Named);
-        Feed::BASIC.into_iter().chain(own).chain(sources.flat_map(|source| source.feeds())).collect()
+        let own = self.id.clone().map(WatchId::Named);
+        WatchId::BASIC.into_iter().chain(own).chain(sources.flat_map(|source| source.watch_ids())).collect()
     }
 
     /// False if its namespace's other MergeTargets have left nothing, in which case nothing is even compiled.
     fn pay_for_schemas(&mut self) -> bool {
-        let Target { name, rules, .. } = &*self.target;
-        let has_room = self.allowance.has_room(&name.namespace, 1);
+        let MergeTarget { name, rules, .. } = &*self.target;
+        let has_room = self.memory.has_room(&name.namespace, 1);
         if has_room {
             rules.keys.values().for_each(|key| _ = key.schema());
         }
-        self.allowance.spend(&name.namespace, rules.schemas.bytes());
-        self.allowance.ran_out |= !has_room;
+        self.memory.spend(&name.namespace, rules.schemas.bytes());
+        self.memory.ran_out |= !has_room;
         has_room
     }
 
@@ -203,7 +204,7 @@ impl Merge {
         let outdated = self.fragments.iter().filter(|fragment| !fragment.is_merged_as_written());
         let remembered = outdated.filter_map(|fragment| fragment.previous.as_deref()).map(memory::of_content);
         let cost = listed.chain(remembered).chain(self.texts.values().map(|text| text.len())).sum();
-        self.allowance.spend(&self.target.name.namespace, cost);
+        self.memory.spend(&self.target.name.namespace, cost);
     }
 
     pub fn block(&mut self, problem: Finding) {
@@ -213,7 +214,7 @@ impl Merge {
 
     pub fn fragment(&self, key: &str, id: &FragmentId) -> Option<&Fragment> {
         let found =
-            self.fragments.binary_search_by(|fragment| (&*fragment.author.key, &fragment.author.id).cmp(&(key, id)));
+            self.fragments.binary_search_by(|fragment| (&*fragment.origin.key, &fragment.origin.id).cmp(&(key, id)));
         found.ok().map(|index| &self.fragments[index])
     }
 
@@ -232,27 +233,32 @@ impl Merge {
 
     /// The verdict on the fragment in `object`, if this merge found no fault in the same text under the
     /// same rules. The old object of an update nearly always has one.
-    pub fn clean_verdict(&self, target: &Target, author: &Author, object: &Object) -> Option<Arc<Judged>> {
-        let known = self.fragment(&author.key, &author.id)?;
+    pub fn clean_validation(
+        &self,
+        target: &MergeTarget,
+        origin: &FragmentOrigin,
+        object: &Object,
+    ) -> Option<Arc<Validation>> {
+        let known = self.fragment(&origin.key, &origin.id)?;
         let is_same = Arc::ptr_eq(&self.target.rules, &target.rules)
             && known.keys_version.is_none()
-            && object.text(&author.id.key) == Some(known.text()?);
-        (is_same && known.judged.findings.is_empty()).then(|| known.judged.clone())
+            && object.text(&origin.id.key) == Some(known.text()?);
+        (is_same && known.validation.findings.is_empty()).then(|| known.validation.clone())
     }
 
     /// The fragments that an entry of the target comes from, each with its own version of it.
     pub fn authors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (String, &'a Entry)> {
-        let claims = self.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
+        let claims = self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
         let giving = claims
             .filter(|claim| claim.live && (claim.entry.terms == entry.terms || self.target.rules.policy.shares(entry)));
         giving
             .filter(|claim| claim.entry.label().eq_ignore_ascii_case(entry.label()))
-            .map(|claim| (claim.author.label(), &*claim.entry))
+            .map(|claim| (claim.origin.label(), &*claim.entry))
     }
 
     /// The answers from KMS that could unlock fragments.
-    pub fn wanted_keys(&self) -> Vec<KmsKey> {
-        self.fragments.iter().flat_map(|fragment| &fragment.judged.wanted).cloned().collect()
+    pub fn kms_requests(&self) -> Vec<KmsKey> {
+        self.fragments.iter().flat_map(|fragment| &fragment.validation.kms_requests).cloned().collect()
     }
 
     /// The objects whose live content the plan revokes.
@@ -260,8 +266,8 @@ impl Merge {
         let gone = self
             .fragments
             .iter()
-            .filter(|fragment| fragment.standing == Standing::Revoked && fragment.author.id.is_object());
-        gone.map(|fragment| &fragment.author.id.object)
+            .filter(|fragment| fragment.state == FragmentState::Revoked && fragment.origin.id.is_object());
+        gone.map(|fragment| &fragment.origin.id.object)
     }
 
     /// Why the record cannot be used. The target's mark stands in for one that is merely damaged.
@@ -299,19 +305,19 @@ impl Merge {
         obstacles
     }
 
-    fn aim(&self, snapshot: &Snapshot, id: &ObjectRef) -> Aim {
+    fn action(&self, snapshot: &Snapshot, id: &ObjectRef) -> Action {
         let rules = &self.target.rules;
         if !self.target.meta.deleting() && (rules.object.as_ref() == Some(id) || rules.spec.suspend) {
-            return Aim::Merge;
+            return Action::Merge;
         }
         if !rules.readable
             || rules.spec.suspend
             || snapshot.uninstalling
             || rules.spec.deletion_policy == DeletionPolicy::Orphan
         {
-            Aim::Orphan
+            Action::Orphan
         } else {
-            Aim::Revoke
+            Action::Revoke
         }
     }
 
@@ -321,10 +327,10 @@ impl Merge {
         let object = self.object.clone();
         let object = object.as_deref();
         let policy = &target.rules.policy;
-        let aim = self.aim(snapshot, &id);
-        let scope = if aim == Aim::Merge { self.scope } else { Scope::Everything };
-        let books = Books::find(snapshot, &target, &id, object);
-        let (old, mark) = (&*books.record, books.mark.as_ref());
+        let action = self.action(snapshot, &id);
+        let scope = if action == Action::Merge { self.scope } else { Scope::Everything };
+        let found = FoundRecord::find(snapshot, &target, &id, object);
+        let (old, mark) = (&*found.record, found.mark.as_ref());
         let gathering = Gathering { snapshot, target: &target, cache };
         let context = Context {
             gathering,
@@ -332,27 +338,27 @@ impl Merge {
             object,
             old,
             mark,
-            aim,
+            action,
             scope,
-            ownership_is_lost: books.origin == Origin::Lost,
+            ownership_is_lost: found.origin == RecordOrigin::Lost,
         };
 
         let mut works = context.open(self);
-        let mut keys: Keys = works
+        let mut keys: EntryKeys = works
             .iter_mut()
             .filter_map(|work| {
-                Some((work.name.clone(), Keyed { ownership: work.ownership.take()?, wanted: Vec::new() }))
+                Some((work.name.clone(), EntryKey { ownership: work.ownership.take()?, desired: Vec::new() }))
             })
             .collect();
         let others = Others::measure(object, &works, &keys);
-        self.budget = Budget::fit(&target.rules, others.as_they_are, &mut self.fragments);
+        self.budget = SizeBudget::fit(&target.rules, others.as_they_are, &mut self.fragments);
         for work in &works {
             if let Merger::Entries(format) = &work.merger {
                 orphans::hand_over(&mut self.fragments[work.range.clone()], &**format, policy);
                 if format.entries_interact()
-                    && let Some(keyed) = keys.get(&work.name)
+                    && let Some(entry_key) = keys.get(&work.name)
                 {
-                    mounts::settle(&mut self.fragments[work.range.clone()], &work.merger, &keyed.ownership);
+                    mounts::settle(&mut self.fragments[work.range.clone()], &work.merger, &entry_key.ownership);
                 }
             }
         }
@@ -365,9 +371,9 @@ impl Merge {
         let ranked = Ranked { keys: &keys, resolution: &resolution, is_cramped };
         let frozen = works.iter().any(|work| work.frozen);
         let key_plans = works.into_iter().map(|work| context.close(work, self, &ranked)).collect();
-        self.plan = Planner { snapshot, target: &target, object, old, mark, aim, scope }.plan(key_plans);
+        self.plan = Planner { snapshot, target: &target, object, old, mark, action, scope }.plan(key_plans);
         // Ownership must not be given up, or first recorded, over a key that cannot be read.
-        if frozen && (aim == Aim::Revoke || books.origin == Origin::AwaitingTakeover) {
+        if frozen && (action == Action::Revoke || found.origin == RecordOrigin::AwaitingTakeover) {
             self.plan = Plan::default();
         }
         self.report(snapshot, &id, &resolution);
@@ -376,9 +382,10 @@ impl Merge {
         }
         if !self.plan.is_empty() && !target.rules.spec.suspend && self.plan.withheld.is_none() {
             self.plan.changes = audit::changes(&resolution, &self.fragments, policy);
-            self.plan.notices = notices(&resolution, books.origin);
+            self.plan.notices = notices(&resolution, found.origin);
         }
-        (self.contests, self.before, self.after) = (resolution.contests, resolution.before, resolution.after);
+        (self.claims_by_identity, self.before, self.after) =
+            (resolution.claims_by_identity, resolution.before, resolution.after);
     }
 
     /// Adds what a person should know about the target as a whole.
@@ -391,7 +398,7 @@ impl Merge {
             let message = "its annotations have no room to mark all that is ours, so some of that would turn foreign if the record were lost; back the record up";
             self.problems.push(Finding::warning(Code::OwnershipLost, message).at(&id.place()));
         }
-        let held = self.fragments.iter().filter(|fragment| fragment.standing == Standing::Held);
+        let held = self.fragments.iter().filter(|fragment| fragment.state == FragmentState::SourceInvalid);
         let sources: BTreeSet<_> = held.flat_map(|fragment| &*fragment.sources).collect();
         let invalid: Vec<_> = sources
             .into_iter()
@@ -405,15 +412,16 @@ impl Merge {
         let rules = self.target.rules.clone();
         if !rules.spec.policy.shared_arns.is_empty() {
             for entry in resolution.after.entries().filter(|entry| rules.policy.shares(entry)) {
-                let claims = resolution.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
-                let authors = claims.filter(|claim| claim.live).map(|claim| &*claim.author);
+                let claims =
+                    resolution.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
+                let authors = claims.filter(|claim| claim.live).map(|claim| &*claim.origin);
                 self.problems.extend(shared_without_owner(entry, authors).map(|finding| finding.at(&id.place())));
             }
         }
     }
 }
 
-fn notices(resolution: &Resolution, origin: Origin) -> Vec<Notice> {
+fn notices(resolution: &Resolution, origin: RecordOrigin) -> Vec<Notice> {
     let mut notices = Vec::new();
     for (_, entry, vital) in &resolution.spared {
         let message = format!(
@@ -423,7 +431,7 @@ fn notices(resolution: &Resolution, origin: Origin) -> Vec<Notice> {
         );
         notices.push(Notice { fragment: None, reason: "VitalEntryKept", message });
     }
-    if origin == Origin::Lost {
+    if origin == RecordOrigin::Lost {
         let message = "the target was merged into before, but neither a record nor a mark says what was ours, so its entries count as foreign; restore the record, or list them in adoptArns";
         notices.push(Notice { fragment: None, reason: "OwnershipLost", message: message.into() });
     }
@@ -431,12 +439,12 @@ fn notices(resolution: &Resolution, origin: Origin) -> Vec<Notice> {
 }
 
 impl Snapshot {
-    pub fn second_merge_target(&self, target: &Target) -> Option<Finding> {
+    pub fn second_merge_target(&self, target: &MergeTarget) -> Option<Finding> {
         let object = target.rules.object.as_ref()?;
-        let holder = self.holder(object).filter(|holder| holder.name != target.name)?;
+        let owner = self.owner_of(object).filter(|owner| owner.name != target.name)?;
         let message = format!(
             "{object} already belongs to the MergeTarget {}; add the keys there, or point a MergeSource at it",
-            holder.name
+            owner.name
         );
         Some(Finding::error(Code::SecondMergeTarget, message).at(&target.place().key("spec.target")))
     }
@@ -451,13 +459,13 @@ struct Others {
 }
 
 impl Others {
-    fn measure(object: Option<&Object>, works: &[Work<'_>], keys: &Keys) -> Self {
+    fn measure(object: Option<&Object>, works: &[GatheredKey<'_>], keys: &EntryKeys) -> Self {
         let Some(object) = object else { return Self { laid_out: 0, as_they_are: 0 } };
         let is_merged = |name: &str| works.iter().any(|work| &*work.name == name && !work.frozen);
         let other_keys = object.data.iter().filter(|(name, _)| !is_merged(name));
         let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
         let mut others = Self { laid_out: fixed, as_they_are: fixed };
-        for (name, Keyed { ownership, .. }) in keys {
+        for (name, EntryKey { ownership, .. }) in keys {
             let foreign =
                 ownership.listing.rest.len() + ownership.foreign().map(|entry| entry.text.len()).sum::<usize>();
             others.laid_out += foreign;

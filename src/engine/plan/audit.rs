@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::access::{Policy, Table, arn};
 use crate::api;
-use crate::engine::merge::{Fragment, Resolution, Standing};
+use crate::engine::merge::{Fragment, FragmentState, Resolution};
 use crate::engine::record::FragmentId;
 use crate::format::Entry;
 use crate::format::aws_auth::Grant;
@@ -99,12 +99,12 @@ pub fn changes(resolution: &Resolution, fragments: &[Fragment], policy: &Policy)
         let cause = match blamed {
             _ if policy.denies(entry) => Cause::Denied,
             Some((0, _)) if old.is_none() => Cause::Restored,
-            Some((_, fragment)) if fragment.standing != Standing::Revoked => Cause::Fragment,
+            Some((_, fragment)) if fragment.state != FragmentState::Revoked => Cause::Fragment,
             _ => Cause::Removed,
         };
         let object = blamed.and_then(|(_, fragment)| fragment.object.as_ref()).filter(|_| cause == Cause::Fragment);
         let user = object.and_then(|object| object.meta.annotations.get(api::CHANGED_BY)).map(str::to_owned);
-        let fragment = blamed.map(|(_, fragment)| fragment.author.id.clone()).filter(FragmentId::is_object);
+        let fragment = blamed.map(|(_, fragment)| fragment.origin.id.clone()).filter(FragmentId::is_object);
         Some(Change { cause, fragment, user, ..Change::foreign(old, new) })
     };
     changes.into_iter().filter_map(explain).collect()

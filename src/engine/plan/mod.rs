@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::merge::Scope;
-use super::model::{Snapshot, Target};
+use super::model::{MergeTarget, Snapshot};
 use super::record::{FragmentId, Intent, KeyMark, KeyRecord, Mark, Record};
 use crate::api::{self, DeletionPolicy};
 use crate::k8s::Object;
@@ -97,7 +97,7 @@ impl KeyPlan {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
+pub enum Action {
     Merge,
     /// Take our content out, because the MergeTarget is deleted or names another object.
     Revoke,
@@ -107,12 +107,12 @@ pub enum Aim {
 
 pub struct Planner<'a> {
     pub snapshot: &'a Snapshot,
-    pub target: &'a Target,
+    pub target: &'a MergeTarget,
     pub object: Option<&'a Object>,
     pub old: &'a Record,
     /// The mark that the target has now.
     pub mark: Option<&'a Mark>,
-    pub aim: Aim,
+    pub action: Action,
     pub scope: Scope,
 }
 
@@ -127,7 +127,7 @@ impl Planner<'_> {
         settled.labels = self.target.rules.spec.labels.keys().cloned().collect();
         let mark = self.next_mark(&keys);
         let write = self.write(&keys, mark.as_ref(), settled.created.is_some());
-        if self.aim == Aim::Merge && self.target.rules.spec.suspend {
+        if self.action == Action::Merge && self.target.rules.spec.suspend {
             return self.without_write(base, (!texts.is_empty()).then_some(Withheld::Suspended));
         }
         let is_immutable = self.object.is_some_and(|object| object.immutable);
@@ -154,14 +154,14 @@ impl Planner<'_> {
             base: base.clone().unwrap_or_default(),
             attempt: self.old.intent.as_ref().map_or(0, |earlier| earlier.attempt + 1),
         });
-        let intent = (write.is_some() && self.aim != Aim::Orphan).then(|| Arc::new(intent));
+        let intent = (write.is_some() && self.action != Action::Orphan).then(|| Arc::new(intent));
         let has_secret = intent.is_some() || self.snapshot.records.contains_key(&self.target.meta.uid);
-        let record = match self.aim {
-            Aim::Merge if intent.is_none() && self.is_saved(&settled) => RecordChange::Keep,
-            Aim::Merge => RecordChange::Set(Arc::new(settled)),
+        let record = match self.action {
+            Action::Merge if intent.is_none() && self.is_saved(&settled) => RecordChange::Keep,
+            Action::Merge => RecordChange::Set(Arc::new(settled)),
             // The record waits for the next MergeTarget. One that moves on to another object needs the
             // Secret for that, and leaves only the mark.
-            Aim::Orphan if self.target.meta.deleting() => RecordChange::Keep,
+            Action::Orphan if self.target.meta.deleting() => RecordChange::Keep,
             _ if has_secret => RecordChange::Delete,
             _ => RecordChange::Keep,
         };
@@ -172,7 +172,7 @@ impl Planner<'_> {
             texts,
             record,
             superseded: self.superseded(),
-            mark_is_incomplete: self.aim == Aim::Merge && !mark.is_some_and(|mark| mark.is_complete()),
+            mark_is_incomplete: self.action == Action::Merge && !mark.is_some_and(|mark| mark.is_complete()),
             finalizes: self.target.meta.deleting(),
             ..Plan::default()
         }
@@ -201,7 +201,7 @@ impl Planner<'_> {
     }
 
     fn superseded(&self) -> Vec<String> {
-        if self.aim == Aim::Orphan || self.scope == Scope::Revocations {
+        if self.action == Action::Orphan || self.scope == Scope::Revocations {
             return Vec::new();
         }
         self.snapshot.abandoned_records(&self.old.target).into_iter().map(|(uid, _)| uid.clone()).collect()
@@ -209,7 +209,7 @@ impl Planner<'_> {
 
     /// The mark for the target as the write leaves it.
     fn next_mark(&self, keys: &[KeyPlan]) -> Option<Mark> {
-        if self.aim != Aim::Merge {
+        if self.action != Action::Merge {
             return None;
         }
         let keys: BTreeMap<_, _> = keys.iter().filter_map(|key| Some((key.name.clone(), key.mark.clone()?))).collect();
@@ -247,7 +247,7 @@ impl Planner<'_> {
         if self.scope == Scope::Revocations && takes_nothing_away {
             return None;
         }
-        for (field, value) in self.target.rules.target_spec.iter().filter(|_| self.aim == Aim::Merge) {
+        for (field, value) in self.target.rules.target_spec.iter().filter(|_| self.action == Action::Merge) {
             if self.object.is_none_or(|object| object.spec[field] != *value) {
                 patch["spec"][field] = json!(value);
             }
@@ -259,10 +259,10 @@ impl Planner<'_> {
             (patch["apiVersion"], patch["kind"]) = (endpoint.api_version().into(), endpoint.kind.into());
             (patch["metadata"]["namespace"], patch["metadata"]["name"]) =
                 (json!(id.name.namespace), json!(id.name.name));
-            return (self.aim == Aim::Merge).then_some(Write::Create(patch));
+            return (self.action == Action::Merge).then_some(Write::Create(patch));
         };
         let removed = |name: &String| keys.iter().any(|key| *key.name == **name && key.text == Some(None));
-        if self.aim == Aim::Revoke
+        if self.action == Action::Revoke
             && created
             && object.binary.is_empty()
             && !id.kind.storage().has_more(object)
@@ -277,7 +277,7 @@ impl Planner<'_> {
     }
 
     fn patch_mark(&self, patch: &mut Value, mark: Option<&Mark>) {
-        if self.aim == Aim::Orphan {
+        if self.action == Action::Orphan {
             return;
         }
         let has_annotation = |name| self.object.is_some_and(|object| object.meta.annotations.get(name).is_some());
@@ -296,13 +296,14 @@ impl Planner<'_> {
     }
 
     fn patch_metadata(&self, patch: &mut Value) {
-        let (name, merging) = (self.target.name.to_string(), self.aim == Aim::Merge);
+        let (name, merging) = (self.target.name.to_string(), self.action == Action::Merge);
         let marked = self.object.and_then(|object| object.meta.annotations.get(api::MANAGED_BY)) == Some(&name);
         if marked != merging {
             patch["metadata"]["annotations"][api::MANAGED_BY] = merging.then_some(name).into();
         }
         let wanted = &self.target.rules.spec.labels;
-        for label in wanted.keys().filter(|_| merging).chain(&self.old.labels).filter(|_| self.aim != Aim::Orphan) {
+        for label in wanted.keys().filter(|_| merging).chain(&self.old.labels).filter(|_| self.action != Action::Orphan)
+        {
             let value = wanted.get(label).filter(|_| merging);
             if self.object.and_then(|object| object.meta.labels.get(label)) != value {
                 patch["metadata"]["labels"][label] = json!(value);

@@ -3,23 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Aim, KeyPlan};
-use crate::engine::merge::{Context, Fragment, Keyed, Keys, Ownership, Resolution, Scope, Standing, Work, whole};
-use crate::engine::pipeline::Merge;
-use crate::engine::record::{KeyMark, KeyRecord, Live};
+use super::{Action, KeyPlan};
+use crate::engine::merge::{
+    Context, EntryKey, EntryKeys, Fragment, FragmentState, GatheredKey, Ownership, Resolution, Scope, whole,
+};
+use crate::engine::pipeline::MergeResult;
+use crate::engine::record::{KeyMark, KeyRecord, LiveContent};
 use crate::finding::{Code, Finding, quote};
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
 
 /// The keys of entries after ranking.
 pub struct Ranked<'a> {
-    pub keys: &'a Keys,
+    pub keys: &'a EntryKeys,
     pub resolution: &'a Resolution,
     /// The target would be too large if its foreign entries were written in our layout.
     pub is_cramped: bool,
 }
 
 impl Context<'_> {
-    pub fn close(&self, work: Work<'_>, merge: &mut Merge, ranked: &Ranked<'_>) -> KeyPlan {
+    pub fn close(&self, work: GatheredKey<'_>, merge: &mut MergeResult, ranked: &Ranked<'_>) -> KeyPlan {
         let planned = match &work.merger {
             _ if work.frozen => None,
             Merger::Entries(format) => self.close_entries(&work, &**format, merge, ranked),
@@ -33,12 +35,17 @@ impl Context<'_> {
     }
 
     /// What the merged text breaks as a whole.
-    fn whole_faults(&self, work: &Work<'_>, text: &str) -> Vec<Finding> {
+    fn whole_faults(&self, work: &GatheredKey<'_>, text: &str) -> Vec<Finding> {
         let findings = work.key.map(|key| key.check_whole(text)).unwrap_or_default();
         findings.into_iter().map(|finding| finding.at(&self.place(work))).collect()
     }
 
-    fn close_whole(&self, work: &Work<'_>, format: &dyn WholeFormat, merge: &mut Merge) -> Option<KeyPlan> {
+    fn close_whole(
+        &self,
+        work: &GatheredKey<'_>,
+        format: &dyn WholeFormat,
+        merge: &mut MergeResult,
+    ) -> Option<KeyPlan> {
         let name = work.name.clone();
         let first = work.record.first.clone();
         let has_orphans = self.note_orphaned_text(work, merge);
@@ -81,7 +88,7 @@ impl Context<'_> {
         let mut fragments = Vec::new();
         for fragment in &merge.fragments[work.range.clone()] {
             let Some(content) = fragment.content.as_ref().filter(|content| !content.text.is_empty()) else { continue };
-            if begins_with_init || !fragment.author.id.is_init() {
+            if begins_with_init || !fragment.origin.id.is_init() {
                 fragments.push(fragment.live(content.text.clone(), &[]));
             }
         }
@@ -93,26 +100,24 @@ impl Context<'_> {
 
     /// Names a fragment that cannot be decrypted yet, if nothing has been merged into the key so far. Whoever
     /// reads the key would take the placeholders in the other fragments for the real values.
-    fn awaited_fragment(&self, work: &Work<'_>, fragments: &[Fragment]) -> Option<String> {
+    fn awaited_fragment(&self, work: &GatheredKey<'_>, fragments: &[Fragment]) -> Option<String> {
         let has_merged = !work.record.fragments.is_empty() || work.record.unclaimed.is_some() || self.ownership_is_lost;
         if has_merged || self.gathering.snapshot.settings.merges_without_locked {
             return None;
         }
-        fragments.iter().find_map(|fragment| {
-            let locked = fragment.judged.findings.iter().find(|finding| finding.code == Code::KeyUnreachable)?;
-            let why = locked.message.split_once(": ").map_or(&*locked.message, |(_, why)| why);
-            let label = fragment.author.label();
-            Some(format!("the key is not written for the first time until {label} can be decrypted: {why}"))
-        })
+        let is_locked = |fragment: &&Fragment| {
+            fragment.validation.findings.iter().any(|finding| finding.code == Code::KeyUnreachable)
+        };
+        fragments.iter().find(is_locked).map(|fragment| fragment.origin.label())
     }
 
     /// Reports the orphans in a key without entries, and says whether it has any.
-    fn note_orphaned_text(&self, work: &Work<'_>, merge: &mut Merge) -> bool {
-        if self.aim != Aim::Merge {
+    fn note_orphaned_text(&self, work: &GatheredKey<'_>, merge: &mut MergeResult) -> bool {
+        if self.action != Action::Merge {
             return false;
         }
         let kept = merge.fragments[work.range.clone()].iter().filter(|fragment| fragment.content.is_some());
-        let known = kept.filter(|fragment| fragment.author.orphan).map(|fragment| fragment.author.label());
+        let known = kept.filter(|fragment| fragment.origin.orphan).map(|fragment| fragment.origin.label());
         let awaited = work.record.unclaimed.iter().flat_map(|unclaimed| &unclaimed.awaited);
         let origins: Vec<_> = known.chain(awaited.map(|(namespace, _)| format!("{namespace}/? (orphan)"))).collect();
         for origin in &origins {
@@ -128,25 +133,25 @@ impl Context<'_> {
 
     fn close_entries(
         &self,
-        work: &Work<'_>,
+        work: &GatheredKey<'_>,
         format: &dyn EntryFormat,
-        merge: &mut Merge,
+        merge: &mut MergeResult,
         ranked: &Ranked<'_>,
     ) -> Option<KeyPlan> {
-        let keyed @ Keyed { ownership, wanted } = ranked.keys.get(&work.name)?;
+        let entry_key @ EntryKey { ownership, desired } = ranked.keys.get(&work.name)?;
         let mut settled = KeyRecord::new(work.record.format, &work.record.provider, work.record.first.clone());
         settled.inherited = work.key.is_none() && work.record.inherited;
         settled.fragments = live_entries(format, &merge.fragments, ranked.resolution, work.range.clone());
         self.note_orphaned_entries(work, merge, ranked.resolution);
         self.note_foreign_entries(work, merge, ownership, ranked.resolution, &mut settled);
         let mut intent = settled.clone();
-        ownership.intend(&work.record, wanted, &mut intent);
-        settled.owned = wanted.iter().map(|entry| entry.fingerprint).collect();
+        ownership.intend(&work.record, desired, &mut intent);
+        settled.owned = desired.iter().map(|entry| entry.fingerprint).collect();
 
         let is_blank = |listing: &Listing| listing.entries.is_empty() && listing.rest.is_empty();
         let mut text = None;
-        if !ownership.matches(wanted) {
-            let Some((written, listing)) = write_entries(format, work.present, keyed, ranked.is_cramped) else {
+        if !ownership.matches(desired) {
+            let Some((written, listing)) = write_entries(format, work.present, entry_key, ranked.is_cramped) else {
                 let message =
                     "the merged text would not read back as its entries, so it is not written; please report this";
                 merge.block(Finding::error(Code::UnreadableTarget, message).at(&self.place(work)));
@@ -157,13 +162,13 @@ impl Context<'_> {
         } else if work.key.is_none() && settled.first.is_none() && is_blank(&ownership.listing) {
             text = Some(None);
         }
-        let has_entries = ownership.foreign().next().is_some() || !wanted.is_empty();
+        let has_entries = ownership.foreign().next().is_some() || !desired.is_empty();
         if let Some(merged) = text.as_ref().map_or(work.present, Option::as_ref).filter(|_| has_entries) {
             merge.problems.extend(self.whole_faults(work, merged));
         }
 
-        let stays_ours = work.key.is_some() || !wanted.is_empty();
-        let mark = stays_ours.then(|| self.mark_of_entries(&settled, wanted, ranked.resolution));
+        let stays_ours = work.key.is_some() || !desired.is_empty();
+        let mark = stays_ours.then(|| self.mark_of_entries(&settled, desired, ranked.resolution));
         Some(KeyPlan {
             name: work.name.clone(),
             text,
@@ -173,16 +178,16 @@ impl Context<'_> {
         })
     }
 
-    fn note_orphaned_entries(&self, work: &Work<'_>, merge: &mut Merge, resolution: &Resolution) {
+    fn note_orphaned_entries(&self, work: &GatheredKey<'_>, merge: &mut MergeResult, resolution: &Resolution) {
         let place = self.place(work);
         let fragments = merge.fragments[work.range.clone()].iter().zip(&resolution.live[work.range.clone()]);
-        for (fragment, live) in fragments.filter(|(fragment, _)| fragment.author.orphan) {
+        for (fragment, live) in fragments.filter(|(fragment, _)| fragment.origin.orphan) {
             for entry in live {
                 let message = || {
                     format!(
                         "{} from {} stays although no selected fragment gives it; bring the fragment back, or remove the entry from the target",
                         quote(entry.label()),
-                        fragment.author.label()
+                        fragment.origin.label()
                     )
                 };
                 merge.orphans.add(message, &place);
@@ -193,8 +198,8 @@ impl Context<'_> {
     /// Reports the foreign entries that somebody may believe to be revoked, or to be revocable.
     fn note_foreign_entries(
         &self,
-        work: &Work<'_>,
-        merge: &mut Merge,
+        work: &GatheredKey<'_>,
+        merge: &mut MergeResult,
         ownership: &Ownership,
         resolution: &Resolution,
         settled: &mut KeyRecord,
@@ -202,7 +207,8 @@ impl Context<'_> {
         let is_spared =
             |entry: &Entry| resolution.spared.iter().any(|(_, own, _)| own.fingerprint == entry.fingerprint);
         let is_given = |entry: &Entry| {
-            let mut claims = resolution.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
+            let mut claims =
+                resolution.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
             claims.any(|claim| claim.entry.fingerprint == entry.fingerprint)
         };
         for entry in ownership.foreign() {
@@ -221,14 +227,15 @@ impl Context<'_> {
         }
     }
 
-    fn mark_of_entries(&self, record: &KeyRecord, wanted: &[Arc<Entry>], resolution: &Resolution) -> KeyMark {
+    fn mark_of_entries(&self, record: &KeyRecord, desired: &[Arc<Entry>], resolution: &Resolution) -> KeyMark {
         let policy = &self.gathering.target.rules.policy;
-        let items = wanted.iter().map(|entry| {
-            let mut claims = resolution.contests.get(&entry.identity).into_iter().flat_map(|contest| &contest.claims);
-            let author = claims.find(|claim| claim.live).map(|claim| &claim.author);
-            let namespace = author.map(|author| author.namespace().clone()).unwrap_or_default();
-            let tag = match author {
-                Some(author) if !policy.shares(entry) => author.id.tag(),
+        let items = desired.iter().map(|entry| {
+            let mut claims =
+                resolution.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
+            let origin = claims.find(|claim| claim.live).map(|claim| &claim.origin);
+            let namespace = origin.map(|origin| origin.namespace().clone()).unwrap_or_default();
+            let tag = match origin {
+                Some(origin) if !policy.shares(entry) => origin.id.tag(),
                 _ => KeyMark::SHARED.into(),
             };
             (namespace, tag, &**entry)
@@ -240,7 +247,7 @@ impl Context<'_> {
 /// What a key without entries holds once it is no longer ours; `None` if it is removed.
 fn text_to_give_back(record: &KeyRecord, fragments: &[Fragment]) -> Option<Arc<str>> {
     let unclaimed = record.unclaimed.as_ref().filter(|unclaimed| unclaimed.holds_first);
-    let init = fragments.iter().find(|fragment| fragment.standing == Standing::Released);
+    let init = fragments.iter().find(|fragment| fragment.state == FragmentState::Released);
     let init = init.and_then(|fragment| fragment.content.as_ref()).map(|content| &content.text);
     unclaimed.map(|unclaimed| &unclaimed.text).or(record.first.as_ref()).or(init).cloned()
 }
@@ -270,7 +277,7 @@ fn live_entries(
     fragments: &[Fragment],
     resolution: &Resolution,
     range: Range<usize>,
-) -> Arc<[Live]> {
+) -> Arc<[LiveContent]> {
     let mut recorded = Vec::new();
     for (fragment, live) in fragments[range.clone()].iter().zip(&resolution.live[range]) {
         if live.is_empty() {
@@ -289,13 +296,13 @@ fn live_entries(
 fn write_entries(
     format: &dyn EntryFormat,
     present: Option<&Arc<str>>,
-    Keyed { ownership, wanted }: &Keyed,
+    EntryKey { ownership, desired }: &EntryKey,
     is_cramped: bool,
 ) -> Option<(Arc<str>, Listing)> {
-    let listing = Listing { entries: ownership.layout(wanted), rest: ownership.listing.rest.clone() };
+    let listing = Listing { entries: ownership.layout(desired), rest: ownership.listing.rest.clone() };
     let laid_out = format.join(&mut listing.entries.iter().map(|entry| &**entry)) + &listing.rest;
     if let Some(present) = present.filter(|_| is_cramped) {
-        let (keep, added) = ownership.difference(wanted);
+        let (keep, added) = ownership.difference(desired);
         let kept = ownership.listing.entries.iter().zip(&keep).filter(|(_, keep)| **keep).map(|(entry, _)| entry);
         let entries = kept.chain(added.iter().copied()).cloned().collect();
         let spliced_listing = Listing { entries, rest: listing.rest.clone() };

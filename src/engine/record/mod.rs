@@ -25,7 +25,7 @@ use crate::api::{ClassSpec, Format, is_default};
 use crate::format::{Fingerprint, Merger};
 use crate::k8s::{Name, ObjectRef};
 pub use mark::{KeyMark, Mark, Tag};
-pub use recovery::Witnesses;
+pub use recovery::Evidence;
 
 pub const SECRET_PREFIX: &str = "mergegate-record-";
 const VERSION: u32 = 2;
@@ -82,7 +82,7 @@ pub struct KeyRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub fragments: Arc<[Live]>,
+    pub fragments: Arc<[LiveContent]>,
     /// One copy of each of these entries is ours.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub owned: BTreeSet<Fingerprint>,
@@ -123,7 +123,7 @@ pub struct Pending {
 /// The part of a fragment that is in the target.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Live {
+pub struct LiveContent {
     #[serde(flatten)]
     pub id: FragmentId,
     /// Empty for `init`, and for an orphan.
@@ -138,7 +138,7 @@ pub struct Live {
     pub expires: Option<Box<str>>,
 }
 
-impl Live {
+impl LiveContent {
     pub fn is_orphan(&self) -> bool {
         self.sources.is_empty() && !self.id.is_init()
     }

@@ -11,11 +11,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::mark::{KeyMark, Mark, Tag};
-use super::{FragmentId, KeyRecord, Live, Record, Unclaimed};
+use super::{FragmentId, KeyRecord, LiveContent, Record, Unclaimed};
 use crate::bytes;
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
 
-pub struct Witnesses<'a> {
+pub struct Evidence<'a> {
     pub own: Option<&'a Arc<Record>>,
     /// The records for the same target whose MergeTargets are gone.
     pub abandoned: Vec<&'a Arc<Record>>,
@@ -28,7 +28,7 @@ impl Record {
     }
 }
 
-impl Witnesses<'_> {
+impl Evidence<'_> {
     /// What they say together. `blank` is a record that owns nothing, and `None` means that none knows anything.
     pub fn record(mut self, blank: Record) -> Option<Arc<Record>> {
         let is_known = |mark: &&Mark| self.own.iter().chain(&self.abandoned).any(|record| record.knows_of(mark));
@@ -61,7 +61,8 @@ fn orphaned(record: &Record) -> Record {
     let mut record = record.clone();
     for key in record.keys.values_mut() {
         key.inherited = true;
-        key.fragments = key.fragments.iter().map(|live| Live { sources: Arc::default(), ..live.clone() }).collect();
+        key.fragments =
+            key.fragments.iter().map(|live| LiveContent { sources: Arc::default(), ..live.clone() }).collect();
     }
     record
 }
@@ -134,7 +135,11 @@ impl KeyRecord {
         let mut fragments = self.fragments.to_vec();
         for ((namespace, tag), entries) in by_fragment {
             let id = FragmentId::nameless(namespace, fragments.len(), &Tag::from(tag), key);
-            fragments.push(Live { id, text: format.join(&mut entries.into_iter()).into(), ..Live::default() });
+            fragments.push(LiveContent {
+                id,
+                text: format.join(&mut entries.into_iter()).into(),
+                ..LiveContent::default()
+            });
         }
         self.fragments = fragments.into();
     }
@@ -181,7 +186,7 @@ impl KeyRecord {
             } else {
                 FragmentId::nameless(item.namespace, fragments.len(), &Tag::from(item.tag), key)
             };
-            fragments.push(Live { id, text: bytes::to_text(text).into(), ..Live::default() });
+            fragments.push(LiveContent { id, text: bytes::to_text(text).into(), ..LiveContent::default() });
         }
         if !rest.is_empty() {
             return None;

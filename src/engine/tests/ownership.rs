@@ -26,10 +26,10 @@ fn each_loss_of_the_books(start: impl Fn() -> Sim, meanwhile: impl Fn(&mut Sim),
         eprintln!("{what}");
         let mut sim = start();
         let sources = sim.snapshot.sources.keys().map(|name| sim.get("MergeSource", &name.to_string()));
-        let books: Vec<Value> = sources.chain([sim.get("MergeTarget", "default/main")]).flatten().cloned().collect();
+        let found: Vec<Value> = sources.chain([sim.get("MergeTarget", "default/main")]).flatten().cloned().collect();
         event(&mut sim);
         meanwhile(&mut sim);
-        books.into_iter().for_each(|object| sim.put(object));
+        found.into_iter().for_each(|object| sim.put(object));
         sim.settle();
         check(&mut sim);
         assert_eq!(sim.snapshot.records.len(), 1);

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::admit;
-use crate::engine::pipeline::World;
+use crate::engine::pipeline::ClusterState;
 use crate::engine::plan::Cause;
 
 fn entry(arn: &str, username: &str, group: &str) -> String {
@@ -186,11 +186,11 @@ fn each_size_limit_refuses_the_fragment_that_overflows_it() {
 #[test]
 fn an_old_object_is_judged_by_a_policy_that_its_merge_has_not_seen_yet() {
     let mut sim = with_node_and_app();
-    let mut world = World::new(sim.snapshot.clone());
+    let mut state = ClusterState::new(sim.snapshot.clone());
     sim.put(target(json!({"policy": {"allowedGroups": ["other"]}})));
-    world.snapshot = sim.snapshot.clone();
+    state.snapshot = sim.snapshot.clone();
     let old = sim.resource(sim.get("ConfigMap", "a/x").unwrap());
     let new = sim.resource(&fragment("a/x", &(role("app", "a") + &role("more", "other"))));
-    let verdict = admit::admit(&world, &admit::Request { old: Some(&old), new: Some(&new), user: "dev" });
+    let verdict = admit::admit(&state, &admit::Request { old: Some(&old), new: Some(&new), user: "dev" });
     assert_warned(&verdict, Code::GroupNotAllowed, "allowedGroups");
 }

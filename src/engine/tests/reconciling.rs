@@ -1,8 +1,8 @@
 //! The invariants of reconciling, one at a time.
 
 use super::*;
-use crate::engine::model::Feed;
-use crate::engine::pipeline::State;
+use crate::engine::model::WatchId;
+use crate::engine::pipeline::Phase;
 use crate::engine::plan::Cause;
 
 #[test]
@@ -130,10 +130,15 @@ fn nothing_is_written_over_unparsable_text_or_before_a_sync() {
     );
     assert_eq!(codes(&sim.merge().problems, true), [Code::UnreadableTarget]);
     sim.set_roles(&good);
-    for missing in sim.snapshot.feeds() {
-        sim.snapshot.synced =
-            Some(sim.snapshot.feeds().into_iter().filter(|feed| *feed != missing).collect::<imbl::OrdSet<Feed>>());
-        assert!(sim.merge().plan.is_empty() && matches!(sim.merge().state, State::Waiting(None)), "{missing:?}");
+    for missing in sim.snapshot.watch_ids() {
+        sim.snapshot.synced = Some(
+            sim.snapshot
+                .watch_ids()
+                .into_iter()
+                .filter(|watch_id| *watch_id != missing)
+                .collect::<imbl::OrdSet<WatchId>>(),
+        );
+        assert!(sim.merge().plan.is_empty() && matches!(sim.merge().phase, Phase::Waiting(None)), "{missing:?}");
     }
     sim.snapshot.synced = None;
     sim.settle();

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::admit::{Request, access};
-use crate::engine::pipeline::{State, World};
+use crate::engine::pipeline::{ClusterState, Phase};
 
 fn tenant_target(name: &str, target: &str) -> Value {
     custom("MergeTarget", name, json!({"target": target, "data": {"k": {}}}))
@@ -93,8 +93,8 @@ fn a_second_merge_target_that_slipped_in_writes_nothing() {
         "default/a-second",
         json!({"target": "kube-system/aws-auth", "data": {"mapRoles": {"format": "Text"}, "new": {"init": "x"}}}),
     ));
-    let second = World::new(sim.snapshot.clone()).merges.values().next().cloned().unwrap();
-    assert!(matches!(&second.state, State::Invalid(findings) if codes(findings, true) == [Code::SecondMergeTarget]));
+    let second = ClusterState::new(sim.snapshot.clone()).merges.values().next().cloned().unwrap();
+    assert!(matches!(&second.phase, Phase::Invalid(findings) if codes(findings, true) == [Code::SecondMergeTarget]));
     sim.begin_deleting("MergeTarget", "default/a-second");
     sim.settle();
     assert_eq!(
@@ -136,9 +136,9 @@ fn a_tenant_has_a_quota_of_resources() {
         Code::TooManyResources,
         "bytes of selectors",
     );
-    let feeds = sim.snapshot.feeds();
+    let watch_ids = sim.snapshot.watch_ids();
     sim.put(with(tenant_source("a/more", "t"), json!({"spec": {"selector": {"new": "watch"}}})));
-    assert_eq!(sim.snapshot.feeds(), feeds);
+    assert_eq!(sim.snapshot.watch_ids(), watch_ids);
 }
 
 #[test]

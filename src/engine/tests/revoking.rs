@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::merge::{Scope, TARGET_BYTES};
-use crate::engine::model::Feed;
+use crate::engine::model::WatchId;
 use crate::engine::plan::Withheld;
 
 fn two_entries() -> Sim {
@@ -120,7 +120,7 @@ fn revoking_alone_takes_text_out_and_puts_none_in() {
 #[test]
 fn a_blind_merge_revokes_but_restores_nothing() {
     let mut sim = two_entries();
-    sim.snapshot.failures.insert(Feed::Labelled, "refused".into());
+    sim.snapshot.failures.insert(WatchId::Labelled, "refused".into());
     sim.set_roles(&(NODE.to_owned() + &role("stays", "a")));
     sim.settle();
     assert_eq!(sim.roles(), NODE.to_owned() + &role("stays", "a"));

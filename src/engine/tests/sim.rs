@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{source, target};
 use crate::engine::admit::{Request, Verdict, admit};
 use crate::engine::merge::Scope;
-use crate::engine::model::{Resource, Settings, Snapshot, Stored};
-use crate::engine::pipeline::{Merge, World};
+use crate::engine::model::{Resource, Settings, Snapshot, StoredRecord};
+use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::plan::{RecordChange, Write};
 use crate::engine::record::Record;
 use crate::finding::Code;
@@ -21,7 +21,7 @@ pub struct Sim {
     objects: BTreeMap<(String, String), Value>,
     version: u64,
     /// The last merge of each MergeTarget, which the next one starts from, as in the server.
-    cache: BTreeMap<Name, Arc<Merge>>,
+    cache: BTreeMap<Name, Arc<MergeResult>>,
     /// Writes to targets.
     pub writes: usize,
 }
@@ -111,7 +111,7 @@ impl Sim {
     pub fn admit_as(&self, user: &str, object: Value) -> Verdict {
         let old = self.objects.get(&key(&object)).map(|old| self.resource(old));
         admit(
-            &World::new(self.snapshot.clone()),
+            &ClusterState::new(self.snapshot.clone()),
             &Request { old: old.as_ref(), new: Some(&self.resource(&self.stamped(object))), user },
         )
     }
@@ -122,7 +122,7 @@ impl Sim {
 
     pub fn admit_deletion(&self, user: &str, kind: &str, name: &str) -> Verdict {
         admit(
-            &World::new(self.snapshot.clone()),
+            &ClusterState::new(self.snapshot.clone()),
             &Request { old: Some(&self.resource(self.get(kind, name).unwrap())), new: None, user },
         )
     }
@@ -142,13 +142,18 @@ impl Sim {
         self.settle();
     }
 
-    pub fn merge(&self) -> Merge {
+    pub fn merge(&self) -> MergeResult {
         self.merge_within(Scope::Everything)
     }
 
-    pub fn merge_within(&self, scope: Scope) -> Merge {
+    pub fn merge_within(&self, scope: Scope) -> MergeResult {
         let name = Name::new("default", "main");
-        Merge::within(scope, &self.snapshot, &self.snapshot.targets[&name], self.cache.get(&name).map(|merge| &**merge))
+        MergeResult::within(
+            scope,
+            &self.snapshot,
+            &self.snapshot.targets[&name],
+            self.cache.get(&name).map(|merge| &**merge),
+        )
     }
 
     /// What the status says of each orphan.
@@ -189,21 +194,23 @@ impl Sim {
             .collect()
     }
 
-    pub fn set_record(&mut self, merge: &Merge, record: Option<&Record>) {
+    pub fn set_record(&mut self, merge: &MergeResult, record: Option<&Record>) {
         self.version += 1;
         let uid = merge.target.meta.uid.clone();
         match record {
             Some(record) => {
                 let record = Record::unpack(&record.pack().unwrap(), &uid).map(Arc::new);
                 let resource_version = self.version.to_string();
-                self.snapshot.records.insert(uid, Stored { record, resource_version, saved: true, has_parts: false })
+                self.snapshot
+                    .records
+                    .insert(uid, StoredRecord { record, resource_version, saved: true, has_parts: false })
             }
             None => self.snapshot.records.remove(&uid),
         };
     }
 
     /// Makes the plan's write, unless its precondition fails.
-    pub fn write(&mut self, merge: &Merge) -> bool {
+    pub fn write(&mut self, merge: &MergeResult) -> bool {
         let id = merge.id.as_ref().unwrap();
         let (kind, name) = (id.kind.name(), id.name.to_string());
         if self.get(kind, &name).map(|object| object["metadata"]["resourceVersion"].as_str().unwrap())
@@ -220,7 +227,7 @@ impl Sim {
         true
     }
 
-    pub fn finish(&mut self, merge: &Merge) {
+    pub fn finish(&mut self, merge: &MergeResult) {
         match &merge.plan.record {
             RecordChange::Keep => {}
             RecordChange::Set(record) => self.set_record(merge, Some(record)),
@@ -232,21 +239,21 @@ impl Sim {
         }
     }
 
-    pub fn carry_out(&mut self, merge: &Merge) {
+    pub fn carry_out(&mut self, merge: &MergeResult) {
         merge.plan.intent.iter().for_each(|intent| self.set_record(merge, Some(intent)));
         assert!(merge.plan.write.is_none() || self.write(merge));
         self.finish(merge);
     }
 
     /// Merges every MergeTarget afresh, starting from its last merge.
-    pub fn plan(&mut self) -> Vec<Arc<Merge>> {
-        let mut world = World { snapshot: self.snapshot.clone(), ..World::default() };
+    pub fn plan(&mut self) -> Vec<Arc<MergeResult>> {
+        let mut state = ClusterState { snapshot: self.snapshot.clone(), ..ClusterState::default() };
         for (name, target) in self.snapshot.targets.iter() {
             let earlier = self.cache.get(name).map(|merge| &**merge);
-            world.publish(Arc::new(Merge::new(&world.snapshot, target, earlier)));
+            state.publish(Arc::new(MergeResult::new(&state.snapshot, target, earlier)));
         }
-        self.snapshot = world.snapshot;
-        self.cache = world.merges.into_iter().collect();
+        self.snapshot = state.snapshot;
+        self.cache = state.merges.into_iter().collect();
         self.cache.values().cloned().collect()
     }
 

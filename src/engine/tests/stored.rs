@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use super::*;
-use crate::engine::model::Stored;
-use crate::engine::pipeline::State;
+use crate::engine::model::StoredRecord;
+use crate::engine::pipeline::Phase;
 use crate::engine::record::{Record, Unreadable};
 
 const RECORD_V1: &str = include_str!("../../../tests/fixtures/record-v1.json");
@@ -30,7 +30,7 @@ fn stored_cluster() -> Sim {
 fn with_record(record: Result<Record, Unreadable>) -> Sim {
     let mut sim = with_node_and_app();
     let stored =
-        Stored { record: record.map(Into::into), resource_version: "99".into(), saved: true, has_parts: false };
+        StoredRecord { record: record.map(Into::into), resource_version: "99".into(), saved: true, has_parts: false };
     sim.snapshot.records.insert(sim.merge().target.meta.uid.clone(), stored);
     sim
 }
@@ -95,7 +95,7 @@ fn a_record_of_a_later_version_stops_all_writes() {
     sim.put(fragment("b/x", &role("b", "b")));
     let merge = sim.merge();
     assert!(merge.plan.is_empty());
-    assert!(matches!(&merge.state, State::Invalid(findings) if codes(findings, true) == [Code::UnreadableRecord]));
+    assert!(matches!(&merge.phase, Phase::Invalid(findings) if codes(findings, true) == [Code::UnreadableRecord]));
 }
 
 #[test]
@@ -118,5 +118,5 @@ fn a_damaged_record_stops_all_writes_if_there_is_no_mark() {
     sim.put(aws_auth(sim.roles()));
     let merge = sim.merge();
     assert!(merge.plan.is_empty());
-    assert!(matches!(&merge.state, State::Invalid(findings) if codes(findings, true) == [Code::UnreadableRecord]));
+    assert!(matches!(&merge.phase, Phase::Invalid(findings) if codes(findings, true) == [Code::UnreadableRecord]));
 }

@@ -7,15 +7,15 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::fragment::{Fragment, Standing};
+use super::fragment::{Fragment, FragmentState};
 use super::orphans;
 use super::ownership::Ownership;
 use super::resolve::{Scope, revocations};
-use crate::engine::fragment::{Content, Judged, judge};
-use crate::engine::model::Key;
-use crate::engine::pipeline::Merge;
-use crate::engine::plan::Aim;
-use crate::engine::record::{KeyRecord, Live, Mark, Record};
+use crate::engine::fragment::{Content, Validation, validate};
+use crate::engine::model::KeyRules;
+use crate::engine::pipeline::MergeResult;
+use crate::engine::plan::Action;
+use crate::engine::record::{KeyRecord, LiveContent, Mark, Record};
 use crate::finding::{Code, Finding, Place};
 use crate::format::{EntryFormat, Merger, Part, WholeFormat};
 use crate::k8s::Object;
@@ -28,24 +28,24 @@ const LARGEST_SHOWN: usize = 16 << 10;
 pub struct Context<'a> {
     pub gathering: Gathering<'a>,
     /// The last merge, under whatever rules.
-    pub earlier: Option<&'a Merge>,
+    pub earlier: Option<&'a MergeResult>,
     pub object: Option<&'a Object>,
     pub old: &'a Record,
     pub mark: Option<&'a Mark>,
-    pub aim: Aim,
+    pub action: Action,
     pub scope: Scope,
     /// The target has been merged into before, but no record or mark says what was ours.
     pub ownership_is_lost: bool,
 }
 
-pub struct Work<'a> {
+pub struct GatheredKey<'a> {
     pub name: Arc<str>,
     /// Present for a readable key of entries.
     pub ownership: Option<Ownership>,
     /// Nothing may be written to this key.
     pub frozen: bool,
     /// Absent if the key is being given up.
-    pub key: Option<&'a Key>,
+    pub key: Option<&'a KeyRules>,
     pub merger: Merger,
     pub record: Cow<'a, KeyRecord>,
     pub present: Option<&'a Arc<str>>,
@@ -55,23 +55,23 @@ pub struct Work<'a> {
 
 impl<'a> Context<'a> {
     /// Reads every key that the spec or the record names, and adds its fragments to `merge`.
-    pub fn open(&self, merge: &mut Merge) -> Vec<Work<'a>> {
-        let wanted = self.gathering.target.rules.keys.keys().filter(|_| self.aim == Aim::Merge);
-        let names: BTreeSet<_> = wanted.chain(self.old.keys.keys()).filter(|_| self.aim != Aim::Orphan).collect();
+    pub fn open(&self, merge: &mut MergeResult) -> Vec<GatheredKey<'a>> {
+        let wanted = self.gathering.target.rules.keys.keys().filter(|_| self.action == Action::Merge);
+        let names: BTreeSet<_> = wanted.chain(self.old.keys.keys()).filter(|_| self.action != Action::Orphan).collect();
         names.into_iter().filter_map(|name| self.open_key(name, merge)).collect()
     }
 
-    pub fn place(&self, work: &Work<'_>) -> Place {
+    pub fn place(&self, work: &GatheredKey<'_>) -> Place {
         self.old.target.place().key(&*work.name)
     }
 
-    fn open_key(&self, name: &Arc<str>, merge: &mut Merge) -> Option<Work<'a>> {
+    fn open_key(&self, name: &Arc<str>, merge: &mut MergeResult) -> Option<GatheredKey<'a>> {
         let mut work = self.begin(name)?;
-        if let Some(Err(finding)) = work.key.map(Key::schema) {
+        if let Some(Err(finding)) = work.key.map(KeyRules::schema) {
             merge.block(finding.clone());
         }
         let mut fragments = match work.key {
-            Some(key) if key.fixed.is_none() => self.gathering.selected(name, key, &mut merge.allowance),
+            Some(key) if key.fixed.is_none() => self.gathering.selected(name, key, &mut merge.memory),
             _ => Vec::new(),
         };
         match self.read(&mut work, &fragments, merge) {
@@ -92,8 +92,8 @@ impl<'a> Context<'a> {
         Some(work)
     }
 
-    fn begin(&self, name: &Arc<str>) -> Option<Work<'a>> {
-        let key = self.gathering.target.rules.keys.get(name).filter(|_| self.aim == Aim::Merge);
+    fn begin(&self, name: &Arc<str>) -> Option<GatheredKey<'a>> {
+        let key = self.gathering.target.rules.keys.get(name).filter(|_| self.action == Action::Merge);
         let present = self.object.and_then(|object| object.data.get(&**name));
         // An earlier MergeTarget's books are of no use in a format that they do not fit.
         let fits = |record: &&KeyRecord| !record.inherited || key.is_none_or(|key| key.format_change(record).is_none());
@@ -103,19 +103,28 @@ impl<'a> Context<'a> {
             if matches!(merger, Merger::Entries(_)) && text.len() > LARGEST_SHOWN { "".into() } else { text.clone() }
         });
         let record = recorded.map(Cow::Borrowed).or_else(|| key.map(|key| Cow::Owned(key.new_record(first))))?;
-        Some(Work { name: name.clone(), ownership: None, frozen: false, key, merger, record, present, range: 0..0 })
+        Some(GatheredKey {
+            name: name.clone(),
+            ownership: None,
+            frozen: false,
+            key,
+            merger,
+            record,
+            present,
+            range: 0..0,
+        })
     }
 
     /// Gives each fragment its live content, and adds those that only the record remembers.
-    fn recall(&self, work: &mut Work<'_>, fragments: &mut Vec<Fragment>) {
+    fn recall(&self, work: &mut GatheredKey<'_>, fragments: &mut Vec<Fragment>) {
         let is_inherited = work.record.inherited;
-        let given_up = |live: &Live| match self.aim {
+        let given_up = |live: &LiveContent| match self.action {
             // A key that leaves the spec goes back to its starting content.
-            Aim::Merge if live.id.is_init() => Standing::Released,
-            Aim::Merge if is_inherited => Standing::Orphaned,
-            _ => Standing::Revoked,
+            Action::Merge if live.id.is_init() => FragmentState::Released,
+            Action::Merge if is_inherited => FragmentState::Orphaned,
+            _ => FragmentState::Revoked,
         };
-        let gone = if work.key.is_none() { Some(&given_up as &dyn Fn(&Live) -> Standing) } else { None };
+        let gone = if work.key.is_none() { Some(&given_up as &dyn Fn(&LiveContent) -> FragmentState) } else { None };
         self.gathering.recall(fragments, &work.name, &work.merger, (self.old, &work.record), gone);
         let (Merger::Entries(format), Some(ownership)) = (&work.merger, &mut work.ownership) else { return };
         orphans::forget_removed(fragments, &work.merger, ownership);
@@ -125,15 +134,15 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn choose_content(&self, work: &Work<'_>, fragment: &mut Fragment) {
+    fn choose_content(&self, work: &GatheredKey<'_>, fragment: &mut Fragment) {
         let has_entries = matches!(work.merger, Merger::Entries(_));
-        fragment.content = match fragment.standing {
+        fragment.content = match fragment.state {
             _ if work.frozen => None,
-            Standing::Revoked => None,
-            Standing::Released if has_entries => None,
+            FragmentState::Revoked => None,
+            FragmentState::Released if has_entries => None,
             // Removing the key is how a person gets rid of orphaned text.
-            Standing::Orphaned if work.present.is_none() => None,
-            _ => fragment.judged.accepted(fragment.previous.as_ref()).or_else(|| fragment.last_good(&work.merger)),
+            FragmentState::Orphaned if work.present.is_none() => None,
+            _ => fragment.validation.accepted(fragment.previous.as_ref()).or_else(|| fragment.last_good(&work.merger)),
         };
         if self.scope == Scope::Revocations && !has_entries {
             revocations::hold_back_growth(fragment);
@@ -141,7 +150,12 @@ impl<'a> Context<'a> {
     }
 
     /// Parses the key's present text, and gives the verdict on its starting content if it has one.
-    fn read(&self, work: &mut Work<'_>, selected: &[Fragment], merge: &mut Merge) -> Result<Option<Judged>, Finding> {
+    fn read(
+        &self,
+        work: &mut GatheredKey<'_>,
+        selected: &[Fragment],
+        merge: &mut MergeResult,
+    ) -> Result<Option<Validation>, Finding> {
         if let Some(finding) = work.key.and_then(|key| key.format_change(&work.record)) {
             return Err(finding);
         }
@@ -152,15 +166,23 @@ impl<'a> Context<'a> {
             Merger::Entries(format) => self.read_entries(work, &*format, merge)?,
             Merger::Whole(format) => {
                 if let Some(part) = self.read_whole(work, format, selected, merge)? {
-                    return Ok(Some(Judged { content: Some(Arc::new(Content::of_part(part))), ..Judged::default() }));
+                    return Ok(Some(Validation {
+                        content: Some(Arc::new(Content::of_part(part))),
+                        ..Validation::default()
+                    }));
                 }
             }
         }
         let init = work.key.filter(|key| work.record.first.is_none() && !key.init.is_empty());
-        Ok(init.map(|key| judge(key, &self.gathering.target.rules.policy, None, &key.init)))
+        Ok(init.map(|key| validate(key, &self.gathering.target.rules.policy, None, &key.init)))
     }
 
-    fn read_entries(&self, work: &mut Work<'_>, format: &dyn EntryFormat, merge: &mut Merge) -> Result<(), Finding> {
+    fn read_entries(
+        &self,
+        work: &mut GatheredKey<'_>,
+        format: &dyn EntryFormat,
+        merge: &mut MergeResult,
+    ) -> Result<(), Finding> {
         let present = work.present.cloned().unwrap_or_default();
         let rules = &self.gathering.target.rules;
         let listing = match self.earlier.and_then(|earlier| earlier.listing(rules, &work.name, &present)) {
@@ -181,10 +203,10 @@ impl<'a> Context<'a> {
     /// What comes before the fragments in a key without entries, unless that is `init`.
     fn read_whole(
         &self,
-        work: &mut Work<'_>,
+        work: &mut GatheredKey<'_>,
         format: &dyn WholeFormat,
         selected: &[Fragment],
-        merge: &mut Merge,
+        merge: &mut MergeResult,
     ) -> Result<Option<Part>, Finding> {
         let present = work.present.map_or("", |text| text);
         if !self.gathering.cache.is_some_and(|cache| cache.has_parsed(&work.name, present)) {
@@ -196,7 +218,8 @@ impl<'a> Context<'a> {
             return Err(Finding::error(Code::OwnershipLost, message).at(&self.place(work)));
         }
         if self.ownership_is_lost && work.present.is_some() {
-            let parts = selected.iter().rev().filter_map(|fragment| fragment.judged.content.as_ref()?.part.as_ref());
+            let parts =
+                selected.iter().rev().filter_map(|fragment| fragment.validation.content.as_ref()?.part.as_ref());
             let first = parts.fold(present.to_owned(), |text, part| format.unmerge(&text, part));
             work.record.to_mut().first = Some(first.into());
         }
@@ -212,7 +235,7 @@ impl<'a> Context<'a> {
         format.read(first).map(Some).map_err(unreadable)
     }
 
-    fn unreadable(&self, work: &Work<'_>, what: &str, finding: Finding) -> Finding {
+    fn unreadable(&self, work: &GatheredKey<'_>, what: &str, finding: Finding) -> Finding {
         let message =
             format!("{what} cannot be parsed, so the key is not written until that is mended: {}", finding.message);
         Finding { code: Code::UnreadableTarget, message, ..finding }.at(&self.place(work))
@@ -226,7 +249,7 @@ fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[Fragment]
         return;
     }
     for (name, index) in by_tag(selected) {
-        let Some(part) = selected[index].judged.content.as_ref().and_then(|content| content.part.as_ref()) else {
+        let Some(part) = selected[index].validation.content.as_ref().and_then(|content| content.part.as_ref()) else {
             continue;
         };
         if unclaimed.awaited.remove(&name) {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use crate::api::DeletionPolicy;
-use crate::engine::fragment::{Content, Judged, Keyring};
-use crate::engine::merge::fragment::{Author, Fragment, Standing};
-use crate::engine::merge::memory::{self, Allowance};
-use crate::engine::model::{Key, Snapshot, Source, Target};
-use crate::engine::pipeline::Merge;
-use crate::engine::record::{FragmentId, KeyRecord, Live, Record, Tag};
+use crate::engine::fragment::{Content, Keyring, Validation};
+use crate::engine::merge::fragment::{Fragment, FragmentOrigin, FragmentState};
+use crate::engine::merge::memory::{self, MemoryBudget};
+use crate::engine::model::{KeyRules, MergeSource, MergeTarget, Snapshot};
+use crate::engine::pipeline::MergeResult;
+use crate::engine::record::{FragmentId, KeyRecord, LiveContent, Record, Tag};
 use crate::finding::keep_first;
 use crate::format::Merger;
 use crate::k8s::{Name, Object};
@@ -22,20 +22,21 @@ const MOST_KEPT: usize = 100;
 
 pub struct Gathering<'a> {
     pub snapshot: &'a Snapshot,
-    pub target: &'a Target,
+    pub target: &'a MergeTarget,
     /// The last merge under the same rules, whose verdicts hold for unchanged objects.
-    pub cache: Option<&'a Merge>,
+    pub cache: Option<&'a MergeResult>,
 }
 
 impl Gathering<'_> {
     /// The fragments that sources select for a key, in order.
-    pub fn selected(&self, name: &Arc<str>, key: &Key, allowance: &mut Allowance) -> Vec<Fragment> {
+    pub fn selected(&self, name: &Arc<str>, key: &KeyRules, memory: &mut MemoryBudget) -> Vec<Fragment> {
         let mut found = self.selections(name);
         let mut earlier = Cursor::default();
         for selection in &mut found {
             let cached = self.cache.map_or(&[][..], |merge| &merge.fragments);
-            let wanted = (name, &selection.id);
-            let position = earlier.find(cached, |fragment| (&fragment.author.key, &fragment.author.id).cmp(&wanted));
+            let kms_requests = (name, &selection.id);
+            let position =
+                earlier.find(cached, |fragment| (&fragment.origin.key, &fragment.origin.id).cmp(&kms_requests));
             selection.known = position.map(|position| &cached[position]);
         }
         // Older fragments are paid for first, so that a new one never displaces them.
@@ -51,7 +52,7 @@ impl Gathering<'_> {
             if !shared.iter().eq(selection.sources.iter().copied()) {
                 shared = selection.sources.iter().copied().cloned().collect();
             }
-            fragments[position] = Some(self.judged(name, key, selection, shared.clone(), allowance));
+            fragments[position] = Some(self.validation(name, key, selection, shared.clone(), memory));
         }
         fragments.into_iter().flatten().collect()
     }
@@ -78,13 +79,13 @@ impl Gathering<'_> {
         found
     }
 
-    fn judged(
+    fn validation(
         &self,
         name: &Arc<str>,
-        key: &Key,
+        key: &KeyRules,
         &Selection { ref id, object, opener, known, .. }: &Selection<'_>,
         sources: Arc<[Name]>,
-        allowance: &mut Allowance,
+        memory: &mut MemoryBudget,
     ) -> Fragment {
         let namespace = &object.id.name.namespace;
         let keyring = Keyring::new(self.snapshot, opener, object);
@@ -92,38 +93,44 @@ impl Gathering<'_> {
         let known = known.filter(|known| {
             known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object))
                 && known.keys_version == keys_version
-                && known.judged.wanted.is_empty()
-                && known.judged.is_over_budget != allowance.has_room(namespace, known.judged.cost)
+                && known.validation.kms_requests.is_empty()
+                && known.validation.is_over_budget != memory.has_room(namespace, known.validation.cost)
         });
-        let (author, judged) = match known {
-            Some(known) => (known.author.clone(), known.judged.clone()),
+        let (origin, validation) = match known {
+            Some(known) => (known.origin.clone(), known.validation.clone()),
             None => {
-                let author = Author::new(self.target, name, id.clone(), Some(object));
-                let judged =
-                    within_allowance(allowance, namespace, || author.judge(self.target, key, object, &keyring));
-                (Arc::new(author), Arc::new(judged))
+                let origin = FragmentOrigin::new(self.target, name, id.clone(), Some(object));
+                let validation =
+                    within_budget(memory, namespace, || origin.validate(self.target, key, object, &keyring));
+                (Arc::new(origin), Arc::new(validation))
             }
         };
         // What did not fit is paid for too, so that nothing after it is even read.
-        allowance.spend(namespace, judged.cost);
-        allowance.ran_out |= judged.is_over_budget;
+        memory.spend(namespace, validation.cost);
+        memory.ran_out |= validation.is_over_budget;
         Fragment {
             object: Some(object.clone()),
             sources,
             keys_version,
-            ..Fragment::new(author, Standing::Selected, judged)
+            ..Fragment::new(origin, FragmentState::Selected, validation)
         }
     }
 
     /// The starting content of a key, as a fragment that comes before all others.
-    pub fn starting(&self, name: &Arc<str>, judged: Judged) -> Fragment {
-        self.without_object(name, FragmentId::default(), Standing::Selected, judged)
+    pub fn starting(&self, name: &Arc<str>, validation: Validation) -> Fragment {
+        self.without_object(name, FragmentId::default(), FragmentState::Selected, validation)
     }
 
-    fn without_object(&self, name: &Arc<str>, id: FragmentId, standing: Standing, judged: Judged) -> Fragment {
-        let orphan = standing == Standing::Orphaned;
-        let author = Arc::new(Author { orphan, ..Author::new(self.target, name, id, None) });
-        Fragment::new(author, standing, Arc::new(judged))
+    fn without_object(
+        &self,
+        name: &Arc<str>,
+        id: FragmentId,
+        state: FragmentState,
+        validation: Validation,
+    ) -> Fragment {
+        let orphan = state == FragmentState::Orphaned;
+        let origin = Arc::new(FragmentOrigin { orphan, ..FragmentOrigin::new(self.target, name, id, None) });
+        Fragment::new(origin, state, Arc::new(validation))
     }
 
     /// Gives each fragment its live content, and adds those that are live but no longer selected.
@@ -134,7 +141,7 @@ impl Gathering<'_> {
         name: &Arc<str>,
         merger: &Merger,
         (record, key): (&Record, &KeyRecord),
-        gone: Option<&dyn Fn(&Live) -> Standing>,
+        gone: Option<&dyn Fn(&LiveContent) -> FragmentState>,
     ) {
         let selected = fragments.len();
         let (nameless, named): (Vec<_>, Vec<_>) = key.fragments.iter().partition(|live| live.id.is_nameless());
@@ -146,37 +153,37 @@ impl Gathering<'_> {
                 let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
                 tagged.copied().filter(|index| fragments[*index].previous.is_none())
             } else {
-                cursor.find(&fragments[..selected], |fragment| fragment.author.id.cmp(&live.id))
+                cursor.find(&fragments[..selected], |fragment| fragment.origin.id.cmp(&live.id))
             };
             let index = found.unwrap_or_else(|| {
-                let standing = match gone {
+                let state = match gone {
                     Some(gone) => gone(live),
-                    None => self.standing(record, live, &mut orphans),
+                    None => self.state(record, live, &mut orphans),
                 };
-                let fragment = self.without_object(name, live.id.clone(), standing, Judged::default());
+                let fragment = self.without_object(name, live.id.clone(), state, Validation::default());
                 fragments.push(Fragment { sources: live.sources.clone(), ..fragment });
                 fragments.len() - 1
             });
             let fragment = &mut fragments[index];
-            let same = fragment.judged.content.clone().filter(|content| content.text == live.text);
+            let same = fragment.validation.content.clone().filter(|content| content.text == live.text);
             fragment.previous = same.or_else(|| Content::restore(merger, live).map(Arc::new));
             fragment.was_orphan = live.is_orphan();
             fragment.expires = live.expires.clone();
         }
         if fragments.len() > selected {
-            fragments.sort_by(|a, b| a.author.id.cmp(&b.author.id));
+            fragments.sort_by(|a, b| a.origin.id.cmp(&b.origin.id));
         }
     }
 
-    fn standing(&self, record: &Record, live: &Live, orphans: &mut Option<HashSet<FragmentId>>) -> Standing {
+    fn state(&self, record: &Record, live: &LiveContent, orphans: &mut Option<HashSet<FragmentId>>) -> FragmentState {
         let snapshot = self.snapshot;
         let orphans = orphans.get_or_insert_with(|| {
-            let leaving = |source: &&Arc<Source>| {
+            let leaving = |source: &&Arc<MergeSource>| {
                 source.meta.deleting()
                     && source.spec.deletion_policy == DeletionPolicy::Orphan
                     && snapshot.source_works(source)
             };
-            let offered = |source: &Arc<Source>| -> Vec<_> {
+            let offered = |source: &Arc<MergeSource>| -> Vec<_> {
                 snapshot
                     .selected(source)
                     .map(|object| FragmentId { object: object.id.clone(), key: source.key.clone() })
@@ -185,21 +192,22 @@ impl Gathering<'_> {
             snapshot.sources_of(&self.target.name).filter(leaving).flat_map(offered).collect()
         });
         let by_source = |name: &Name| match snapshot.sources.get(name) {
-            None if snapshot.uninstalling || record.orphaning.contains(name) => Standing::Orphaned,
+            None if snapshot.uninstalling || record.orphaning.contains(name) => FragmentState::Orphaned,
             Some(source) if source.meta.deleting() => {
                 let unverifiable = !snapshot.source_works(source) && record.orphaning.contains(name);
                 if snapshot.uninstalling || unverifiable || orphans.contains(&live.id) {
-                    Standing::Orphaned
+                    FragmentState::Orphaned
                 } else {
-                    Standing::Revoked
+                    FragmentState::Revoked
                 }
             }
-            Some(source) if !snapshot.source_works(source) => Standing::Held,
-            _ => Standing::Revoked,
+            Some(source) if !snapshot.source_works(source) => FragmentState::SourceInvalid,
+            _ => FragmentState::Revoked,
         };
         let standings: Vec<_> = live.sources.iter().map(by_source).collect();
-        let kept = [Standing::Held, Standing::Orphaned].into_iter().find(|standing| standings.contains(standing));
-        kept.unwrap_or(if live.is_orphan() { Standing::Orphaned } else { Standing::Revoked })
+        let kept =
+            [FragmentState::SourceInvalid, FragmentState::Orphaned].into_iter().find(|state| standings.contains(state));
+        kept.unwrap_or(if live.is_orphan() { FragmentState::Orphaned } else { FragmentState::Revoked })
     }
 }
 
@@ -208,7 +216,7 @@ struct Selection<'a> {
     id: FragmentId,
     object: &'a Arc<Object>,
     /// The source whose keys decrypt it.
-    opener: &'a Source,
+    opener: &'a MergeSource,
     sources: Vec<&'a Name>,
     /// The same fragment in the last merge.
     known: Option<&'a Fragment>,
@@ -235,22 +243,23 @@ impl Cursor {
     }
 }
 
-/// The verdict from `judge`, unless the namespace cannot pay for it.
-fn within_allowance(allowance: &Allowance, namespace: &str, judge: impl FnOnce() -> Judged) -> Judged {
-    let over_budget = |cost| Judged { cost, is_over_budget: true, ..Judged::refused(memory::refusal(namespace)) };
-    if !allowance.has_room(namespace, 1) {
+/// The verdict from `validate`, unless the namespace cannot pay for it.
+fn within_budget(memory: &MemoryBudget, namespace: &str, validate: impl FnOnce() -> Validation) -> Validation {
+    let over_budget =
+        |cost| Validation { cost, is_over_budget: true, ..Validation::refused(memory::refusal(namespace)) };
+    if !memory.has_room(namespace, 1) {
         return over_budget(1);
     }
-    let mut judged = judge();
-    if !allowance.has_room(namespace, judged.cost) {
-        return over_budget(judged.cost);
+    let mut validation = validate();
+    if !memory.has_room(namespace, validation.cost) {
+        return over_budget(validation.cost);
     }
-    keep_first(&mut judged.findings, MOST_KEPT);
-    judged
+    keep_first(&mut validation.findings, MOST_KEPT);
+    validation
 }
 
 /// The position of each fragment, by what a mark calls it.
 pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
-    let name = |fragment: &Fragment| (fragment.author.namespace().clone(), fragment.author.id.tag());
+    let name = |fragment: &Fragment| (fragment.origin.namespace().clone(), fragment.origin.id.tag());
     fragments.iter().map(name).zip(0..).collect()
 }

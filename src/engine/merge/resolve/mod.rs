@@ -6,6 +6,6 @@ mod rank;
 pub mod revocations;
 pub mod whole;
 
-pub use entries::{Keyed, Keys, Resolution};
-pub use rank::{Claim, Contest, Contests, shared_without_owner};
+pub use entries::{EntryKey, EntryKeys, Resolution};
+pub use rank::{Claim, Claims, ClaimsByIdentity, shared_without_owner};
 pub use revocations::Scope;

@@ -5,16 +5,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::access::Policy;
-use crate::engine::merge::fragment::Author;
+use crate::engine::merge::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
 use crate::format::aws_auth::Grant;
 
 /// By identity.
-pub type Contests = HashMap<Arc<str>, Contest>;
+pub type ClaimsByIdentity = HashMap<Arc<str>, Claims>;
 
 #[derive(Default)]
-pub struct Contest {
+pub struct Claims {
     /// Other writers' entries, each with its key, in the target's order.
     pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
     /// Best first.
@@ -23,7 +23,7 @@ pub struct Contest {
 
 #[derive(Clone)]
 pub struct Claim {
-    pub author: Arc<Author>,
+    pub origin: Arc<FragmentOrigin>,
     pub entry: Arc<Entry>,
     /// This very entry of this author is in the target.
     pub live: bool,
@@ -37,17 +37,17 @@ pub struct Claim {
 
 impl Claim {
     pub fn rank(&self) -> impl Ord {
-        let author = &self.author;
-        let standing = [author.trusted, self.permitted, self.live, self.held, self.successor];
-        (Reverse(standing), &author.age, &author.id, &author.key)
+        let origin = &self.origin;
+        let standing = [origin.trusted, self.permitted, self.live, self.held, self.successor];
+        (Reverse(standing), &origin.age, &origin.id, &origin.key)
     }
 
     /// Whether it may wait for `other` to go, where otherwise the two would conflict.
     fn may_wait_for(&self, other: &Self) -> bool {
         if self.entry.grant.is_some() {
-            return self.author.may_succeed(&other.author);
+            return self.origin.may_succeed(&other.origin);
         }
-        self.author.is_regenerated_from(&other.author)
+        self.origin.is_regenerated_from(&other.origin)
     }
 
     fn username(&self) -> &str {
@@ -61,10 +61,10 @@ pub fn leaves_out(verdict: &Finding) -> bool {
 }
 
 /// The warning for a shared principal that these claims map, if none of them is trusted.
-pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a Author>) -> Option<Finding> {
+pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a FragmentOrigin>) -> Option<Finding> {
     let mut tenants = BTreeSet::new();
-    for author in authors {
-        tenants.insert(&**author.tenant()?);
+    for origin in authors {
+        tenants.insert(&**origin.tenant()?);
     }
     if tenants.is_empty() {
         return None;
@@ -77,7 +77,7 @@ pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a
     Some(Finding::warning(Code::SharedUnowned, message))
 }
 
-impl Contest {
+impl Claims {
     pub fn sort(&mut self) {
         self.claims.sort_by(|a, b| a.rank().cmp(&b.rank()));
     }
@@ -105,7 +105,7 @@ impl Contest {
         let has_rivals = !shared || !claim.username().is_empty();
         let above = self.claims.iter().take_while(|other| has_rivals && other.rank() < claim.rank());
         let mut rivals = above.filter(|other| {
-            let yields = other.author.is(&claim.author) || claim.author.takes_over_from(&other.author);
+            let yields = other.origin.is(&claim.origin) || claim.origin.takes_over_from(&other.origin);
             let gives_no_username = shared && other.username().is_empty();
             !yields && !gives_no_username && !self.loses_to_foreign(other, shared)
         });
@@ -120,19 +120,19 @@ impl Contest {
                 return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
             }
             if !shared {
-                let message = format!("{} has the same entry in {}, and is written once", who(), winner.author.label());
+                let message = format!("{} has the same entry in {}, and is written once", who(), winner.origin.label());
                 return Some(Finding::warning(Code::Repeated, message));
             }
         }
         let repeats = !claim.live
-            && self.has_foreign_copy(&claim.author.key, &claim.entry)
-            && !policy.adopts(&claim.entry, claim.author.namespace());
+            && self.has_foreign_copy(&claim.origin.key, &claim.entry)
+            && !policy.adopts(&claim.entry, claim.origin.namespace());
         repeats.then(|| Finding::warning(Code::Repeated, format!("{} repeats a foreign entry, which will outlast this fragment; list it in adoptArns to take it over", who())))
     }
 
     /// The live entry of another fragment that `claim` would push out.
     pub fn displaced_by(&self, claim: &Claim, policy: &Policy) -> Option<&Claim> {
-        let other = self.claims.iter().find(|other| other.live && !other.author.is(&claim.author))?;
+        let other = self.claims.iter().find(|other| other.live && !other.origin.is(&claim.origin))?;
         (!policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms).then_some(other)
     }
 
@@ -146,7 +146,7 @@ impl Contest {
         };
         // Repeating the foreign entry that counts is no conflict, whatever that one shadows.
         let counting = self.foreign.iter().rfind(|(key, foreign)| {
-            *key == claim.author.key && foreign.label().eq_ignore_ascii_case(claim.entry.label())
+            *key == claim.origin.key && foreign.label().eq_ignore_ascii_case(claim.entry.label())
         });
         !counting.is_some_and(|(_, foreign)| agrees(foreign))
             && self.foreign.iter().any(|(_, foreign)| !agrees(foreign))
@@ -179,7 +179,7 @@ fn conflict(claim: &Claim, winner: &Claim) -> Finding {
     let message = format!(
         "{} already has a different entry in {}; remove one of the two, or make them the same",
         quote(claim.entry.label()),
-        winner.author.label()
+        winner.origin.label()
     );
     Finding::error(Code::Conflict, message)
 }
@@ -188,7 +188,7 @@ fn waiting(claim: &Claim, winner: &Claim) -> Finding {
     let message = format!(
         "{} already has a different entry in {}; this one waits, and takes over when that one is removed",
         quote(claim.entry.label()),
-        winner.author.label()
+        winner.origin.label()
     );
     Finding::warning(Code::Waiting, message)
 }

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{Keyed, Keys, Resolution, table_after};
+use super::entries::{EntryKey, EntryKeys, Resolution, table_after};
 use crate::access::Policy;
 use crate::engine::merge::fragment::Fragment;
 use crate::format::Entry;
@@ -20,11 +20,12 @@ pub enum Scope {
 }
 
 /// Leaves each key wanting only what it holds already, or less.
-pub fn only(keys: &mut Keys, fragments: &[Fragment], resolution: &mut Resolution, policy: &Policy) {
+pub fn only(keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution, policy: &Policy) {
     keys.values_mut().for_each(drop_additions);
     keep_vital_entries(keys, resolution, policy);
     resolution.after = table_after(keys);
-    let mapped: HashSet<_> = keys.values().flat_map(|keyed| &keyed.wanted).map(|entry| &entry.identity).collect();
+    let mapped: HashSet<_> =
+        keys.values().flat_map(|entry_key| &entry_key.desired).map(|entry| &entry.identity).collect();
     for (fragment, live) in fragments.iter().zip(&mut resolution.live) {
         let previous = fragment.previous.iter().flat_map(|previous| &previous.entries);
         let was_live: HashSet<_> = previous.map(|(entry, _)| entry.fingerprint).collect();
@@ -32,17 +33,17 @@ pub fn only(keys: &mut Keys, fragments: &[Fragment], resolution: &mut Resolution
     }
 }
 
-fn drop_additions(Keyed { ownership, wanted }: &mut Keyed) {
+fn drop_additions(EntryKey { ownership, desired }: &mut EntryKey) {
     let owned = ownership.by_identity();
     let mut seen = HashSet::new();
-    for entry in std::mem::take(wanted) {
+    for entry in std::mem::take(desired) {
         let mut namesakes = owned.get(&*entry.identity).into_iter().flatten();
         let kept = if ownership.owns(&entry) {
             Some(entry)
         } else {
             namesakes.find(|old| old.label().eq_ignore_ascii_case(entry.label())).map(|old| narrowed(old, &entry))
         };
-        wanted.extend(kept.filter(|kept| seen.insert(kept.fingerprint)));
+        desired.extend(kept.filter(|kept| seen.insert(kept.fingerprint)));
     }
 }
 
@@ -57,13 +58,13 @@ fn narrowed(old: &Arc<Entry>, new: &Entry) -> Arc<Entry> {
 }
 
 /// The entry that was to replace a vital one is not written, so the vital one stays ours for now.
-fn keep_vital_entries(keys: &mut Keys, resolution: &Resolution, policy: &Policy) {
+fn keep_vital_entries(keys: &mut EntryKeys, resolution: &Resolution, policy: &Policy) {
     let after = table_after(keys);
     for (_, holders) in resolution.before.last_holders_lost(&after) {
         let Some(vital) = holders.into_iter().rfind(|entry| !policy.denies(entry)) else { continue };
-        for keyed in keys.values_mut().filter(|keyed| keyed.ownership.owns(vital)) {
-            keyed.wanted.retain(|entry| !entry.label().eq_ignore_ascii_case(vital.label()));
-            keyed.wanted.push(vital.clone());
+        for entry_key in keys.values_mut().filter(|entry_key| entry_key.ownership.owns(vital)) {
+            entry_key.desired.retain(|entry| !entry.label().eq_ignore_ascii_case(vital.label()));
+            entry_key.desired.push(vital.clone());
         }
     }
 }
@@ -72,7 +73,7 @@ fn keep_vital_entries(keys: &mut Keys, resolution: &Resolution, policy: &Policy)
 pub fn hold_back_growth(fragment: &mut Fragment) {
     let size =
         |content: &Option<Arc<crate::engine::fragment::Content>>| crate::engine::merge::limit::bytes(content.as_ref());
-    if !fragment.author.id.is_init() && size(&fragment.content) > size(&fragment.previous) {
+    if !fragment.origin.id.is_init() && size(&fragment.content) > size(&fragment.previous) {
         fragment.content = fragment.previous.clone();
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::engine::fragment::Content;
-use crate::engine::merge::fragment::{Author, Fragment};
+use crate::engine::merge::fragment::{Fragment, FragmentOrigin};
 use crate::finding::{Code, Finding, keep_first};
 use crate::format::{Merging, WholeFormat};
 
@@ -13,11 +13,11 @@ const MOST_EDITS_TRIED_PER_NAMESPACE: usize = 16;
 const MOST_CONFLICTS_KEPT: usize = 20;
 
 /// One fragment's author, and what is merged from it.
-pub type Share<'a> = (&'a Author, Option<&'a Arc<Content>>);
+pub type Share<'a> = (&'a FragmentOrigin, Option<&'a Arc<Content>>);
 
 /// The merged text. A fragment that conflicts with live or older content keeps its live content.
 pub fn resolve(format: &dyn WholeFormat, fragments: &mut [Fragment]) -> String {
-    let shares: Vec<_> = fragments.iter().map(|fragment| (&*fragment.author, fragment.content.as_ref())).collect();
+    let shares: Vec<_> = fragments.iter().map(|fragment| (&*fragment.origin, fragment.content.as_ref())).collect();
     let (merged, conflicts) = combine(format, shares.iter().copied());
     if conflicts.is_empty() {
         return merged.text();
@@ -40,12 +40,12 @@ pub fn resolve(format: &dyn WholeFormat, fragments: &mut [Fragment]) -> String {
 fn settle_conflicts<'a>(format: &dyn WholeFormat, fragments: &'a [Fragment]) -> (Vec<Share<'a>>, Refusals) {
     let mut shares = Vec::new();
     let mut changes = Vec::new();
-    for (index, Fragment { author, content, previous, .. }) in fragments.iter().enumerate() {
+    for (index, Fragment { origin, content, previous, .. }) in fragments.iter().enumerate() {
         let is_same = content.as_ref().map(|content| &content.text) == previous.as_ref().map(|previous| &previous.text);
-        if author.id.is_init() || content.is_none() || is_same {
-            shares.push((&**author, content.as_ref()));
+        if origin.id.is_init() || content.is_none() || is_same {
+            shares.push((&**origin, content.as_ref()));
         } else {
-            shares.push((&**author, previous.as_ref()));
+            shares.push((&**origin, previous.as_ref()));
             changes.push(index);
         }
     }
@@ -53,12 +53,12 @@ fn settle_conflicts<'a>(format: &dyn WholeFormat, fragments: &'a [Fragment]) -> 
     let mut refusals = combine(format, shares.iter().copied()).1;
     refusals.iter().for_each(|(index, _)| shares[*index].1 = None);
 
-    changes.sort_by_key(|index| &fragments[*index].author.age);
+    changes.sort_by_key(|index| &fragments[*index].origin.age);
     let (edits, additions): (Vec<_>, Vec<_>) = changes.into_iter().partition(|index| shares[*index].1.is_some());
     let mut tried: HashMap<&str, usize> = HashMap::new();
     for index in edits {
-        let (author, content) = (shares[index].0, fragments[index].content.as_ref());
-        let tried = tried.entry(author.namespace()).or_default();
+        let (origin, content) = (shares[index].0, fragments[index].content.as_ref());
+        let tried = tried.entry(origin.namespace()).or_default();
         *tried += 1;
         if *tried > MOST_EDITS_TRIED_PER_NAMESPACE {
             let message = "it waits behind other edits from its namespace, which may conflict; mend those that do";
@@ -66,7 +66,7 @@ fn settle_conflicts<'a>(format: &dyn WholeFormat, fragments: &'a [Fragment]) -> 
             continue;
         }
         let others = shares.iter().enumerate().filter(|(other, _)| *other != index).map(|(_, share)| *share);
-        match add(&mut *combine(format, others).0, author, content) {
+        match add(&mut *combine(format, others).0, origin, content) {
             Ok(()) => shares[index].1 = content,
             Err(findings) => refusals.push((index, findings)),
         }
@@ -92,15 +92,15 @@ pub fn combine<'a>(
     let mut merging = format.start();
     let refusals = shares
         .enumerate()
-        .filter_map(|(index, (author, content))| Some((index, add(&mut *merging, author, content).err()?)))
+        .filter_map(|(index, (origin, content))| Some((index, add(&mut *merging, origin, content).err()?)))
         .collect();
     (merging, refusals)
 }
 
 pub fn add<'a>(
     merging: &mut (dyn Merging<'a> + 'a),
-    author: &Author,
+    origin: &FragmentOrigin,
     content: Option<&'a Arc<Content>>,
 ) -> Result<(), Vec<Finding>> {
-    content.and_then(|content| content.part.as_ref()).map_or(Ok(()), |part| merging.add(&author.label().into(), part))
+    content.and_then(|content| content.part.as_ref()).map_or(Ok(()), |part| merging.add(&origin.label().into(), part))
 }

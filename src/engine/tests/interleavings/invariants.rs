@@ -11,10 +11,10 @@ fn differs(list: &[Mapping], mapping: &Mapping) -> bool {
 
 impl Run {
     /// The merge as the server makes it, from the last one. That must only save work.
-    pub fn merge(&mut self) -> Merge {
+    pub fn merge(&mut self) -> MergeResult {
         let cached = self.sim.merge();
-        let fresh = Merge::new(&self.sim.snapshot, &cached.target, None);
-        let outcome = |merge: &Merge| {
+        let fresh = MergeResult::new(&self.sim.snapshot, &cached.target, None);
+        let outcome = |merge: &MergeResult| {
             let settled = if let RecordChange::Set(record) = &merge.plan.record { Some(record.clone()) } else { None };
             (format!("{:?}", merge.plan.write), merge.plan.intent.clone(), settled)
         };
@@ -56,7 +56,7 @@ impl Run {
     }
 
     /// Those of `ours` that the merge names as orphans, each of which must have a reason to be one.
-    fn orphans(&self, ours: &[Mapping], merge: &Merge) -> Vec<Mapping> {
+    fn orphans(&self, ours: &[Mapping], merge: &MergeResult) -> Vec<Mapping> {
         let is_named = |mapping: &&Mapping| {
             merge.orphans.named.iter().any(|orphan| orphan.message.contains(&format!("role/p{}", mapping.0)))
         };
@@ -69,7 +69,7 @@ impl Run {
     }
 
     /// After a plan that may only take away: nobody has gained, and whoever was to lose has.
-    pub fn check_revoked(&self, before: &[Mapping], merge: &Merge) {
+    pub fn check_revoked(&self, before: &[Mapping], merge: &MergeResult) {
         if self.intact.is_some() {
             return;
         }
@@ -112,7 +112,7 @@ impl Run {
     }
 
     /// The target holds what the fragments say, and no more but for named orphans, which are returned.
-    fn check_target(&self, merge: &Merge) -> Vec<Mapping> {
+    fn check_target(&self, merge: &MergeResult) -> Vec<Mapping> {
         let (present, ours) = (self.present(), self.ours());
         let orphans = self.orphans(&ours, merge);
         let given = [self.asked(), orphans.clone()].concat();

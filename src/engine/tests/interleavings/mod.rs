@@ -11,8 +11,8 @@ use fastrand::Rng;
 use imbl::OrdMap;
 
 use super::*;
-use crate::engine::model::Stored;
-use crate::engine::pipeline::Merge;
+use crate::engine::model::StoredRecord;
+use crate::engine::pipeline::MergeResult;
 
 /// A principal and its one group.
 type Mapping = (u8, u8);
@@ -45,11 +45,11 @@ struct Run {
     /// What was ours when the books were last lost, and has not been owned again since.
     may_be_orphans: BTreeSet<Mapping>,
     /// Writes whose intent is recorded and whose writer is frozen.
-    frozen: Vec<Merge>,
+    frozen: Vec<MergeResult>,
     /// The target's entries while somebody has it broken.
     intact: Option<Vec<Mapping>>,
     /// A copy of the records, to be put back when it is stale.
-    backup: Option<OrdMap<String, Stored>>,
+    backup: Option<OrdMap<String, StoredRecord>>,
 }
 
 fn value(mappings: &[Mapping]) -> Value {

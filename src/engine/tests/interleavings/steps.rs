@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::merge::Scope;
-use crate::engine::model::Feed;
+use crate::engine::model::WatchId;
 use crate::engine::record::{KeyMark, Mark, Record};
 use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat};
@@ -185,7 +185,7 @@ impl Run {
         }
     }
 
-    fn write(&mut self, merge: &Merge) -> bool {
+    fn write(&mut self, merge: &MergeResult) -> bool {
         let landed = self.sim.write(merge);
         self.check_foreign();
         landed
@@ -261,9 +261,9 @@ impl Run {
         let before = self.present();
         let mut records = Some(std::mem::take(&mut self.sim.snapshot.records)).filter(|_| self.random.bool());
         let fragments = NAMESPACES.map(|namespace| ("ConfigMap", format!("{namespace}/x")));
-        let books = [("MergeSource", "default/maproles".into()), ("MergeTarget", "default/main".into())];
+        let found = [("MergeSource", "default/maproles".into()), ("MergeTarget", "default/main".into())];
         let mut objects = Vec::new();
-        for (kind, name) in fragments.into_iter().chain(books) {
+        for (kind, name) in fragments.into_iter().chain(found) {
             objects.extend(self.sim.get(kind, &name).cloned());
             self.sim.remove(kind, &name);
         }
@@ -319,7 +319,7 @@ impl Run {
 
     pub fn go_blind(&mut self) {
         let before = self.ours();
-        self.sim.snapshot.failures.insert(Feed::Namespaces, "refused".into());
+        self.sim.snapshot.failures.insert(WatchId::Namespaces, "refused".into());
         self.sim.settle();
         self.check_foreign();
         self.check_revoked(&before, &self.sim.merge());
