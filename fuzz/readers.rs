@@ -34,8 +34,11 @@ thread_local! {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = bytes::to_text(input);
-    let _ = yaml::read_first(&text);
     let _ = yaml::count_nodes(&text);
+    let _ = yaml::respell_for_go(&text);
+    let _ = regex::Regex::new(&go_regex::translate(&text));
+    assert_agrees_with_libyaml(&text);
+    assert_reading_by_item_gives_the_same(&text);
     // Whatever we read, we can write so that it means the same.
     for document in yaml::read_file(&text).iter().flatten() {
         let Ok(meaning) = document.to_json() else { continue };
@@ -55,3 +58,27 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let _ = file.decrypt(&keys);
     }
 });
+
+/// We must never read a text that libyaml's parser refuses. serde_yaml drives the same parser without our code.
+fn assert_agrees_with_libyaml(text: &str) {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if yaml::read_one(text).is_err() {
+        return;
+    }
+    for document in serde_yaml::Deserializer::from_str(text) {
+        if let Err(error) = <serde::de::IgnoredAny as serde::Deserialize>::deserialize(document) {
+            panic!("libyaml refuses {text:?}: {error}");
+        }
+    }
+}
+
+fn assert_reading_by_item_gives_the_same(text: &str) {
+    let mut items = Vec::new();
+    let by_item = yaml::read_first_by_item(text, &mut |item| items.push(yaml::write(&item)));
+    let whole = yaml::read_first(text);
+    assert_eq!(by_item.is_ok(), whole.is_ok(), "{text:?}");
+    if let Ok((Some(root), _)) = whole {
+        let expected: Vec<_> = root.as_list().unwrap_or_default().iter().map(yaml::write).collect();
+        assert_eq!(items, expected, "{text:?}");
+    }
+}

@@ -109,10 +109,8 @@ fn the_command_reference_matches_the_flags() {
             }
         }
     }
-    let (mut command, mut page) = (
-        crate::cli::Cli::command(),
-        format!("# Command reference\n\n{GENERATED}\n\nSee [Using the commands](cli.md) for examples.\n"),
-    );
+    let mut command = crate::cli::Cli::command();
+    let mut page = format!("# Command reference\n\n{GENERATED}\n\nSee [Using the commands](cli.md) for examples.\n");
     command.build();
     describe(&command, &mut page);
     assert_current("docs/commands.md", &page);

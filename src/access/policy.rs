@@ -1,13 +1,11 @@
 //! Who may grant what: a MergeTarget's `spec.policy`, and the rules that hold for every tenant.
 
 use super::arn::{self, Arn, Principal};
+use super::grant::{Grant, List, Mapping, RESERVED_PREFIXES};
 use super::pattern::{self, Principals};
 use super::template;
 use crate::api::PolicySpec;
-use crate::finding::{Code, Finding, Place, cut, is_full, quote};
-use crate::format::aws_auth::{Grant, List, RESERVED_PREFIXES};
-use crate::format::{Entry, Written};
-use crate::k8s::name;
+use crate::finding::{Code, Finding, cut, is_full, quote};
 use crate::yaml::Node;
 
 const ASK: &str = "ask a cluster admin to add it from a trusted namespace";
@@ -40,30 +38,39 @@ impl Policy {
         pattern::any_matches(&self.trusted, "", namespace)
     }
 
-    pub fn shares(&self, entry: &Entry) -> bool {
-        entry.grant.as_ref().is_some_and(|grant| grant.list != List::Accounts && !grant.sso)
-            && self.shared.has(&entry.identity, "")
+    pub fn shares(&self, mapping: &impl Mapping) -> bool {
+        mapping.grant().is_some_and(|grant| grant.list != List::Accounts && !grant.sso)
+            && self.shared.has(mapping.identity(), "")
     }
 
-    pub fn protects(&self, entry: &Entry) -> bool {
-        self.protected.has(&entry.identity, "")
+    /// The grant of a mapping whose principal is in `sharedArns`.
+    pub fn shared_grant<'a>(&self, mapping: &'a impl Mapping) -> Option<&'a Grant> {
+        if self.shares(mapping) { mapping.grant() } else { None }
     }
 
-    pub fn adopts(&self, entry: &Entry, namespace: &str) -> bool {
-        self.adopted.has(&entry.identity, namespace)
+    pub fn protects(&self, mapping: &impl Mapping) -> bool {
+        self.protected.has(mapping.identity(), "")
+    }
+
+    pub fn adopts(&self, mapping: &impl Mapping, namespace: &str) -> bool {
+        self.adopted.has(mapping.identity(), namespace)
     }
 
     /// An account in `mapAccounts` is denied by its ID, or with its root.
-    pub fn denies(&self, entry: &Entry) -> bool {
-        let Some(grant) = entry.grant.as_ref().filter(|_| !self.spec.denied_arns.is_empty()) else { return false };
+    pub fn denies(&self, mapping: &impl Mapping) -> bool {
+        if self.spec.denied_arns.is_empty() {
+            return false;
+        }
+        let Some(grant) = mapping.grant() else { return false };
         let root = |partition| self.denied.has(&format!("arn:{partition}:iam::{}:root", grant.arn), "");
-        self.denied.has(&entry.identity, "") || (grant.list == List::Accounts && arn::PARTITIONS.into_iter().any(root))
+        self.denied.has(mapping.identity(), "")
+            || (grant.list == List::Accounts && arn::PARTITIONS.into_iter().any(root))
     }
 
     /// Whether the lists let a tenant in `namespace` map this principal at all.
-    pub fn may_map(&self, namespace: &str, entry: &Entry) -> bool {
-        let Some(grant) = &entry.grant else { return true };
-        self.shares(entry) || (self.allows_account(namespace, grant) && self.allows_arn(namespace, entry))
+    pub fn may_map(&self, namespace: &str, mapping: &impl Mapping) -> bool {
+        let Some(grant) = mapping.grant() else { return true };
+        self.shares(mapping) || (self.allows_account(namespace, grant) && self.allows_arn(namespace, mapping))
     }
 
     fn allows_account(&self, namespace: &str, grant: &Grant) -> bool {
@@ -71,13 +78,13 @@ impl Policy {
         allowed.is_none_or(|allowed| pattern::any_matches(allowed, namespace, arn::account(&grant.arn)))
     }
 
-    fn allows_arn(&self, namespace: &str, entry: &Entry) -> bool {
-        self.allowed_arns.as_ref().is_none_or(|allowed| allowed.has(&entry.identity, namespace))
+    fn allows_arn(&self, namespace: &str, mapping: &impl Mapping) -> bool {
+        self.allowed_arns.as_ref().is_none_or(|allowed| allowed.has(mapping.identity(), namespace))
     }
 
-    /// What forbids a tenant in `namespace` this entry.
-    pub fn check_tenant(&self, namespace: &str, Written { entry, node }: &Written) -> Vec<Finding> {
-        let Some(grant) = &entry.grant else { return Vec::new() };
+    /// Why a tenant in `namespace` may not have this mapping. `node` says on which lines its fields stand.
+    pub fn check_tenant(&self, namespace: &str, mapping: &impl Mapping, node: &Node) -> Vec<Finding> {
+        let Some(grant) = mapping.grant() else { return Vec::new() };
         let who = std::fmt::from_fn(|f| f.write_str(&quote(&grant.arn)));
         if let Some(what) = trusted_only(grant) {
             return vec![
@@ -94,7 +101,8 @@ impl Policy {
                 findings.push(Finding::error(code, message).line(at.unwrap_or(node).line));
             }
         };
-        let (account, shared) = (arn::account(&grant.arn), self.shares(entry));
+        let account = arn::account(&grant.arn);
+        let shared = self.shares(mapping);
         let arn_node = node.get(grant.list.arn_field());
         if !shared && !self.allows_account(namespace, grant) {
             let allowed = self.spec.allowed_accounts.as_deref().unwrap_or_default();
@@ -104,7 +112,7 @@ impl Policy {
                 format!("the account of {who} is not in allowedAccounts; {}", choices(allowed, namespace)),
             );
         }
-        if !shared && !self.allows_arn(namespace, entry) {
+        if !shared && !self.allows_arn(namespace, mapping) {
             refuse(
                 Code::ArnNotAllowed,
                 arn_node,
@@ -179,64 +187,4 @@ fn choices(patterns: &[String], namespace: &str) -> String {
         return format!("the list is empty, so {ASK}");
     }
     format!("this namespace may use {}", cut(&patterns.join(", ").replace(pattern::NAMESPACE, namespace), 300))
-}
-
-/// Items of a policy that can never match, and so would silently allow or deny nothing.
-pub fn check_spec(spec: &PolicySpec, place: &Place) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut each = |field: &str, items: Option<&Vec<String>>, check: &dyn Fn(&str) -> Option<Finding>| {
-        let found = items.into_iter().flatten().filter_map(|item| check(item));
-        findings.extend(found.map(|finding| finding.at(&place.key(format!("spec.policy.{field}")))));
-    };
-    let invalid = |item: &str, why: &str| Some(Finding::error(Code::InvalidSpec, format!("{}: {why}", quote(item))));
-    each("trustedNamespaces", spec.trusted_namespaces.as_ref(), &|item| {
-        if name::is_namespace(&item.replace('*', "a")) { None } else { invalid(item, "not a namespace's name") }
-    });
-    each("allowedAccounts", spec.allowed_accounts.as_ref(), &|item| {
-        if arn::is_account(item) || item.contains('*') { None } else { invalid(item, "an account ID is 12 digits") }
-    });
-    let name_pattern = |item: &str| {
-        let stray = item.replace(pattern::NAMESPACE, "").contains(['{', '}', template::HOLE]);
-        if stray {
-            invalid(item, "a pattern knows only * and {namespace}; write * where a template stands")
-        } else {
-            None
-        }
-    };
-    each("allowedGroups", spec.allowed_groups.as_ref(), &name_pattern);
-    each("allowedUsernames", spec.allowed_usernames.as_ref(), &name_pattern);
-    let arn_lists = [
-        ("allowedArns", spec.allowed_arns.as_ref(), true),
-        ("adoptArns", Some(&spec.adopt_arns), true),
-        ("sharedArns", Some(&spec.shared_arns), false),
-        ("protectedArns", Some(&spec.protected_arns), false),
-        ("deniedArns", Some(&spec.denied_arns), false),
-    ];
-    for (field, items, by_namespace) in arn_lists {
-        each(field, items, &|item| {
-            if !by_namespace && item.contains(pattern::NAMESPACE) {
-                invalid(item, "this list holds for all namespaces alike; write * for {namespace}")
-            } else if pattern::has_wild_path(item) {
-                Some(Finding::warning(
-                    Code::NoEffect,
-                    format!(
-                        "{} matches nothing, because a role's path is no part of its identity; match on the name",
-                        quote(item)
-                    ),
-                ))
-            } else if field == "deniedArns" && arn::is_account(item) {
-                Some(Finding::warning(
-                    Code::NoEffect,
-                    format!(
-                        "a bare account ID covers only mapAccounts; to deny its roles and users too, write \"arn:aws:iam::{item}:*\""
-                    ),
-                ))
-            } else if item.contains(['*', '{']) || arn::is_account(item) {
-                name_pattern(item)
-            } else {
-                Arn::parse(&arn::canonical(item)).err().and_then(|why| invalid(item, &why))
-            }
-        });
-    }
-    findings
 }

@@ -39,7 +39,8 @@ pub fn check(text: &str) -> Result<(), String> {
 
 /// `text` with the account filled in and a [`HOLE`] for every other template.
 pub fn outline<'a>(text: &'a str, account: &str) -> Cow<'a, str> {
-    let (mut outline, mut rest) = (String::new(), text);
+    let mut outline = String::new();
+    let mut rest = text;
     while let Some(start) = rest.bytes().position(|b| b == b'{') {
         outline.push_str(&rest[..start]);
         let template = ALL.into_iter().find(|template| rest[start..].starts_with(template));

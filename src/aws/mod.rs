@@ -1,4 +1,4 @@
-//! Calls to AWS.
+//! Everything that calls AWS, through the SDK's usual settings and credential chain.
 
 mod kms;
 

@@ -8,10 +8,9 @@ use clap::Args;
 use super::mappings::{MappingArgs, Mappings};
 use super::{FAILED, print};
 use crate::access::arn::{self, Arn};
-use crate::access::template;
+use crate::access::{Grant, List, template};
 use crate::finding::printable;
 use crate::format::Entry;
-use crate::format::aws_auth::{Grant, List};
 
 #[derive(Args)]
 pub struct Explain {
@@ -92,9 +91,8 @@ impl Caller {
         let canonical = arn::canonical(given);
         let parsed = Arn::parse(&canonical).map_err(|why| anyhow::anyhow!("{given} is no caller: {why}"))?;
         let session = match parsed.principal {
-            arn::Principal::Role => {
-                given.rsplit_once('/').filter(|_| canonical != given).map(|(_, session)| session.to_owned())
-            }
+            arn::Principal::Role if canonical == given => None,
+            arn::Principal::Role => given.rsplit_once('/').map(|(_, session)| session.to_owned()),
             _ => Some(String::new()),
         };
         let canonical = parsed.without_path().unwrap_or_else(|| canonical.clone());

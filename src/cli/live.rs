@@ -12,9 +12,9 @@ use tokio::runtime::Runtime;
 use super::input::Input;
 use super::note;
 use super::report::Report;
+use crate::access::List;
 use crate::cluster::{self, Cluster, records};
 use crate::engine::{ClusterState, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId};
-use crate::format::aws_auth::List;
 
 #[derive(Args)]
 pub struct ClusterArgs {
@@ -72,7 +72,8 @@ impl LiveCluster {
     /// may not be read are left out with a note; anything else that is missing is an error.
     pub fn snapshot(&self, settings: Settings, input: &Input) -> anyhow::Result<Snapshot> {
         let mut snapshot = Snapshot::new(settings);
-        let (mut read, mut guess_ownership) = (BTreeSet::new(), false);
+        let mut read = BTreeSet::new();
+        let mut guess_ownership = false;
         loop {
             let own = input
                 .resources()

@@ -10,11 +10,10 @@ use super::input::{Input, InputArgs};
 use super::live::ClusterArgs;
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
-use crate::access::Table;
+use crate::access::List;
 use crate::engine::{ClusterState, MergeResult};
 use crate::finding::Finding;
-use crate::format::aws_auth::List;
-use crate::format::{Entry, EntryFormat};
+use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::{Data, ObjectRef};
 
 #[derive(Args)]
@@ -42,8 +41,9 @@ pub struct Mappings {
 impl MappingArgs {
     /// `paths` are more files, from the command's own arguments.
     pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Mappings> {
-        let (settings, paths, id) =
-            (self.engine.local_settings()?, [&self.filename, paths].concat(), ObjectRef::aws_auth());
+        let settings = self.engine.local_settings()?;
+        let paths = [&self.filename, paths].concat();
+        let id = ObjectRef::aws_auth();
         let input = Input::read(&paths, &InputArgs::default(), "default", &settings)?;
         if !input.unusable.is_empty() {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
@@ -63,7 +63,8 @@ impl MappingArgs {
             state.result(&id)
         }
         .unwrap_or_default();
-        let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut unreadable = Vec::new();
         for list in List::ALL {
             match list.read_target(data.get(list.key()).map_or("", |text| text)) {
                 Ok(listing) => entries.extend(listing.entries),

@@ -19,10 +19,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::engine::Settings;
-use crate::engine::admit::inspect::Mode;
+use crate::engine::{Mode, Settings};
 use crate::finding::printable;
-pub use serve::Serve;
 
 /// Findings that are errors.
 const FAILED: u8 = 1;
@@ -82,6 +80,16 @@ struct EngineArgs {
     /// The managed identity for Azure classes that choose none. The default is ARO_HCP_KEY_VAULT_USER_CLIENT_ID
     #[arg(long, env = "MERGEGATE_AZURE_KEY_VAULT_CLIENT_ID", value_name = "ID")]
     azure_key_vault_client_id: Option<String>,
+}
+
+impl clap::ValueEnum for Mode {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name().into())
+    }
 }
 
 impl EngineArgs {

@@ -84,6 +84,7 @@ fn merged(input: &Input, merge: &MergeResult) -> Option<Value> {
         annotations.remove(crate::api::MARK);
     }
     metadata.insert("namespace".into(), json!(id.name.namespace));
-    (object["apiVersion"], object["kind"]) = (id.kind.endpoint().api_version().into(), id.kind.name().into());
+    object["apiVersion"] = id.kind.endpoint().api_version().into();
+    object["kind"] = id.kind.name().into();
     Some(object)
 }

@@ -3,37 +3,40 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{ArgAction, Args, ValueEnum};
 
 use super::EngineArgs;
 use crate::engine::{KmsAccess, Settings};
+use crate::k8s::Name;
+use crate::server::{self, Config};
 
 #[derive(Args)]
 pub struct Serve {
     /// A kubeconfig file. The default is KUBECONFIG, ~/.kube/config or the pod's ServiceAccount
     #[arg(long, env = "MERGEGATE_KUBECONFIG", value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
     /// The server's own namespace, for its records, certificates and Lease
     #[arg(long, env = "MERGEGATE_NAMESPACE", default_value = "mergegate-system")]
-    pub namespace: String,
+    namespace: String,
     /// The name of the server's Service and of its webhook configurations
     #[arg(long, env = "MERGEGATE_NAME", default_value = "mergegate")]
-    pub name: String,
+    name: String,
     /// Where to serve /validate and /mutate, over HTTPS
     #[arg(long, env = "MERGEGATE_WEBHOOK_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":9443")]
-    pub webhook_bind_address: String,
+    webhook_bind_address: String,
     /// Where to serve /metrics; 0 for nowhere
     #[arg(long, env = "MERGEGATE_METRICS_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":8080")]
-    pub metrics_bind_address: String,
+    metrics_bind_address: String,
     /// Where to serve /healthz and /readyz; 0 for nowhere
     #[arg(long, env = "MERGEGATE_HEALTH_PROBE_BIND_ADDRESS", value_name = "ADDRESS", default_value = ":8081")]
-    pub health_probe_bind_address: String,
+    health_probe_bind_address: String,
     /// Write only while holding the Lease. Every replica still answers admission
     #[arg(long, env = "MERGEGATE_LEADER_ELECT", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
-    pub leader_elect: bool,
+    leader_elect: bool,
     /// How long a silent leader keeps the Lease
     #[arg(long, env = "MERGEGATE_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = at_least::<2>)]
-    pub leader_elect_lease_duration: Duration,
+    leader_elect_lease_duration: Duration,
     #[command(flatten)]
     engine: EngineArgs,
     /// Let a namespace's fragments be decrypted with this AWS KMS key. May be repeated, and the ARN may hold *
@@ -44,13 +47,13 @@ pub struct Serve {
     kms_role: Vec<(String, String)>,
     /// A folder with tls.crt, tls.key and perhaps ca.crt. Without it the server makes its own certificates
     #[arg(long, env = "MERGEGATE_CERT_DIR", value_name = "FOLDER")]
-    pub cert_dir: Option<PathBuf>,
+    cert_dir: Option<PathBuf>,
     /// How long a certificate of the server's own lasts. Its CA lasts four times as long
     #[arg(long, env = "MERGEGATE_CERT_LIFETIME", value_name = "DURATION", default_value = "90d", value_parser = at_least::<6>)]
-    pub cert_lifetime: Duration,
+    cert_lifetime: Duration,
     /// How long to go on answering after SIGTERM, while the Service drops this replica
     #[arg(long, env = "MERGEGATE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = at_least::<0>)]
-    pub shutdown_delay: Duration,
+    shutdown_delay: Duration,
     /// The form of log lines [default: text]
     #[arg(long, env = "MERGEGATE_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -88,18 +91,29 @@ enum LogFormat {
 }
 
 impl Serve {
-    pub fn settings(&self) -> Settings {
-        Settings {
-            kms: Some(KmsAccess { keys: self.kms_key.clone(), roles: self.kms_role.clone() }),
-            ..self.engine.settings()
-        }
+    pub fn run(self) -> anyhow::Result<()> {
+        let service =
+            Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
+        server::run(Config {
+            log_level: self.level(),
+            logs_json: self.log_format.or(self.cmmc.zap_encoder) == Some(LogFormat::Json),
+            kubeconfig: self.kubeconfig,
+            service,
+            webhook_address: self.webhook_bind_address,
+            metrics_address: self.metrics_bind_address,
+            probe_address: self.health_probe_bind_address,
+            lease_duration: self.leader_elect.then_some(self.leader_elect_lease_duration),
+            cert_dir: self.cert_dir,
+            cert_lifetime: self.cert_lifetime,
+            shutdown_delay: self.shutdown_delay,
+            settings: Settings {
+                kms: Some(KmsAccess { keys: self.kms_key, roles: self.kms_role }),
+                ..self.engine.settings()
+            },
+        })
     }
 
-    pub fn logs_json(&self) -> bool {
-        self.log_format.or(self.cmmc.zap_encoder) == Some(LogFormat::Json)
-    }
-
-    pub fn level(&self) -> tracing::Level {
+    fn level(&self) -> tracing::Level {
         match self.log_level.as_ref().or(self.cmmc.zap_log_level.as_ref()).map(|level| level.to_lowercase()).as_deref()
         {
             None | Some("info" | "0") => tracing::Level::INFO,

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::mappings::{MappingArgs, Mappings};
 use super::render::Manifests;
 use super::{note, print, unique_name};
+use crate::access::{Grant, List, NODES};
 use crate::api::{API_VERSION, MERGE_LABEL};
 use crate::finding::quote;
-use crate::format::aws_auth::{Grant, List, NODES};
 use crate::format::{Entry, EntryFormat};
 use crate::k8s::Name;
 
@@ -38,9 +38,11 @@ impl Split {
             !mappings.managed,
             "aws-auth already has a MergeTarget; to take over more entries, list them in its adoptArns and repeat them in a fragment"
         );
-        let (mut fragments, mut adopted, mut lists) =
-            (Vec::new(), Vec::new(), BTreeSet::from([List::Roles, List::Users]));
-        let (mut seen, mut names) = (HashSet::new(), HashSet::new());
+        let mut fragments = Vec::new();
+        let mut adopted = Vec::new();
+        let mut lists = BTreeSet::from([List::Roles, List::Users]);
+        let mut seen = HashSet::new();
+        let mut names = HashSet::new();
         for entry in mappings.entries.iter().filter(|entry| seen.insert(&entry.identity)) {
             match fragment_text(&mappings, entry) {
                 Err(why) => note(&format!(
@@ -82,7 +84,8 @@ fn fragment_text<'a>(mappings: &'a Mappings, entry: &'a Entry) -> Result<(&'a Gr
         .filter_map(|other| other.grant.clone())
         .map(Grant::into_entry)
         .collect();
-    let (text, mut findings) = (grant.list.join(&mut entries.iter()), Vec::new());
+    let text = grant.list.join(&mut entries.iter());
+    let mut findings = Vec::new();
     grant.list.read_fragment(&text, &mut findings);
     findings.into_iter().find(|finding| finding.is_error()).map_or(Ok((grant, text)), |finding| Err(finding.message))
 }

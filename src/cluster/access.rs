@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::client::Cluster;
 use crate::engine::admit::access::Access;
-use crate::kind::Endpoint;
+use crate::k8s::Endpoint;
 
 const REVIEWS: Endpoint = Endpoint {
     group: "authorization.k8s.io",
@@ -30,11 +31,29 @@ pub struct UserInfo {
 }
 
 pub async fn review_access(cluster: &Cluster, user: &UserInfo, access: &Access) -> Result<bool, String> {
-    let attributes = json!({"verb": access.verb, "group": access.endpoint.group, "resource": access.endpoint.plural, "namespace": access.namespace, "name": access.name});
-    let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": attributes});
-    let review = json!({"apiVersion": REVIEWS.api_version(), "kind": REVIEWS.kind, "spec": spec});
-    let answer = tokio::time::timeout(DEADLINE, cluster.create(&REVIEWS, "", &review))
-        .await
-        .map_err(|_| "the access review timed out")?;
-    Ok(answer.map_err(|error| error.to_string())?["status"]["allowed"] == true)
+    let attributes = ResourceAttributes {
+        verb: Some(access.verb.into()),
+        group: Some(access.endpoint.group.into()),
+        resource: Some(access.endpoint.plural.into()),
+        namespace: access.namespace.as_deref().map(str::to_owned),
+        name: access.name.as_deref().map(str::to_owned),
+        ..ResourceAttributes::default()
+    };
+    let spec = SubjectAccessReviewSpec {
+        user: Some(user.username.clone()),
+        uid: parse(user.uid.as_deref())?,
+        groups: parse(user.groups.as_deref())?,
+        extra: parse(user.extra.as_deref())?,
+        resource_attributes: Some(attributes),
+        non_resource_attributes: None,
+    };
+    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer = tokio::time::timeout(DEADLINE, cluster.create_typed(&REVIEWS, "", &review)).await;
+    let answer = answer.map_err(|_| "the access review timed out")?.map_err(|error| error.to_string())?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+fn parse<T: DeserializeOwned>(field: Option<&RawValue>) -> Result<Option<T>, String> {
+    let parsed = field.map(|field| serde_json::from_str(field.get())).transpose();
+    parsed.map_err(|error| format!("the request's userInfo cannot be read: {error}"))
 }

@@ -8,18 +8,18 @@ use futures::stream::BoxStream;
 use futures::{AsyncBufReadExt, AsyncReadExt, StreamExt};
 use http::Method;
 use kube::api::{ListMeta, ListParams, WatchParams};
-use serde::Deserialize;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::error::ApiError;
 use super::proxy;
 use super::query::Query;
 use super::shared_connections::SharedConnections;
-use super::watch::WatchErrors;
-use crate::api;
-use crate::finding::{cut, printable};
-use crate::k8s::{Manifest, Name};
-use crate::kind::Endpoint;
+use crate::k8s::{Endpoint, Name};
 
 /// Longer than a webhook may take, so that we usually learn how our write ended.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -30,59 +30,8 @@ pub const WATCH_SECONDS: u32 = 25;
 const MOST_PER_PAGE: u32 = 200;
 const LARGEST_PAGE: usize = 8 << 20;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ApiError {
-    /// The API server said no, so nothing was written.
-    #[error("{message}")]
-    Refused { code: u16, message: String },
-    /// A write may or may not have landed, and may still land.
-    #[error("{0}")]
-    Unknown(String),
-}
-
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            Self::Unknown(_) => None,
-        }
-    }
-
-    /// Another webhook's or a policy's message about a Secret may quote its values, so only the
-    /// part that names the speaker is kept. Authorization comes first and never sees them.
-    fn without_values(mut self) -> Self {
-        let (Self::Refused { message, .. } | Self::Unknown(message)) = &mut self;
-        let ends = ["denied the request", "denied request", "failed to call webhook", "is invalid", "Invalid value"];
-        if let Some(end) = ends.iter().filter_map(|end| Some(message.find(end)? + end.len())).min() {
-            message.replace_range(end.., " (the rest is withheld, since it may quote the Secret)");
-        }
-        self
-    }
-
-    /// Whether the object is not as we last saw it.
-    pub fn is_stale(&self) -> bool {
-        matches!(self.code(), Some(404 | 409))
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        let tidy = |text: &str| cut(&printable(text), 2000);
-        match error {
-            kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 408 => {
-                Self::Refused { code: status.code, message: tidy(&status.message) }
-            }
-            kube::Error::Api(status) => Self::Unknown(tidy(&status.message)),
-            other => Self::Unknown(tidy(&format!("{:#}", anyhow::Error::new(other)))),
-        }
-    }
-}
-
-impl From<kube::core::request::Error> for ApiError {
-    fn from(error: kube::core::request::Error) -> Self {
-        Self::Refused { code: 400, message: error.to_string() }
-    }
-}
+/// Failures, by the kind of watch and its resource.
+pub type WatchErrors = Family<[(&'static str, &'static str); 2], Counter>;
 
 pub type Lines = BoxStream<'static, std::io::Result<String>>;
 
@@ -202,23 +151,42 @@ impl Cluster {
     }
 
     pub async fn get(&self, endpoint: &Endpoint, name: &Name) -> Result<Option<Value>, ApiError> {
-        match self.call(Method::GET, path(endpoint, name), None).await {
+        match self.call(Method::GET, endpoint.path(name), None).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             other => other.map(Some),
         }
     }
 
     pub async fn create(&self, endpoint: &Endpoint, namespace: &str, object: &Value) -> Result<Value, ApiError> {
-        self.call(Method::POST, path(endpoint, &Name::new(namespace, "")), Some(("application/json", object))).await
+        self.call(Method::POST, endpoint.path(&Name::new(namespace, "")), Some(("application/json", object))).await
     }
 
     pub async fn replace(&self, endpoint: &Endpoint, name: &Name, object: &Value) -> Result<Value, ApiError> {
-        self.call(Method::PUT, path(endpoint, name), Some(("application/json", object))).await
+        self.call(Method::PUT, endpoint.path(name), Some(("application/json", object))).await
+    }
+
+    /// As [`Self::create`], for one of Kubernetes' own types.
+    pub async fn create_typed<T: Serialize + DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        namespace: &str,
+        object: &T,
+    ) -> Result<T, ApiError> {
+        typed(self.create(endpoint, namespace, &json!(object)).await?)
+    }
+
+    /// As [`Self::get`], for one of Kubernetes' own types.
+    pub async fn get_typed<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        name: &Name,
+    ) -> Result<Option<T>, ApiError> {
+        self.get(endpoint, name).await?.map(typed).transpose()
     }
 
     /// Unlike server-side apply, a merge patch honours its resourceVersion and never creates.
     pub async fn patch(&self, endpoint: &Endpoint, name: &Name, patch: &Value) -> Result<Value, ApiError> {
-        self.call(Method::PATCH, path(endpoint, name), Some(("application/merge-patch+json", patch))).await
+        self.call(Method::PATCH, endpoint.path(name), Some(("application/merge-patch+json", patch))).await
     }
 
     pub async fn set_status(
@@ -229,12 +197,12 @@ impl Cluster {
         status: Value,
     ) -> Result<Value, ApiError> {
         let patch = json!([{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, {"op": "add", "path": "/status", "value": status}]);
-        self.call(Method::PATCH, path(endpoint, name) + "/status", Some(("application/json-patch+json", &patch))).await
+        self.call(Method::PATCH, endpoint.path(name) + "/status", Some(("application/json-patch+json", &patch))).await
     }
 
     pub async fn delete(&self, endpoint: &Endpoint, name: &Name, version: &str) -> Result<(), ApiError> {
         let options = json!({"preconditions": {"resourceVersion": version}});
-        self.call(Method::DELETE, path(endpoint, name), Some(("application/json", &options))).await.map(drop)
+        self.call(Method::DELETE, endpoint.path(name), Some(("application/json", &options))).await.map(drop)
     }
 
     async fn call(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
@@ -262,37 +230,11 @@ fn no_answer() -> ApiError {
     ApiError::Unknown(format!("the API server did not answer within {DEADLINE:?}"))
 }
 
+fn typed<T: DeserializeOwned>(answer: Value) -> Result<T, ApiError> {
+    serde_json::from_value(answer)
+        .map_err(|error| ApiError::Unknown(format!("the API server's answer is odd: {error}")))
+}
+
 fn not_json() -> ApiError {
     ApiError::Unknown("the API server's answer is not JSON".into())
-}
-
-/// One object of a page.
-pub(super) fn parsed(object: &RawValue) -> Value {
-    serde_json::from_str(object.get()).unwrap_or_default()
-}
-
-pub(super) fn path(endpoint: &Endpoint, name: &Name) -> String {
-    let root = if endpoint.group.is_empty() { "api" } else { "apis" };
-    let namespace = if name.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", name.namespace) };
-    let slash = if name.name.is_empty() { "" } else { "/" };
-    format!("/{root}/{}{namespace}/{}{slash}{}", endpoint.api_version(), endpoint.plural, name.name)
-}
-
-/// Reads an object that came from `endpoint`. The items of a list do not name their kind.
-pub fn manifest(endpoint: &Endpoint, object: Value) -> Option<Manifest> {
-    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let last_writer = managers
-        .max_by_key(|entry| (entry["time"].as_str(), entry["manager"] != "mergegate"))
-        .and_then(|entry| entry["manager"].as_str())
-        .map(Box::from);
-    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let other_annotation_bytes = annotations
-        .filter(|(name, _)| *name != api::MARK)
-        .map(|(name, value)| name.len() + value.as_str().map_or(0, str::len))
-        .sum();
-    let mut manifest: Manifest = serde_json::from_value(object).ok()?;
-    (manifest.api_version, manifest.kind) = (endpoint.api_version(), endpoint.kind.into());
-    manifest.metadata.last_writer = last_writer;
-    manifest.metadata.other_annotation_bytes = other_annotation_bytes;
-    Some(manifest)
 }

@@ -1,4 +1,4 @@
-//! Runs a watch for each feed, and takes its events into the store. Selectors are applied by the API
+//! Runs each watch that the engine needs, and takes its events into the store. Selectors are applied by the API
 //! server, so unrelated objects never arrive.
 
 use std::collections::HashMap;
@@ -8,14 +8,15 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::client::{ApiError, Cluster, parsed};
-use super::query::{self, Query};
+use super::client::Cluster;
+use super::decode::{decode, parsed};
+use super::error::ApiError;
+use super::query::Query;
 use super::records;
 use super::store::Store;
 use super::watch::{Event, Watch};
 use crate::engine::{CachedBytes, Resource, StoredRecord, WatchId};
-use crate::k8s::Name;
-use crate::kind::Endpoint;
+use crate::k8s::{Endpoint, Name};
 use crate::runtime::{Lanes, Tasks};
 
 const BETWEEN_FILLS: Duration = Duration::from_secs(1);
@@ -23,8 +24,8 @@ const BETWEEN_FILLS: Duration = Duration::from_secs(1);
 pub async fn follow_watches(cluster: Cluster, store: Arc<Store>, namespace: Arc<str>) -> anyhow::Result<()> {
     let lanes = Arc::new(Lanes::new(1, 8));
     let start = |watch_id: WatchId| {
-        let tenant =
-            watch_id.namespace().filter(|_| !store.state().snapshot.admin_watch_ids().contains(&watch_id)).cloned();
+        let is_for_admins = store.state().snapshot.admin_watch_ids().contains(&watch_id);
+        let tenant = if is_for_admins { None } else { watch_id.namespace().cloned() };
         let shared = tenant.as_ref().and_then(|_| {
             cluster.on_shared_connection().inspect_err(|error| tracing::warn!(%error, "cannot share a connection")).ok()
         });
@@ -55,33 +56,41 @@ pub async fn fill_stubs(cluster: Cluster, store: Arc<Store>) -> anyhow::Result<(
                 continue;
             }
             let Ok(Some(object)) = cluster.get(id.kind.endpoint(), &id.name).await else { continue };
-            query::decode(&WatchId::Named(id), object, &snapshot.settings)
-                .into_iter()
-                .for_each(|whole| store.fill(whole));
+            decode(&WatchId::Named(id), object, &snapshot.settings).into_iter().for_each(|whole| store.fill(whole));
         }
     }
 }
 
-/// Publishes each version of one object. The outer `None` stands until the first answer.
+/// What is known of one watched object.
+#[derive(Clone)]
+pub enum Observed {
+    NotYet,
+    Absent,
+    Present(Value),
+}
+
+/// Publishes each version of one object.
 pub async fn follow_object(
     cluster: Cluster,
     endpoint: &'static Endpoint,
     name: Name,
-    versions: watch::Sender<Option<Option<Value>>>,
+    versions: watch::Sender<Observed>,
 ) -> anyhow::Result<()> {
     let mut watch = Watch::new(cluster, Query::for_object(endpoint, &name), "own", None);
     loop {
-        let object = match watch.next().await {
-            Event::Page { objects, .. } => objects.first().map(|object| parsed(object)),
-            Event::Applied(object) => Some(object),
-            Event::Deleted(_) => None,
+        let observed = match watch.next().await {
+            Event::Page { objects, .. } => {
+                objects.first().map_or(Observed::Absent, |object| Observed::Present(parsed(object)))
+            }
+            Event::Applied(object) => Observed::Present(object),
+            Event::Deleted(_) => Observed::Absent,
             Event::Failed(_) | Event::Recovered | Event::WentBack => continue,
         };
-        versions.send_replace(Some(object));
+        versions.send_replace(observed);
     }
 }
 
-/// What the error counter calls a feed. Tenants choose names and selectors, so those stay out of it.
+/// What the error counter calls a watch. Tenants choose names and selectors, so those stay out of it.
 fn kind_of(watch_id: &WatchId) -> &'static str {
     match watch_id {
         WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => "all",
@@ -153,7 +162,7 @@ impl Follower {
             event if self.watch_id == WatchId::Records => self.take_records(event, relist).await?,
             Event::Page { objects, is_last, .. } => {
                 for object in objects {
-                    if let Some(resource) = self.decode(parsed(&object)) {
+                    if let Some(resource) = self.resource(parsed(&object)) {
                         self.add_to_list(resource);
                     }
                 }
@@ -163,7 +172,7 @@ impl Follower {
             }
             Event::Applied(object) => {
                 let (name, version) = identify(&object);
-                match self.decode(object) {
+                match self.resource(object) {
                     Some(resource) => self.store.put(&self.watch_id, resource),
                     None => self.store.remove(&self.watch_id, &name, &version),
                 }
@@ -191,8 +200,8 @@ impl Follower {
         self.list.resources.push(resource);
     }
 
-    fn decode(&self, object: Value) -> Option<Resource> {
-        query::decode(&self.watch_id, object, &self.store.state().snapshot.settings)
+    fn resource(&self, object: Value) -> Option<Resource> {
+        decode(&self.watch_id, object, &self.store.state().snapshot.settings)
     }
 
     async fn take_records(&mut self, event: Event, relist: &watch::Receiver<()>) -> Result<(), ApiError> {

@@ -4,17 +4,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{ApiError, Cluster};
+use super::client::Cluster;
+use super::error::ApiError;
 use super::store::Store;
-use crate::k8s::Name;
-use crate::kind::Endpoint;
+use crate::k8s::{Endpoint, Name};
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases", kind: "Lease" };
 /// cmmc's name, so that the two never write at once when they share a namespace.
@@ -67,7 +68,8 @@ impl Leadership {
             name: Name::new(&namespace, LEASE),
             identity,
             duration,
-            seen: (Value::Null, Instant::now()),
+            seen: LeaseSpec::default(),
+            seen_at: Instant::now(),
         };
         while !stop.is_cancelled() {
             let started = Instant::now();
@@ -99,48 +101,83 @@ struct Candidate {
     identity: String,
     duration: Duration,
     /// The lease's spec, and when we first saw it so. Other machines' clocks are never trusted.
-    seen: (Value, Instant),
+    seen: LeaseSpec,
+    seen_at: Instant,
 }
 
 impl Candidate {
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let found = self.cluster.get(&LEASES, &self.name).await?;
-        let mut lease = found.clone().unwrap_or_else(
-            || json!({"apiVersion": LEASES.api_version(), "kind": LEASES.kind, "metadata": {"name": LEASE}}),
-        );
-        let spec = &mut lease["spec"];
-        if *spec != self.seen.0 {
-            self.seen = (spec.clone(), Instant::now());
+        let found: Option<Lease> = self.cluster.get_typed(&LEASES, &self.name).await?;
+        let exists = found.is_some();
+        let mut lease = found.unwrap_or_default();
+        lease.metadata.name = Some(LEASE.into());
+        let spec = lease.spec.get_or_insert_default();
+        if *spec != self.seen {
+            self.seen = spec.clone();
+            self.seen_at = Instant::now();
         }
-        let now = json!(MicroTime(Timestamp::now()));
-        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        if holder != self.identity {
-            if !holder.is_empty()
-                && self.seen.1.elapsed().as_secs() < spec["leaseDurationSeconds"].as_u64().unwrap_or_default()
-            {
-                return Ok(false);
-            }
-            spec["leaseTransitions"] = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1).into();
-            (spec["holderIdentity"], spec["acquireTime"]) = (self.identity.as_str().into(), now.clone());
+        if !take_lease(spec, &self.identity, self.duration, self.seen_at.elapsed()) {
+            return Ok(false);
         }
-        (spec["leaseDurationSeconds"], spec["renewTime"]) = (self.duration.as_secs().into(), now);
-        match found {
-            Some(_) => self.cluster.replace(&LEASES, &self.name, &lease).await?,
-            None => self.cluster.create(&LEASES, &self.name.namespace, &lease).await?,
-        };
+        if exists {
+            self.cluster.replace(&LEASES, &self.name, &json!(lease)).await?;
+        } else {
+            self.cluster.create_typed(&LEASES, &self.name.namespace, &lease).await?;
+        }
         Ok(true)
     }
 
     async fn release(&self) -> Result<(), ApiError> {
-        if let Some(mut lease) = self
-            .cluster
-            .get(&LEASES, &self.name)
-            .await?
-            .filter(|lease| lease["spec"]["holderIdentity"] == self.identity)
-        {
-            lease["spec"]["holderIdentity"] = "".into();
-            self.cluster.replace(&LEASES, &self.name, &lease).await?;
+        let Some(mut lease) = self.cluster.get_typed::<Lease>(&LEASES, &self.name).await? else { return Ok(()) };
+        let spec = lease.spec.get_or_insert_default();
+        if spec.holder_identity.as_ref() == Some(&self.identity) {
+            spec.holder_identity = Some(String::new());
+            self.cluster.replace(&LEASES, &self.name, &json!(lease)).await?;
         }
         Ok(())
+    }
+}
+
+/// Renews or takes the lease, unless it is another's and has been `unchanged` for less than its duration.
+fn take_lease(spec: &mut LeaseSpec, identity: &str, duration: Duration, unchanged: Duration) -> bool {
+    let now = MicroTime(Timestamp::now());
+    let holder = spec.holder_identity.as_deref().unwrap_or_default();
+    if holder != identity {
+        let term = u64::try_from(spec.lease_duration_seconds.unwrap_or_default()).unwrap_or_default();
+        if !holder.is_empty() && unchanged.as_secs() < term {
+            return false;
+        }
+        spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        spec.holder_identity = Some(identity.to_owned());
+        spec.acquire_time = Some(now.clone());
+    }
+    spec.lease_duration_seconds = Some(i32::try_from(duration.as_secs()).unwrap_or(i32::MAX));
+    spec.renew_time = Some(now);
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Who holds the lease after we have tried for it.
+    fn holder_after_trying(holder: &str, unchanged_seconds: u64) -> String {
+        let mut spec = LeaseSpec {
+            holder_identity: Some(holder.into()),
+            lease_duration_seconds: Some(15),
+            ..LeaseSpec::default()
+        };
+        take_lease(&mut spec, "us", Duration::from_secs(15), Duration::from_secs(unchanged_seconds));
+        spec.holder_identity.unwrap()
+    }
+
+    #[test]
+    fn a_lease_is_taken_only_after_its_holder_has_been_silent_for_its_duration() {
+        assert_eq!([holder_after_trying("other", 14), holder_after_trying("other", 15)], ["other", "us"]);
+    }
+
+    #[test]
+    fn a_released_lease_is_taken_at_once() {
+        assert_eq!(holder_after_trying("", 0), "us");
     }
 }

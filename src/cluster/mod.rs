@@ -1,9 +1,16 @@
-//! The cluster's side: API calls, the watches that keep the snapshot, records and access reviews.
+//! Everything that talks to the API server, and what the server remembers of its answers.
+//!
+//! `follow` runs one `watch` for each thing that the snapshot calls for, and puts what arrives into the `store`.
+//! The store wakes the `planner` of each MergeTarget that a change concerns, which merges again and publishes
+//! the result in the store. `records`, `leader` and `access` are the other calls, all through `client`.
 
 mod access;
 mod client;
+mod decode;
+mod error;
 mod follow;
 mod leader;
+mod list;
 mod planner;
 mod proxy;
 mod query;
@@ -14,10 +21,10 @@ mod version;
 mod watch;
 
 pub use access::{UserInfo, review_access};
-pub use client::{ApiError, Cluster, manifest};
-pub use follow::{fill_stubs, follow_object, follow_watches};
+pub use client::{Cluster, WatchErrors};
+pub use decode::{decode, manifest};
+pub use error::ApiError;
+pub use follow::{Observed, fill_stubs, follow_object, follow_watches};
 pub use leader::Leadership;
 pub use planner::plan_continuously;
-pub use query::decode;
 pub use store::{Health, Store};
-pub use watch::WatchErrors;

@@ -18,7 +18,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(3);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub async fn plan_continuously(store: Arc<Store>, kms: Arc<Kms>) -> anyhow::Result<()> {
-    // A tenant's MergeTargets are merged one at a time, each within what the others have left of its allowance.
+    // A tenant's MergeTargets are merged one at a time, each within what the others have left of its memory budget.
     let tenants = Arc::new(Lanes::new(1, 2));
     let wanted = || store.state().snapshot.targets.keys().cloned().collect();
     Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), tenants.clone(), name)).await
@@ -28,7 +28,8 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
     let is_admin = store.state().snapshot.settings.is_admin(&name.namespace);
     let take_turn = async || if is_admin { None } else { Some(tenants.turn(&name.namespace).await) };
     let mut progress = store.progress(&name);
-    let (mut done, mut retry) = (0, None);
+    let mut done = 0;
+    let mut retry = None;
     loop {
         let changed =
             async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.seen()) };
@@ -80,6 +81,11 @@ async fn merge(
     earlier: Option<Arc<MergeResult>>,
 ) -> Result<Arc<MergeResult>, JoinError> {
     let target = target.clone();
-    let work = move || Arc::new(MergeResult::new(&snapshot, &target, earlier.as_deref()));
+    let work = move || {
+        let _span = tracing::info_span!("merge", merge_target = %target.name).entered();
+        let merge = MergeResult::new(&snapshot, &target, earlier.as_deref());
+        tracing::debug!(fragments = merge.fragments.len(), writes = merge.plan.write.is_some(), "merged");
+        Arc::new(merge)
+    };
     tokio::task::spawn_blocking(|| reusing_memory(work)).await
 }

@@ -1,16 +1,13 @@
-//! What each feed asks of the API server, and reading feeds once, for the command line.
+//! What each watch asks of the API server.
 
 use std::sync::Arc;
 
 use kube::api::ListParams;
-use serde_json::Value;
 
-use super::client::{ApiError, Cluster, Position, manifest, parsed, path};
-use super::records;
 use crate::api;
-use crate::engine::{NAMESPACES, Resource, Settings, WatchId};
-use crate::k8s::Name;
-use crate::kind::Endpoint;
+use crate::engine::WatchId;
+use crate::engine::record::RECORD_LABEL;
+use crate::k8s::{Endpoint, NAMESPACES, Name};
 
 #[derive(Clone)]
 pub struct Query {
@@ -24,7 +21,7 @@ impl Query {
     pub fn of(watch_id: &WatchId, server_namespace: &Arc<str>) -> Self {
         let (namespace, labels, fields) = match watch_id {
             WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => (None, None, None),
-            WatchId::Records => (Some(server_namespace.clone()), Some(records::LABEL.to_owned()), None),
+            WatchId::Records => (Some(server_namespace.clone()), Some(RECORD_LABEL.to_owned()), None),
             WatchId::Labelled => (None, Some(api::MERGE_LABEL.to_owned()), None),
             WatchId::Selected { namespace, selector, .. } => {
                 let terms: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -53,7 +50,7 @@ impl Query {
 
     pub(super) fn collection(&self) -> kube::core::Request {
         let namespace = self.namespace.as_deref().unwrap_or_default();
-        kube::core::Request::new(path(self.endpoint, &Name::new(namespace, "")))
+        kube::core::Request::new(self.endpoint.path(&Name::new(namespace, "")))
     }
 
     pub(super) fn list_parameters(&self) -> ListParams {
@@ -65,29 +62,21 @@ fn named(name: &str) -> Option<String> {
     Some(format!("metadata.name={name}"))
 }
 
-/// What the engine makes of an object that a feed brought. A broad selector also brings objects
-/// that hold no fragment, and those are not kept.
-pub fn decode(watch_id: &WatchId, object: Value, settings: &Settings) -> Option<Resource> {
-    let resource = Resource::new(manifest(watch_id.endpoint(), object)?, settings)?;
-    match (watch_id, &resource) {
-        (WatchId::Selected { key, .. }, Resource::Object(object)) if !object.holds(key) => None,
-        _ => Some(resource),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::ObjectRef;
 
-impl Cluster {
-    pub async fn list(&self, watch_id: &WatchId, server_namespace: &Arc<str>) -> Result<Vec<Value>, ApiError> {
-        self.list_all(&Query::of(watch_id, server_namespace)).await
+    #[test]
+    fn records_are_sought_only_in_the_servers_namespace() {
+        let query = Query::of(&WatchId::Records, &"own".into());
+        assert_eq!((query.namespace.as_deref(), query.labels.as_deref()), (Some("own"), Some(RECORD_LABEL)));
     }
 
-    pub(super) async fn list_all(&self, query: &Query) -> Result<Vec<Value>, ApiError> {
-        let mut objects = Vec::new();
-        let mut next = Some(Position::START);
-        while let Some(position) = next {
-            let page = self.page(query, position).await?;
-            objects.extend(page.objects.iter().map(|object| parsed(object)));
-            next = page.next;
-        }
-        Ok(objects)
+    #[test]
+    fn the_probe_for_a_named_object_asks_for_that_object_alone() {
+        let probe = Query::of(&WatchId::Named(ObjectRef::aws_auth()), &"own".into()).narrowest();
+        assert_eq!(probe.namespace.as_deref(), Some("kube-system"));
+        assert_eq!(probe.fields.as_deref(), Some("metadata.name=aws-auth"));
     }
 }

@@ -10,16 +10,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::client::{ApiError, Cluster};
+use super::client::Cluster;
+use super::error::ApiError;
 use super::query::Query;
 use super::version::is_older;
-use crate::engine::record::{Record, SECRET_PREFIX, Unreadable};
+use crate::engine::record::{RECORD_LABEL, Record, SECRET_PREFIX, Unreadable};
 use crate::engine::{MergeTarget, StoredRecord};
-use crate::k8s::{Name, items};
-use crate::kind::SECRETS;
+use crate::k8s::{Name, SECRETS, items};
 use crate::runtime::off_thread;
 
-pub const LABEL: &str = "mergegate.io/record";
 /// On a part. Its value is the UID in the record's name.
 const PART_LABEL: &str = "mergegate.io/record-part";
 /// For people. The first release deletes a record whose `mergegate.io/merge-target` annotation names
@@ -120,9 +119,9 @@ async fn write_secrets(
     created: &mut Vec<Value>,
 ) -> Result<String, ApiError> {
     let name = Record::secret_name(&target.meta.uid);
-    let secret_of = |metadata: Value, bytes: &[u8]| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": LABEL, "data": {DATA_KEY: BASE64_STANDARD.encode(bytes)}});
+    let secret_of = |metadata: Value, bytes: &[u8]| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": RECORD_LABEL, "data": {DATA_KEY: BASE64_STANDARD.encode(bytes)}});
     let mut pieces = packed.chunks(BYTES_PER_SECRET);
-    let head = json!({"name": name, "resourceVersion": over_version, "labels": {LABEL: "true"}, "annotations": {WRITTEN_FOR: target.name.to_string()}});
+    let head = json!({"name": name, "resourceVersion": over_version, "labels": {RECORD_LABEL: "true"}, "annotations": {WRITTEN_FOR: target.name.to_string()}});
     let mut secret = secret_of(head, pieces.next().unwrap_or_default());
     let now = Timestamp::now().as_nanosecond();
     for (index, piece) in pieces.enumerate() {

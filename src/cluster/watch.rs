@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::{ApiError, Cluster, Lines, Position, WATCH_SECONDS};
+use super::client::{Cluster, Lines, Position, WATCH_SECONDS};
+use super::error::ApiError;
 use super::query::Query;
 use super::version::is_older;
 use crate::finding::{cut, printable};
@@ -30,9 +30,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A watch counts as alive once it has stayed open for this long, since errors also come as its first event.
 const TRIAL: Duration = Duration::from_millis(500);
 const GONE: u64 = 410;
-
-/// Failures, by the kind of watch and its resource.
-pub type WatchErrors = Family<[(&'static str, &'static str); 2], Counter>;
 
 pub enum Event {
     /// One page of a list of everything.
@@ -134,7 +131,9 @@ impl Watch {
 
     async fn list(&mut self, position: Position) -> Result<Option<Event>, ApiError> {
         let is_first = position.is_start();
-        if let Some((lanes, namespace)) = self.lane.as_ref().filter(|_| self.turn.is_none()) {
+        if self.turn.is_none()
+            && let Some((lanes, namespace)) = &self.lane
+        {
             self.turn = Some(lanes.turn(namespace).await);
         }
         let page = self.cluster.page(&self.query, position).await?;

@@ -1,5 +1,21 @@
-//! The one engine behind the webhook, the reconciler and the command line. It is pure and
-//! synchronous: a [`Snapshot`] goes in, and findings and a plan come out.
+//! The one engine behind the webhook, the reconciler and the command line. It is pure and synchronous: it
+//! knows no client, runtime or clock, so its three callers cannot disagree.
+//!
+//! ```text
+//! model        Snapshot: what is known
+//!                 │
+//! fragment        │  validate each fragment alone (cached)
+//!                 ▼
+//! merge        gather ─> limit ─> resolve ─> Desired
+//!                                               │
+//! plan                     text_store ─> planner ─> Plan ─> Steps
+//!                 │
+//! pipeline     MergeResult: all of the above for one MergeTarget
+//!                 │
+//! admit        Verdict: one request, looked up in the MergeResults
+//! ```
+//!
+//! Each folder imports only from those above it. `record` is the stored format that says what is ours.
 
 pub mod admit;
 mod fragment;
@@ -11,11 +27,9 @@ pub mod record;
 #[cfg(test)]
 pub mod tests;
 
-pub use fragment::KmsAccess;
 pub use merge::{Fragment, Scope, TARGET_BYTES};
 pub use model::{
-    CachedBytes, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, MergeSource, MergeTarget, NAMESPACES, Resource, Settings,
-    Snapshot, StoredRecord, WatchId,
+    CachedBytes, KmsAccess, MergeSource, MergeTarget, Mode, Resource, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
-pub use plan::{Cause, Change, RecordChange, Withheld, Write};
+pub use plan::{Cause, Change, RecordChange, Step, Withheld, Write, WriteOutcome};

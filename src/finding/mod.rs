@@ -1,20 +1,20 @@
 //! What is wrong, where, and how to mend it. Every check reports through this one type.
 
 mod code;
+mod quoting;
 
 use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::fmt;
 
-use crate::ascii::all_bytes;
-use crate::k8s::Name;
+use crate::k8s::Place;
 use crate::yaml;
 pub use code::Code;
+pub use quoting::{cut, nearest, printable, quote, suggest};
 
 /// How many findings a denial or a status lists before it gives a count.
 pub const LISTED: usize = 20;
 /// How many findings one text may have before it is no longer looked at.
 pub const MOST_FOUND: usize = 10_000;
-const LONGEST_QUOTE: usize = 200;
 const LONGEST_MESSAGE: usize = 900;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -33,24 +33,6 @@ pub struct Finding {
     pub place: Option<Place>,
     /// Counted from 1 in the text of the place's key.
     pub line: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub kind: &'static str,
-    pub object: Name,
-    /// A data key, or the dotted path of a field.
-    pub key: Option<String>,
-}
-
-impl Place {
-    pub fn new(kind: &'static str, object: &Name) -> Self {
-        Self { kind, object: object.clone(), key: None }
-    }
-
-    pub fn key(&self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self.clone() }
-    }
 }
 
 impl Finding {
@@ -177,46 +159,4 @@ pub fn listed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String
         more => lines.push(format!("and {more} more")),
     }
     lines
-}
-
-/// A user's text, escaped and cut to a length that suits a message.
-pub fn quote(text: &str) -> String {
-    format!("{:?}", cut(text, LONGEST_QUOTE))
-}
-
-/// Escapes whatever could move a terminal's cursor, break a log line or hide from the reader.
-pub fn printable(text: &str) -> String {
-    if all_bytes(text, |byte| byte == b' ' || byte.is_ascii_graphic()) {
-        return text.to_owned();
-    }
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c == ' ' || c.is_ascii_graphic() {
-            out.push(c);
-        } else {
-            let _ = write!(out, "{}", c.escape_debug());
-        }
-    }
-    out
-}
-
-/// At most `bytes` of `text`, with a mark where it was cut.
-pub fn cut(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.to_owned();
-    }
-    format!("{}...", &text[..text.floor_char_boundary(bytes.saturating_sub(3))])
-}
-
-/// The known name that `text` is most likely a slip for.
-pub fn nearest<'a>(text: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let text = cut(text, LONGEST_QUOTE).to_lowercase();
-    let distance = |name: &'a str| (strsim::damerau_levenshtein(&text, &name.to_lowercase()), name);
-    let (distance, name) = known.into_iter().map(distance).min()?;
-    (distance <= (name.len() / 3).clamp(1, 4)).then_some(name)
-}
-
-/// `; did you mean "name"?`, or nothing.
-pub fn suggest<'a>(text: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(text, known).map(|name| format!("; did you mean {}?", quote(name))).unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use super::aws_auth::Grant;
+use crate::access::{Grant, Mapping, MappingTable};
 
 #[derive(Debug)]
 pub struct Entry {
@@ -31,6 +31,18 @@ impl Entry {
         self.grant.as_ref().map_or(&self.identity, |grant| grant.arn.as_str())
     }
 }
+
+impl Mapping for Entry {
+    fn identity(&self) -> &Arc<str> {
+        &self.identity
+    }
+
+    fn grant(&self) -> Option<&Grant> {
+        self.grant.as_ref()
+    }
+}
+
+pub type Table = MappingTable<Entry>;
 
 /// Records store these, so what goes into one is part of the record's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

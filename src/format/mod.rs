@@ -16,10 +16,11 @@ mod yaml;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::access::List;
 use crate::api::{ClassSpec, Format};
 use crate::finding::{Code, Finding};
 use crate::yaml::Node;
-pub use entry::{Entry, Fingerprint};
+pub use entry::{Entry, Fingerprint, Table};
 pub use mounts::Mounts;
 
 /// More than 1 MiB can hold of anything that is an entry.
@@ -42,9 +43,9 @@ pub enum Merger {
 impl Merger {
     pub fn of(format: Format, class: &ClassSpec) -> Self {
         match format {
-            Format::AwsAuthRoles => Self::Entries(Arc::new(aws_auth::List::Roles)),
-            Format::AwsAuthUsers => Self::Entries(Arc::new(aws_auth::List::Users)),
-            Format::AwsAuthAccounts => Self::Entries(Arc::new(aws_auth::List::Accounts)),
+            Format::AwsAuthRoles => Self::Entries(Arc::new(List::Roles)),
+            Format::AwsAuthUsers => Self::Entries(Arc::new(List::Users)),
+            Format::AwsAuthAccounts => Self::Entries(Arc::new(List::Accounts)),
             Format::SecretObjects => {
                 Self::Entries(Arc::new(secret_objects::SecretObjects::new(&class.provider, class.parameters.clone())))
             }

@@ -109,7 +109,8 @@ impl<'a> Branch<'a> {
             _ if node.scalar().is_some() && self.node.scalar() == node.scalar() && self.node.tag == node.tag => {}
             _ => {
                 let what = if path.is_empty() { "the whole value".to_owned() } else { quote(path) };
-                let (theirs, ours) = (self.node.shape(), node.shape());
+                let theirs = self.node.shape();
+                let ours = node.shape();
                 let clash = if theirs == ours {
                     "a different value".to_owned()
                 } else {

@@ -1,7 +1,15 @@
-//! Kubernetes names and objects.
+//! Kubernetes as data: names, endpoints and objects. Nothing here talks to a cluster.
+//!
+//! A [`Manifest`] is what JSON is parsed into. If its kind has keys that can be merged, it becomes an [`Object`].
 
+mod endpoint;
+mod manifest;
 pub mod name;
 mod object;
+mod place;
 
+pub use endpoint::{Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, SECRETS};
+pub use manifest::{Data, Manifest, Meta, items};
 pub use name::{Labels, NAMESPACE_NAME_LABEL, Name, is_data_key, is_namespace};
-pub use object::{Data, Manifest, Meta, Object, ObjectRef, items};
+pub use object::{Object, ObjectRef};
+pub use place::Place;

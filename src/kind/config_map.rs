@@ -4,18 +4,14 @@ use std::mem::take;
 
 use serde_json::Value;
 
-use super::{Endpoint, Storage};
+use super::Storage;
+use crate::access::List;
 use crate::api::Format;
-use crate::format::aws_auth::List;
 use crate::k8s::{Data, Manifest, Name};
 
 pub struct ConfigMap;
 
 impl Storage for ConfigMap {
-    fn endpoint(&self) -> &'static Endpoint {
-        &Endpoint { group: "", version: "v1", plural: "configmaps", kind: "ConfigMap" }
-    }
-
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>) {
         (take(&mut manifest.data), take(&mut manifest.binary_data).into_iter().map(|(key, _)| key).collect())
     }
@@ -31,6 +27,9 @@ impl Storage for ConfigMap {
     }
 
     fn default_format(&self, target: &Name, key: &str) -> Option<Format> {
-        List::of_key(key).filter(|_| target.is_aws_auth()).map(List::format)
+        if !target.is_aws_auth() {
+            return None;
+        }
+        List::of_key(key).map(List::format)
     }
 }

@@ -6,48 +6,13 @@ mod secret;
 mod secret_provider_class;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::api::{Format, Kind, MergeTargetSpec};
-use crate::finding::{Code, Finding, Place};
-use crate::k8s::{Data, Manifest, Name, Object};
-
-/// Where the API server serves a kind.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    pub group: &'static str,
-    pub version: &'static str,
-    pub plural: &'static str,
-    pub kind: &'static str,
-}
-
-pub const SECRETS: Endpoint = Endpoint { group: "", version: "v1", plural: "secrets", kind: "Secret" };
-
-impl Endpoint {
-    /// What to tell a user about a failed call, given its HTTP status and message.
-    pub fn explain(&self, code: Option<u16>, message: &str) -> String {
-        match code {
-            Some(404) if !self.group.is_empty() && !message.contains("namespaces") => {
-                format!("the CRD {}.{} is not installed", self.plural, self.group)
-            }
-            Some(403) if *self == SECRETS && message.contains("cannot") => {
-                "mergegate has no access to these Secrets; apply deploy/with-secrets, or set the chart's withSecrets"
-                    .into()
-            }
-            _ => message.to_owned(),
-        }
-    }
-
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
-    }
-
-    /// Whether an object of this `apiVersion` and `kind` belongs here, in any version.
-    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
-        kind == self.kind && api_version.split_once('/').map_or("", |(group, _)| group) == self.group
-    }
-}
+use crate::finding::{Code, Finding};
+use crate::k8s::{Data, Manifest, Name, Object, Place};
 
 /// What a MergeTarget sets in its target besides the merged keys.
 #[derive(Default)]
@@ -60,8 +25,6 @@ pub struct Frame {
 }
 
 pub trait Storage: Sync {
-    fn endpoint(&self) -> &'static Endpoint;
-
     /// The keys that hold text, and the names of those that do not.
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>);
 
@@ -98,8 +61,6 @@ pub trait Storage: Sync {
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
-
     pub fn storage(self) -> &'static dyn Storage {
         match self {
             Self::ConfigMap => &config_map::ConfigMap,
@@ -108,19 +69,15 @@ impl Kind {
         }
     }
 
-    pub fn endpoint(self) -> &'static Endpoint {
-        self.storage().endpoint()
-    }
-
-    pub fn name(self) -> &'static str {
-        self.endpoint().kind
-    }
-
     pub fn is_secret(self) -> bool {
         self.storage().is_secret()
     }
 
-    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.endpoint().serves(api_version, kind))
+    /// The object in a manifest of this kind.
+    pub fn object(self, mut manifest: Manifest) -> Object {
+        let decoded_length = |base64: &Arc<str>| base64.trim_end_matches('=').len() * 3 / 4;
+        let binary_bytes = manifest.binary_data.values().map(decoded_length).sum();
+        let (data, binary) = self.storage().read(&mut manifest);
+        Object::new(self, manifest, data, binary, binary_bytes)
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Endpoint, SECRETS, Storage};
+use super::Storage;
 use crate::api::Format;
 use crate::bytes;
 use crate::format::Merger;
@@ -14,10 +14,6 @@ use crate::k8s::{Data, Manifest, Name};
 pub struct Secret;
 
 impl Storage for Secret {
-    fn endpoint(&self) -> &'static Endpoint {
-        &SECRETS
-    }
-
     /// Only in a file is there `stringData`, or a value that is not base64, such as ciphertext.
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>) {
         let mut data = take(&mut manifest.data);

@@ -2,26 +2,17 @@
 
 use serde_json::Value;
 
-use super::{Endpoint, Frame, Storage};
+use super::{Frame, Storage};
 use crate::api::{Format, MergeTargetSpec};
-use crate::finding::{Code, Finding, Place, quote};
+use crate::finding::{Code, Finding, quote};
 use crate::format::secret_objects::{self, class};
-use crate::k8s::{Data, Manifest, Name, Object};
+use crate::k8s::{Data, Manifest, Name, Object, Place};
 
 const FIELD: &str = "spec.secretProviderClass";
 
 pub struct SecretProviderClass;
 
 impl Storage for SecretProviderClass {
-    fn endpoint(&self) -> &'static Endpoint {
-        &Endpoint {
-            group: "secrets-store.csi.x-k8s.io",
-            version: "v1",
-            plural: "secretproviderclasses",
-            kind: "SecretProviderClass",
-        }
-    }
-
     fn read(&self, manifest: &mut Manifest) -> (Data, Vec<String>) {
         let parameters = manifest.spec.as_object_mut().and_then(|spec| spec.remove("parameters")).unwrap_or_default();
         let texts = parameters
@@ -63,8 +54,8 @@ impl Storage for SecretProviderClass {
         if provider.name() == "azure" {
             secret_objects::default_identity(&mut fixed, azure_client_id);
         }
-        let (key, mut findings) =
-            (provider.key(), class::check_parameters(provider, &fixed, place, &format!("{FIELD}.parameters")));
+        let key = provider.key();
+        let mut findings = class::check_parameters(provider, &fixed, place, &format!("{FIELD}.parameters"));
         if !spec.data.keys().eq([key]) || fixed.remove(key).is_some() {
             findings.push(invalid("spec.data", format!("spec.data must have the one key {key:?}, and the parameters must not; put starting objects in its init")));
         }

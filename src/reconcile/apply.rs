@@ -1,4 +1,4 @@
-//! Carries out one plan: record the intent, write the target, settle the record.
+//! Takes a plan's steps against the API server. The engine's `plan` says why they have their order.
 //!
 //! A plan that only revokes goes ahead even if the record cannot be stored. That is safe, because the
 //! same patch puts a newer mark on the target, which shows the stored record to be stale.
@@ -11,8 +11,7 @@ use super::audit::Auditor;
 use crate::api;
 use crate::cluster::{ApiError, records};
 use crate::engine::record::Record;
-use crate::engine::{MergeResult, RecordChange, Scope, StoredRecord, WatchId, Write};
-use crate::k8s::ObjectRef;
+use crate::engine::{MergeResult, Scope, Step, StoredRecord, WatchId, Write, WriteOutcome};
 
 /// How long a revocation waits for the record.
 const LONGEST_WAIT_FOR_RECORD: Duration = Duration::from_secs(5);
@@ -51,49 +50,50 @@ impl Reconciler {
 
 impl Attempt<'_> {
     async fn run(&mut self, auditor: &mut Auditor) -> Result<(), Failure> {
-        let (reconciler, merge) = (self.reconciler, self.merge);
-        let plan = &merge.plan;
+        let reconciler = self.reconciler;
+        let merge = self.merge;
         // Nothing is granted before a deletion is sure to be seen.
         if merge.scope == Scope::Everything {
             self.set_finalizer(true).await?;
         }
         reconciler.confirm(merge).await?;
-        if let Some(intent) = &plan.intent {
-            self.set_record(intent.clone()).await?;
-        }
-        let mut created = None;
-        if let (Some(write), Some(id)) = (&plan.write, &merge.id) {
-            let written = self.write(id, write).await;
-            reconciler.metrics.count_write(&merge.target.name, written.as_ref().err());
-            match written {
-                Ok(uid) => created = uid.filter(|_| matches!(write, Write::Create(_))),
-                Err(error) => return Err(self.give_up(id, error, auditor).await),
+
+        let mut steps = merge.steps();
+        let mut write_error = None;
+        while let Some(step) = steps.take_next() {
+            match step {
+                Step::StoreRecord(record) => self.set_record(record).await?,
+                Step::WriteTarget => {
+                    let written = self.write_target().await;
+                    steps.after_write(match &written {
+                        Ok(uid) => WriteOutcome::Landed(uid.clone()),
+                        Err(error) if error.code().is_some() => WriteOutcome::Refused,
+                        Err(_) => WriteOutcome::Unanswered,
+                    });
+                    write_error = written.err();
+                }
+                Step::Announce => {
+                    auditor.carried_out(reconciler, merge);
+                    reconciler.store.recheck(merge.revoked().cloned());
+                }
+                Step::DeleteSuperseded(uid) => {
+                    let stored = reconciler.store.state().snapshot.records.get(&uid).cloned();
+                    self.delete_record(&uid, stored).await?;
+                }
+                Step::DeleteRecord => {
+                    self.delete_record(&merge.target.meta.uid, self.stored.clone()).await?;
+                    self.unsaved = None;
+                }
+                Step::RemoveFinalizer => match self.set_finalizer(false).await {
+                    Err(error) if error.code() != Some(404) => return Err(error.into()),
+                    _ => {}
+                },
             }
         }
-        auditor.carried_out(reconciler, merge);
-        reconciler.store.recheck(merge.revoked().cloned());
-        if let RecordChange::Set(record) = &plan.record {
-            let mut record = record.clone();
-            if created.is_some() {
-                Arc::make_mut(&mut record).created = created;
-            }
-            self.set_record(record).await?;
+        match write_error {
+            Some(error) => Err(self.explain(&error, auditor).await),
+            None => Ok(()),
         }
-        for uid in &plan.superseded {
-            let stored = reconciler.store.state().snapshot.records.get(uid).cloned();
-            self.delete_record(uid, stored).await?;
-        }
-        if let RecordChange::Delete = plan.record {
-            self.delete_record(&merge.target.meta.uid, self.stored.clone()).await?;
-            self.unsaved = None;
-        }
-        if plan.finalizes {
-            match self.set_finalizer(false).await {
-                Err(error) if error.code() != Some(404) => return Err(error.into()),
-                _ => {}
-            }
-        }
-        Ok(())
     }
 
     async fn set_finalizer(&self, is_present: bool) -> Result<(), ApiError> {
@@ -104,44 +104,36 @@ impl Attempt<'_> {
     }
 
     /// Gives the target's UID.
-    async fn write(&self, id: &ObjectRef, write: &Write) -> Result<Option<String>, ApiError> {
-        let (cluster, endpoint) = (&self.reconciler.cluster, id.kind.endpoint());
+    async fn write_target(&self) -> Result<Option<String>, ApiError> {
+        let (Some(id), Some(write)) = (&self.merge.id, &self.merge.plan.write) else { return Ok(None) };
+        let cluster = &self.reconciler.cluster;
+        let endpoint = id.kind.endpoint();
         let base = self.merge.plan.base.as_deref().unwrap_or_default();
         let written = match write {
-            Write::Create(object) => Some(cluster.create(endpoint, &id.name.namespace, object).await?),
-            Write::Patch(patch) => Some(cluster.patch(endpoint, &id.name, patch).await?),
-            Write::Delete => cluster.delete(endpoint, &id.name, base).await.map(|()| None)?,
+            Write::Create(object) => cluster.create(endpoint, &id.name.namespace, object).await.map(Some),
+            Write::Patch(patch) => cluster.patch(endpoint, &id.name, patch).await.map(Some),
+            Write::Delete => cluster.delete(endpoint, &id.name, base).await.map(|()| None),
         };
-        let written = written.and_then(|object| self.reconciler.resource(endpoint, object));
+        self.reconciler.metrics.count_write(&self.merge.target.name, written.as_ref().err());
+
+        let written = written?.and_then(|object| self.reconciler.resource(endpoint, object));
         let uid = written.as_ref().map(|written| written.meta().uid.clone());
         self.reconciler.store.observe(id, written, base);
         Ok(uid)
     }
 
-    async fn give_up(&mut self, id: &ObjectRef, error: ApiError, auditor: &mut Auditor) -> Failure {
+    /// What a failed write means for the next attempt.
+    async fn explain(&self, error: &ApiError, auditor: &mut Auditor) -> Failure {
         let merge = self.merge;
+        let Some(id) = &merge.id else { return Failure::Stale };
         if error.code().is_none() {
             auditor.may_have_landed(merge);
-        } else if let Err(failure) = self.take_intent_back().await {
-            return failure;
         }
         if error.is_stale() && self.reconciler.refresh(id, merge).await.is_ok_and(|version| version != merge.plan.base)
         {
             return Failure::Stale;
         }
         Failure::Failed(id.kind.endpoint().explain(error.code(), &error.to_string()))
-    }
-
-    /// For after a write that surely did not land. Otherwise the same entry from another writer,
-    /// which may be the very cause of the conflict, would pass for ours.
-    async fn take_intent_back(&mut self) -> Result<(), Failure> {
-        if self.merge.plan.intent.is_none() {
-            return Ok(());
-        }
-        match self.merge.stored.as_ref().and_then(|stored| stored.record.clone().ok()) {
-            Some(earlier) => self.set_record(earlier).await,
-            None => self.delete_record(&self.merge.target.meta.uid, self.stored.clone()).await,
-        }
     }
 
     async fn set_record(&mut self, record: Arc<Record>) -> Result<(), Failure> {

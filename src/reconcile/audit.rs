@@ -4,13 +4,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Reconciler;
-use crate::access::{Table, arn};
+use crate::access::{Grant, arn};
 use crate::engine::record::FragmentId;
-use crate::engine::{Cause, Change, MERGE_TARGETS, MergeResult};
+use crate::engine::{Cause, Change, MergeResult};
 use crate::finding::{LISTED, listed, printable, quote};
-use crate::format::aws_auth::Grant;
-use crate::k8s::Meta;
-use crate::kind::Endpoint;
+use crate::format::Table;
+use crate::k8s::{Endpoint, MERGE_TARGETS, Meta};
 
 #[derive(Default)]
 pub struct Auditor {
@@ -61,7 +60,7 @@ impl Auditor {
         self.reported = reported;
     }
 
-    /// Remembers the changes of a write that got no answer, so that they are not laid at another writer's door.
+    /// Remembers the changes of a write that got no answer, so that they are not put down to another writer.
     pub fn may_have_landed(&mut self, merge: &MergeResult) {
         self.doubted_base = merge.plan.base.clone();
         for change in &merge.plan.changes {
@@ -111,12 +110,8 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
     let username = |grant: &Option<Grant>| grant.as_ref().map(|grant| printable(&grant.username));
     let fragment = change.fragment.as_ref().map(|id| id.object.name.to_string());
     let user = change.user.as_deref().map(printable);
-    let manager = merge
-        .object
-        .as_ref()
-        .filter(|_| change.cause == Cause::Foreign)
-        .and_then(|object| object.meta.last_writer.as_deref())
-        .map(printable);
+    let last_writer = merge.object.as_ref().and_then(|object| object.meta.last_writer.as_deref());
+    let manager = if change.cause == Cause::Foreign { last_writer.map(printable) } else { None };
     let (action, reason) = match (&change.before, &change.after) {
         _ if change.cause == Cause::Restored => ("restored", "EntryRestored"),
         (None, _) => ("granted", "AccessGranted"),

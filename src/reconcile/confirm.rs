@@ -8,9 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Reconciler;
 use super::apply::Failure;
 use crate::cluster::ApiError;
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, MergeResult, RecordChange, Resource};
-use crate::k8s::{Name, ObjectRef};
-use crate::kind::Endpoint;
+use crate::engine::{MergeResult, RecordChange, Resource};
+use crate::k8s::{Endpoint, MERGE_SOURCES, MERGE_TARGETS, Name, ObjectRef};
 
 const CRDS: Endpoint = Endpoint {
     group: "apiextensions.k8s.io",
@@ -56,7 +55,8 @@ impl Reconciler {
     /// before it reaches another. This only avoids a gap in access, so in doubt the answer is no.
     pub(super) async fn has_moving_fragment(&self, merge: &MergeResult) -> bool {
         let state = self.store.state();
-        let (snapshot, name) = (&state.snapshot, &merge.target.name);
+        let snapshot = &state.snapshot;
+        let name = &merge.target.name;
         let watch_ids: BTreeSet<_> = snapshot.sources_of(name).map(|source| source.watch_id()).collect();
         if watch_ids.len() < 2 || merge.target.meta.deleting() {
             return false;

@@ -1,4 +1,8 @@
 //! The leader's work: carrying out plans, and telling people what happened.
+//!
+//! Each MergeTarget has a `writer`, which takes the newest merge, has the API server `confirm` what the plan rests
+//! on, and hands it to `apply`. `audit` logs what changed. Apart from the writers, so that they never hold one
+//! up, `housekeeping` keeps statuses and finalizers, `annotations` marks fragments, and `abandoned` deletes old records.
 
 mod abandoned;
 mod annotations;
@@ -22,8 +26,7 @@ use serde_json::{Value, json};
 use crate::cluster::{ApiError, Cluster, Leadership, Store, manifest};
 use crate::engine::{Resource, WatchId};
 use crate::format::Fingerprint;
-use crate::k8s::Name;
-use crate::kind::Endpoint;
+use crate::k8s::{Endpoint, Name};
 use crate::metrics::Metrics;
 use crate::runtime::{Lanes, Tasks};
 

@@ -42,7 +42,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_steady_stream_of_changes_is_written_about_once_a_second() {
-        let (start, mut pace, mut writes) = (Instant::now(), Pace::default(), 0);
+        let start = Instant::now();
+        let mut pace = Pace::default();
+        let mut writes = 0;
         while start.elapsed() < Duration::from_secs(40) {
             pace.wait(|| start.elapsed().as_millis() as u64 / 20).await;
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -53,7 +55,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_writer_that_waits_for_each_result_is_mostly_not_delayed() {
-        let (mut pace, mut delayed) = (Pace::default(), 0);
+        let mut pace = Pace::default();
+        let mut delayed = 0;
         for change in 0..90 {
             let start = Instant::now();
             pace.wait(|| change).await;

@@ -8,7 +8,6 @@ use super::status_size::{Room, in_turns};
 use super::synced::{Cause, Synced, assess};
 use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
 use crate::cluster::Health;
-use crate::engine::admit::destination;
 use crate::engine::record::Record;
 use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
@@ -113,7 +112,7 @@ fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: b
 }
 
 fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<String>, count: usize) -> Says {
-    let sources = snapshot.feeding(target).filter(|source| target.rules.keys.contains_key(&source.target_key)).count();
+    let sources = snapshot.feeding(target).count();
     let Some(first_error) = first_error else {
         return Says::new("True", "noValidationErrors", format!("{sources} MergeSources reporting valid data."));
     };
@@ -180,7 +179,8 @@ fn describe_record(status: &mut MergeTargetStatus, target: &MergeTarget, record:
 
 /// `None` while there is nothing new to say.
 pub fn of_source(snapshot: &Snapshot, source: &MergeSource) -> Option<MergeSourceStatus> {
-    let (faults, watch_id) = (snapshot.faults(&source.place(), &source.faults), source.watch_id());
+    let faults = snapshot.faults(&source.place(), &source.faults);
+    let watch_id = source.watch_id();
     let awaits_takeover =
         |target: &std::sync::Arc<MergeTarget>| target.has_cmmc_status() && snapshot.record(target).is_none();
     if source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name)).is_some_and(awaits_takeover) {
@@ -200,7 +200,7 @@ pub fn of_source(snapshot: &Snapshot, source: &MergeSource) -> Option<MergeSourc
             output = texts.concat();
         }
         let accumulated = format!("Data from {} {}(s) accumulated.", texts.len(), source.kind.name());
-        match destination(snapshot, source) {
+        match snapshot.destination(source) {
             Ok(_) => Says::new("True", "outputAccumulated", accumulated),
             Err(why) => Says::new("False", "missingTarget", format!("Not merged: {why}")),
         }

@@ -67,7 +67,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_namespace_with_stuck_work_holds_up_no_other() {
-        let (lanes, gate) = (Lanes::new(1, 4), Arc::new(std::sync::RwLock::new(())));
+        let lanes = Lanes::new(1, 4);
+        let gate = Arc::new(std::sync::RwLock::new(()));
         let closed = gate.write().unwrap();
         let stuck = (0..16).map(|_| {
             let gate = gate.clone();

@@ -1,4 +1,4 @@
-//! Tasks, threads and memory.
+//! Shares threads and memory fairly: queues for each namespace, blocking work, and tasks that come and go.
 
 mod allocator;
 mod lanes;

@@ -7,6 +7,7 @@ use axum::routing::get;
 use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
+use super::scrape;
 use crate::cluster::{Leadership, Store};
 use crate::metrics::Metrics;
 
@@ -27,7 +28,7 @@ pub fn probes(ready: CancellationToken, draining: CancellationToken) -> Router {
 
 pub fn metrics(metrics: Arc<Metrics>, store: Arc<Store>, leadership: Leadership) -> Router {
     let scrape = move || {
-        let text = metrics.encode(&store, leadership.is_held());
+        let text = scrape::encode(&metrics, &store, leadership.is_held());
         std::future::ready(
             text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
                 .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR),

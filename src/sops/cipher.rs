@@ -22,8 +22,8 @@ impl Cipher {
         let (iv, rest) = rest.split_once(",tag:")?;
         let (tag, kind) = rest.split_once(",type:")?;
         let decode = |text| BASE64_STANDARD.decode(text).ok();
-        let (sealed, iv) =
-            ([decode(data)?, decode(tag)?].concat(), Nonce::<U32>::try_from(decode(iv)?.as_slice()).ok()?);
+        let sealed = [decode(data)?, decode(tag)?].concat();
+        let iv = Nonce::<U32>::try_from(decode(iv)?.as_slice()).ok()?;
         let plaintext = self.0.decrypt(&iv, Payload { msg: &sealed, aad: place.as_bytes() }).ok()?;
         Some((plaintext.into(), kind))
     }

@@ -22,7 +22,8 @@ pub fn read(text: &str) -> Option<(Node, Value)> {
     let is_converted = text.split('\n').find(|line| line.starts_with(MAC))?.ends_with('\r');
     let text = text.trim_start_matches('\u{feff}');
     let lines: Vec<&str> = if is_converted { text.lines().collect() } else { text.split('\n').collect() };
-    let (mut pairs, mut metadata) = (Vec::new(), Value::Null);
+    let mut pairs = Vec::new();
+    let mut metadata = Value::Null;
     for line in lines.into_iter().filter(|line| !line.is_empty()) {
         if let Some(comment) = line.strip_prefix('#') {
             pairs.push((Node { tag: Some(COMMENT.into()), ..Node::text("") }, Node::text(comment)));
@@ -40,7 +41,9 @@ pub fn read(text: &str) -> Option<(Node, Value)> {
 
 fn slot<'a>(root: &'a mut Value, path: &str) -> Option<&'a mut Value> {
     let steps: Vec<_> = path.split("__").collect();
-    (steps.len() <= DEEPEST).then_some(())?;
+    if steps.len() > DEEPEST {
+        return None;
+    }
     steps.into_iter().try_fold(root, |value, step| {
         if let Some(field) = step.strip_prefix("map_") {
             return (value.is_null() || value.is_object()).then(|| &mut value[field]);

@@ -7,13 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::json;
 
 use crate::api::{Kind, MERGE_LABEL};
-use crate::engine::admit::inspect::{INSPECTIONS, Mode};
-use crate::engine::{MergeSource, Snapshot, WatchId};
-use crate::k8s::{Labels, NAMESPACE_NAME_LABEL, Name};
-use crate::kind::Endpoint;
+use crate::engine::admit::inspect::INSPECTIONS;
+use crate::engine::{MergeSource, Mode, Snapshot, WatchId};
+use crate::k8s::{Endpoint, Labels, NAMESPACE_NAME_LABEL, Name};
 
 /// The API server refuses an expression of 100,000 characters.
 const LONGEST_EXPRESSION: usize = 32 << 10;
@@ -40,8 +40,8 @@ impl Role {
 pub struct Entry {
     pub endpoint: &'static Endpoint,
     pub role: Role,
-    pub namespace_selector: Value,
-    pub object_selector: Value,
+    pub namespace_selector: LabelSelector,
+    pub object_selector: LabelSelector,
     /// By name.
     pub conditions: Vec<(&'static str, String)>,
 }
@@ -50,17 +50,19 @@ pub fn all(snapshot: &Snapshot) -> Vec<Entry> {
     let kinds = Kind::ALL.map(|kind| Entries::new(snapshot, kind));
     let mut entries: Vec<_> = kinds.iter().flat_map(Entries::for_merging).collect();
     for inspection in INSPECTIONS {
-        let (operator, values) = if inspection.default_mode(&snapshot.settings) == Mode::Off {
-            ("In", json!(["deny", "warn"]))
+        let is_off_by_default = inspection.default_mode(&snapshot.settings) == Mode::Off;
+        let is_on = if is_off_by_default {
+            requirement(inspection.label(), "In", [Mode::Deny.name(), Mode::Warn.name()])
         } else {
-            ("NotIn", json!(["off"]))
+            requirement(inspection.label(), "NotIn", [Mode::Off.name()])
         };
         for (endpoint, prefilter) in inspection.prefilters() {
-            let namespace_selector =
-                json!({"matchExpressions": [{"key": inspection.label(), "operator": operator, "values": values}]});
+            let namespace_selector = requiring(is_on.clone());
+            let mut object_selector = LabelSelector::default();
             // The conditions leave these out too, but a selector costs the API server far less.
-            let unlabelled = json!({"matchExpressions": [{"key": MERGE_LABEL, "operator": "DoesNotExist"}]});
-            let object_selector = if endpoint == Kind::ConfigMap.endpoint() { unlabelled } else { json!({}) };
+            if endpoint == Kind::ConfigMap.endpoint() {
+                object_selector = requiring(requirement(MERGE_LABEL, "DoesNotExist", []));
+            }
             let conditions = match kinds.iter().find(|entries| entries.kind.endpoint() == endpoint) {
                 Some(entries) => entries.conditions(prefilter, entries.all_clauses(), |_| true),
                 None => vec![("selected", prefilter)],
@@ -98,9 +100,10 @@ impl<'a> Entries<'a> {
         let targets = targets.into_iter().map(|(_, id)| &id.name).filter(|name| seen.insert(*name)).collect();
         let mut admins: BTreeMap<(&Labels, &Labels), Vec<&MergeSource>> = BTreeMap::new();
         let mut tenants: BTreeMap<&Arc<str>, BTreeSet<String>> = BTreeMap::new();
-        let working = snapshot.sources.values().filter(|source| {
-            !source.meta.deleting() && snapshot.source_works(source) && snapshot.is_synced(&source.watch_id())
-        });
+        let working = snapshot
+            .sources
+            .values()
+            .filter(|source| snapshot.is_active(source) && snapshot.is_synced(&source.watch_id()));
         for source in working.filter(|source| source.kind == kind && !source.is_conventional()) {
             if snapshot.settings.is_admin(&source.name.namespace) {
                 admins.entry((&source.spec.selector, &source.spec.namespace_selector)).or_default().push(source);
@@ -141,7 +144,7 @@ impl<'a> Entries<'a> {
         let mut entries: Vec<_> = targets
             .iter()
             .map(|(namespaces, names)| {
-                entry(Role::Targets, named(namespaces), json!({}), vec![("target", is_named(names))])
+                entry(Role::Targets, named(namespaces), LabelSelector::default(), vec![("target", is_named(names))])
             })
             .collect();
         for (index, group) in self.admins.iter().enumerate() {
@@ -163,7 +166,7 @@ impl<'a> Entries<'a> {
             let conditions = self.conditions(clauses.join(" || "), earlier, |namespace| {
                 namespaces.iter().any(|own| &***own == namespace)
             });
-            entries.push(entry(Role::Fragments, named(&namespaces), json!({}), conditions));
+            entries.push(entry(Role::Fragments, named(&namespaces), LabelSelector::default(), conditions));
         }
         entries
     }
@@ -226,17 +229,36 @@ fn is_named(names: &[String]) -> String {
     format!("has(request.name) && (request.namespace + '/' + request.name) in [{}]", names.join(", "))
 }
 
-fn matching(labels: &Labels) -> Value {
-    if labels.is_empty() { json!({}) } else { json!({"matchLabels": labels}) }
+fn matching(labels: &Labels) -> LabelSelector {
+    LabelSelector { match_labels: (!labels.is_empty()).then(|| labels.clone()), match_expressions: None }
 }
 
-fn named(namespaces: &BTreeSet<&Arc<str>>) -> Value {
-    json!({"matchExpressions": [{"key": NAMESPACE_NAME_LABEL, "operator": "In", "values": namespaces}]})
+fn named(namespaces: &BTreeSet<&Arc<str>>) -> LabelSelector {
+    requiring(requirement(NAMESPACE_NAME_LABEL, "In", namespaces.iter().map(|namespace| &***namespace)))
+}
+
+fn requiring(requirement: LabelSelectorRequirement) -> LabelSelector {
+    LabelSelector { match_labels: None, match_expressions: Some(vec![requirement]) }
+}
+
+/// As the API server gives it back, which leaves an empty list of values out.
+pub fn requirement<'a>(
+    key: &str,
+    operator: &str,
+    values: impl IntoIterator<Item = &'a str>,
+) -> LabelSelectorRequirement {
+    let values: Vec<_> = values.into_iter().map(str::to_owned).collect();
+    LabelSelectorRequirement {
+        key: key.into(),
+        operator: operator.into(),
+        values: (!values.is_empty()).then_some(values),
+    }
 }
 
 /// Splits clauses into groups that each fit one expression, with the keys of those in it.
 fn shards<K: Ord>(clauses: impl Iterator<Item = (K, String)>) -> Vec<(BTreeSet<K>, Vec<String>)> {
-    let (mut shards, mut bytes) = (Vec::new(), LONGEST_EXPRESSION);
+    let mut shards = Vec::new();
+    let mut bytes = LONGEST_EXPRESSION;
     for (key, clause) in clauses {
         bytes += clause.len();
         if bytes > LONGEST_EXPRESSION {

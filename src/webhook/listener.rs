@@ -49,7 +49,8 @@ impl Listener {
     /// Hands connections to `threads` in turn. Returns once it is closing and the requests under way are answered.
     pub async fn serve(self, socket: TcpListener, threads: Vec<Handle>) {
         let mut turn = 0;
-        let (started, mut tasks) = (Instant::now(), JoinSet::new());
+        let started = Instant::now();
+        let mut tasks = JoinSet::new();
         let mut open: HashMap<Id, (AbortHandle, LastUsed, Instant)> = HashMap::new();
         loop {
             tokio::select! {
@@ -94,11 +95,12 @@ impl Listener {
     }
 
     async fn speak(&self, stream: impl AsyncRead + AsyncWrite + Unpin, used: LastUsed, started: Instant) {
-        let (router, asked) =
-            (TowerToHyperService::new(self.router.clone()), std::sync::atomic::AtomicBool::new(false));
+        let router = TowerToHyperService::new(self.router.clone());
+        let asked = std::sync::atomic::AtomicBool::new(false);
         let service = service_fn(|request: http::Request<hyper::body::Incoming>| {
             asked.store(true, Relaxed);
-            let (answering, used) = (router.call(request), &used);
+            let answering = router.call(request);
+            let used = &used;
             async move {
                 let Ok(mut response) = answering.await;
                 used.store(started.elapsed().as_millis() as u64 + 1, Relaxed);

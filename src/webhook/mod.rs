@@ -1,7 +1,12 @@
-//! The HTTPS side: routes, reviews, certificates, and the webhook's own registration.
+//! The HTTPS side.
+//!
+//! `listener` accepts connections, `body` and `review` read a request, and `routes` gets the engine's verdict:
+//! at once if that is cheap, and otherwise in the namespace's own lane. `registration` keeps the installed
+//! `configuration` current, with the `entries` that other selectors need and the CA from `certificates`.
 
 mod body;
 pub mod certificates;
+mod configuration;
 mod entries;
 pub mod listener;
 pub mod registration;

@@ -10,10 +10,10 @@ use serde_json::value::RawValue;
 
 use crate::cluster::UserInfo;
 use crate::engine::admit::{Request, Verdict};
-use crate::engine::{HELM_RELEASES, Resource, Settings};
+use crate::engine::{Resource, Settings};
 use crate::finding::{Code, Finding, LISTED, listed};
 use crate::json_size;
-use crate::k8s::Manifest;
+use crate::k8s::{HELM_RELEASES, Manifest};
 
 /// The API server passes on 4,096 characters of warnings, and cuts them all once that is exceeded.
 const WARNING_BYTES: usize = 3900;
@@ -68,7 +68,8 @@ impl Review {
     pub fn read(body: &[u8], settings: &Settings) -> Option<Self> {
         match serde_json::from_str::<Envelope<Manifest>>(str::from_utf8(body).ok()?) {
             Ok(Envelope { mut request }) => {
-                let (old, new) = (request.old_object.take(), request.object.take());
+                let old = request.old_object.take();
+                let new = request.object.take();
                 Some(Self::new(request, old, new, None, settings))
             }
             Err(_) => Self::read_with_care(body, settings),
@@ -112,14 +113,16 @@ impl Review {
     ) -> Self {
         let resource = |mut manifest: Manifest| {
             if manifest.kind.is_empty() {
-                (manifest.api_version, manifest.kind) = (request.kind.api_version(), request.kind.kind.to_string());
+                manifest.api_version = request.kind.api_version();
+                manifest.kind = request.kind.kind.to_string();
             }
             if manifest.metadata.namespace.is_empty() {
                 manifest.metadata.namespace.clone_from(&request.namespace);
             }
             Resource::new(manifest, settings)
         };
-        let (old, new) = (old.and_then(resource), new.and_then(resource));
+        let old = old.and_then(resource);
+        let new = new.and_then(resource);
         Self { uid: request.uid, namespace: request.namespace, user: request.user_info, old, new, unread }
     }
 

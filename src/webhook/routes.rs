@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response as HttpResponse};
 use axum::routing::post;
 use futures::future::join_all;
 use http::{StatusCode, header};
+use tracing::Instrument;
 
 use super::body::{self, Large, Refusal, Start};
 use super::review::{Response, Review};
@@ -17,7 +18,7 @@ use crate::aws::Kms;
 use crate::cluster::{Cluster, Store, review_access};
 use crate::engine::admit::{self, Verdict, access, mutate};
 use crate::engine::{ClusterState, Resource};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, cut, printable};
 use crate::k8s::Name;
 use crate::metrics::Metrics;
 use crate::runtime::{Lanes, Turn};
@@ -79,6 +80,16 @@ async fn answer(webhook: Arc<Webhook>, route: Route, body: Body) -> HttpResponse
     response
 }
 
+/// A denial is logged with its first error only, since a tenant can send any number of them.
+fn log_verdict(review: &Review, verdict: &Verdict) {
+    let Some(error) = verdict.findings.iter().find(|finding| finding.is_error()) else {
+        tracing::debug!(warnings = verdict.findings.len(), "admitted");
+        return;
+    };
+    let user = cut(&printable(&review.user.username), 300);
+    tracing::info!(user, code = error.code.name(), finding = %error, "denied");
+}
+
 impl Webhook {
     pub fn new(cluster: Cluster, kms: Arc<Kms>, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         let admins = Queues { bodies: Lanes::new(2, 4), work: Lanes::new(2, 8) };
@@ -121,31 +132,38 @@ impl Webhook {
             }
         };
         if let Route::Mutate = route {
-            return Ok((
-                "allowed",
-                Response::patch(&review.uid, mutate(&state.snapshot, &review.request())).to_bytes(),
-            ));
+            let operations = mutate(&state.snapshot, &review.request());
+            return Ok(("allowed", Response::patch(&review.uid, operations).to_bytes()));
         }
-        let uid = review.uid.clone();
-        let request = review.request();
-        let is_light = review.unread.is_none()
-            && request.old.into_iter().chain(request.new).all(|resource| admit::is_light(&state, resource));
-        let verdict = if is_light {
-            admit::admit(&state, &request)
-        } else {
-            // In a box, so that light reviews do not carry its state around.
-            Box::pin(self.validate_in_lane(state, review)).await?
-        };
+        let review = Arc::new(review);
+        // Below the debug level a span costs nothing, so the line for a denial carries its own fields.
+        let span = tracing::debug_span!("review", uid = review.uid, namespace = review.namespace);
+        let verdict = self.validate(state, &review).instrument(span).await?;
+
         self.metrics.count_findings(&verdict.findings);
         let result = match (verdict.allowed(), verdict.findings.is_empty()) {
             (false, _) => "denied",
             (true, false) => "warned",
             (true, true) => "allowed",
         };
-        Ok((result, Response::verdict(&uid, &verdict).to_bytes()))
+        Ok((result, Response::verdict(&review.uid, &verdict).to_bytes()))
     }
 
-    async fn validate_in_lane(&self, mut state: Arc<ClusterState>, review: Review) -> Result<Verdict, Refusal> {
+    async fn validate(&self, state: Arc<ClusterState>, review: &Arc<Review>) -> Result<Verdict, Refusal> {
+        let request = review.request();
+        let mut resources = request.old.into_iter().chain(request.new);
+        let is_light = review.unread.is_none() && resources.all(|resource| admit::is_light(&state, resource));
+        let verdict = if is_light {
+            admit::admit(&state, &request)
+        } else {
+            // In a box, so that light reviews do not carry its state around.
+            Box::pin(self.validate_in_lane(state, review.clone())).await?
+        };
+        log_verdict(review, &verdict);
+        Ok(verdict)
+    }
+
+    async fn validate_in_lane(&self, mut state: Arc<ClusterState>, review: Arc<Review>) -> Result<Verdict, Refusal> {
         let request = review.request();
         let mut findings = Vec::from_iter(review.unread.clone());
         let needed = access::needed(&state.snapshot, &request);
@@ -177,9 +195,9 @@ impl Webhook {
             }
         }
         let is_spec = matches!(request.new, Some(Resource::MergeTarget(_) | Resource::MergeSource(_)));
-        let review = Arc::new(review);
         let decide = {
-            let (state, review) = (state.clone(), review.clone());
+            let state = state.clone();
+            let review = review.clone();
             move || admit::decide(&state, &review.request())
         };
         let mut verdict = lanes.run(&namespace, decide).await.ok_or(FAILED)?;

@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
+use super::configuration::Configuration;
 use super::routes::{Webhook, router};
 use crate::cluster::{Cluster, Store};
 use crate::engine::WatchId;
@@ -133,7 +134,9 @@ async fn mutation_names_the_true_author_and_is_idempotent() {
 fn the_exclusions_that_aks_adds_cause_no_write() {
     let snapshot = Sim::new(json!({})).snapshot;
     let installed = json!({"webhooks": [{"name": "fragments.mergegate.io", "namespaceSelector": {}}]});
-    let mut written = super::registration::updated(installed, false, Some(&snapshot), Some("CA")).unwrap();
+    let updated =
+        |json| serde_json::from_value::<Configuration>(json).unwrap().updated(false, Some(&snapshot), Some("CA"));
+    let mut written = json!(updated(installed).unwrap());
     for webhook in written["webhooks"].as_array_mut().unwrap() {
         let expressions = &mut webhook["namespaceSelector"]["matchExpressions"];
         let added = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
@@ -141,5 +144,14 @@ fn the_exclusions_that_aks_adds_cause_no_write() {
         *expressions = crate::k8s::items(expressions).iter().cloned().chain(added).collect();
     }
     assert!(written["webhooks"].as_array().unwrap().len() > 1);
-    assert_eq!(super::registration::updated(written, false, Some(&snapshot), Some("CA")), None);
+    assert_eq!(updated(written), None);
+}
+
+#[test]
+fn an_object_with_too_many_fields_is_not_read() {
+    let object = with(source("k"), json!({"spec": {"list": vec![json!({"a": 1}); 200_000]}}));
+    let kind = json!({"group": crate::api::GROUP, "version": "v1beta1", "kind": "MergeSource"});
+    let body = json!({"request": {"uid": "u", "kind": kind, "object": object}}).to_string();
+    let review = super::review::Review::read_with_care(body.as_bytes(), &Default::default()).unwrap();
+    assert_eq!(review.unread.map(|finding| finding.code), Some(crate::finding::Code::ObjectLimit));
 }

@@ -12,9 +12,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::error::{Error, Problem};
 use super::events::{Event, Layout, Mark, Parser, Properties, SyntaxError};
 use super::node::Style;
-use super::read::{Error, MAX_DEPTH, Problem, parsable};
+use super::read::{MAX_DEPTH, parsable};
 
 /// Each respelling takes another pass, so a long text gets fewer. What is left counts as a syntax error.
 const MOST_BYTES_PASSED_OVER: usize = 8 << 20;

@@ -2,8 +2,8 @@
 //!
 //! No message here quotes a value, which may be a secret.
 
+use super::error::{Error, Problem};
 use super::events::SyntaxError;
-use super::read::{Error, Problem};
 
 const LONGEST_NAMED_FIELD: usize = 40;
 

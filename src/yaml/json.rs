@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use super::error::Error;
 use super::node::Node;
-use super::read::{Error, read_all};
+use super::read::read_all;
 
 /// The documents in a file that may be JSON. JSON is YAML but for a few things: several values
 /// in a row, a tab before a value, surrogate pairs, and raw characters that YAML forbids or takes
@@ -17,9 +18,12 @@ pub fn read_file(text: &str) -> Result<Vec<Node>, Error> {
 }
 
 fn as_one_list(text: &str) -> Option<String> {
-    text.trim_start().starts_with(['{', '[']).then_some(())?;
+    if !text.trim_start().starts_with(['{', '[']) {
+        return None;
+    }
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut list, mut start) = (String::from("["), 0);
+    let mut list = String::from("[");
+    let mut start = 0;
     while let Some(value) = values.next() {
         value.ok()?;
         list.extend([&text[start..values.byte_offset()], ","]);
@@ -30,7 +34,8 @@ fn as_one_list(text: &str) -> Option<String> {
 
 fn respelt(json: &str) -> String {
     let awkward = |c: char| matches!(c, '\\' | '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
-    let (mut yaml, mut rest) = (String::with_capacity(json.len()), json);
+    let mut yaml = String::with_capacity(json.len());
+    let mut rest = json;
     while let Some((at, found)) = rest.char_indices().find(|(_, c)| awkward(*c)) {
         yaml.push_str(&rest[..at]);
         rest = &rest[at..];

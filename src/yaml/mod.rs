@@ -1,6 +1,7 @@
 //! All YAML: reading it with positions, as Go's reader does, and writing it so that no reader
 //! can take it for something else.
 
+mod error;
 mod events;
 mod go;
 mod hints;
@@ -11,11 +12,12 @@ mod scalar;
 mod splice;
 mod write;
 
+pub use error::{Error, Problem};
 pub use go::respell_for_go;
 pub use hints::odd_space;
 pub use json::read_file;
 pub use node::{BINARY, Content, Field, Node, Style};
-pub use read::{Error, MOST_NODES, Problem, count_nodes, read_first, read_first_by_item, read_one, too_many_nodes};
+pub use read::{MOST_NODES, count_nodes, read_first, read_first_by_item, read_one, too_many_nodes};
 pub use scalar::Scalar;
 pub use splice::splice;
 pub use write::{write, write_item, write_json};

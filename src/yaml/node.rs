@@ -6,8 +6,11 @@ use std::collections::{BTreeMap, HashMap};
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::read::{Error, MAP_NODES, Problem};
+use super::error::{Error, Problem};
 use super::scalar::Scalar;
+
+/// A map takes about as much memory as this many scalars.
+pub(super) const MAP_NODES: usize = 4;
 
 /// The tag of a `!!binary` scalar. Its text is the decoded bytes, as [`crate::bytes`] carries them.
 pub const BINARY: &str = "tag:yaml.org,2002:binary";
@@ -82,7 +85,8 @@ impl Node {
 
     /// For a tree that was read from text inside other text.
     pub fn move_lines(&mut self, to: &impl Fn(u32) -> u32) {
-        (self.line, self.end_line) = (to(self.line), to(self.end_line));
+        self.line = to(self.line);
+        self.end_line = to(self.end_line);
         match &mut self.content {
             Content::Scalar(..) => {}
             Content::List(items) => items.iter_mut().for_each(|item| item.move_lines(to)),
@@ -291,7 +295,8 @@ impl Node {
                 ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.means_the_same(b))
             }
             (Content::Map(_), Content::Map(_)) => {
-                let (ours, theirs) = (by_name(self), by_name(other));
+                let ours = by_name(self);
+                let theirs = by_name(other);
                 let is_same =
                     |(a, b): (&Field<'_>, &Field<'_>)| a.key.means_the_same(b.key) && a.value.means_the_same(b.value);
                 ours.len() == theirs.len() && ours.values().zip(theirs.values()).all(is_same)

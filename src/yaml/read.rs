@@ -6,9 +6,10 @@ use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::error::{Error, Problem};
 use super::events::{Event, Mark, Parser, Properties};
 use super::hints::explain;
-use super::node::{BINARY, Content, Node, Style};
+use super::node::{BINARY, Content, MAP_NODES, Node, Style};
 use super::scalar::Scalar;
 use crate::ascii::all_bytes;
 
@@ -19,33 +20,10 @@ const EXPANSION_FLOOR: usize = 1 << 20;
 const NODE_BYTES: usize = 3;
 /// A values file of 1 MB has about a quarter of this.
 pub const MOST_NODES: usize = 500_000;
-/// A map takes about as much memory as this many scalars.
-pub(super) const MAP_NODES: usize = 4;
 /// In a longer text, the spare room in its many small maps and lists would be half of the tree.
 const LONGEST_LOOSE: usize = 8 << 10;
 /// libyaml compares each such directive with all before it.
 const MOST_TAG_DIRECTIVES: usize = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
-    Syntax,
-    Limit,
-    ExtraDocument,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct Error {
-    pub problem: Problem,
-    pub line: u32,
-    pub message: String,
-}
-
-impl Error {
-    pub(super) fn new(problem: Problem, line: u32, message: impl Into<String>) -> Self {
-        Self { problem, line, message: message.into() }
-    }
-}
 
 /// Every document that is not empty.
 pub fn read_all(text: &str) -> Result<Vec<Node>, Error> {
@@ -306,7 +284,8 @@ fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {
         ("null" | "bool" | "int" | "float", _) => return Err(mismatch),
         ("binary", _) => {
             let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch)?;
-            (*text, *style) = (crate::bytes::to_text(&bytes).into(), Style::Quoted);
+            *text = crate::bytes::to_text(&bytes).into();
+            *style = Style::Quoted;
             node.tag = Some(BINARY.into());
         }
         _ if *style == Style::Plain => *style = Style::Quoted,

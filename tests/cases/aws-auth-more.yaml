@@ -96,6 +96,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n  userid: AROAEXAMPLE\n"
   verdict: warn
+  codes: [ignored-field]
   says: ["userid"]
   line: 4
   merged: [{"rolearn": "arn:aws:iam::111122223333:role/app", "username": "app", "groups": ["team-a"]}]
@@ -105,6 +106,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [\"a, b\"]\n"
   verdict: warn
+  codes: [joined-groups]
   says: ["one group"]
   line: 3
   merged: [{"rolearn": "arn:aws:iam::111122223333:role/app", "username": "app", "groups": ["a, b"]}]
@@ -114,6 +116,7 @@
   key: mapRoles
   text: "- sso: {permissionSetName: Dev, accountID: \"111122223333\"}\n  username: app\n"
   verdict: warn
+  codes: [sso-gate]
   says: ["gate"]
   line: 1
   merged: [{"sso": {"permissionSetName": "Dev", "accountID": "111122223333"}, "username": "app"}]
@@ -123,6 +126,7 @@
   key: mapRoles
   text: "- sso: {permissionSetName: Dev, accountID: \"111122223333\"}\n  username: app\n"
   verdict: deny
+  codes: [sso-gate, trusted-only]
   says: ["trusted"]
   line: 1
 
@@ -131,6 +135,7 @@
   key: mapRoles
   text: "- sso: {permissionSetName: Dev, accountID: \"111122223333\"}\n  username: app\n  rolearn: arn:aws:iam::111122223333:role/app\n"
   verdict: deny
+  codes: [invalid-sso]
   says: ["both"]
 
 - name: two-paths-one-role
@@ -138,6 +143,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/a/app\n  username: app\n  groups: [team-a]\n- rolearn: arn:aws:iam::111122223333:role/b/app\n  username: app\n  groups: [other]\n"
   verdict: deny
+  codes: [conflict, role-path]
   says: ["twice"]
   line: 4
 
@@ -146,6 +152,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [on]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -154,6 +161,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [Y]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -162,6 +170,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [Off]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -170,6 +179,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [1_000]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -178,6 +188,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [0x1F]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -186,6 +197,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [0o17]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -194,6 +206,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [1e3]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -202,6 +215,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [.inf]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -210,6 +224,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [~]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 3
 
@@ -218,6 +233,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: \n  -\n  - a\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["empty"]
   line: 4
 
@@ -226,6 +242,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: \n  - team: a\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["quot"]
   line: 4
 
@@ -234,6 +251,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: [a]\n  groups: [team-a]\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["list"]
   line: 2
 
@@ -242,6 +260,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: \"app \"\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-name]
   says: ["spaces"]
   line: 2
 
@@ -250,6 +269,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: |\n    app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-name]
   says: ["invisible"]
   line: 2
 
@@ -258,6 +278,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: \"a\\u200bpp\"\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-name]
   says: ["invisible"]
   line: 2
 
@@ -266,6 +287,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::${ACCOUNT}:role/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [placeholder]
   says: ["placeholder"]
   line: 1
 
@@ -274,6 +296,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: \"a:{SessionName}\"\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-template]
   says: ["{{SessionName}}"]
   line: 2
 
@@ -282,6 +305,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [\"{{Session{{SessionName}}NameRaw}}\"]\n"
   verdict: deny
+  codes: [invalid-template]
   says: ["brace"]
   line: 3
 
@@ -290,6 +314,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [\"sys{{SessionNameRaw}}:masters\"]\n"
   verdict: deny
+  codes: [reserved-name]
   says: ["system:"]
   line: 3
 
@@ -298,6 +323,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [\"{{AccessKeyID}}system:masters\"]\n"
   verdict: deny
+  codes: [reserved-name]
   says: ["system:"]
   line: 3
 
@@ -306,6 +332,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: eks:node-manager\n  groups: [team-a]\n"
   verdict: deny
+  codes: [reserved-name]
   says: ["eks:"]
   line: 2
 
@@ -314,6 +341,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [\"\\x73ystem:masters\"]\n"
   verdict: deny
+  codes: [reserved-name]
   says: ["system:masters"]
   line: 3
 
@@ -322,6 +350,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [!!binary c3lzdGVtOm1hc3RlcnM=]\n"
   verdict: deny
+  codes: [reserved-name]
   says: ["system:masters"]
   line: 3
 
@@ -330,6 +359,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n  <<: {groups: [other]}\n"
   verdict: deny
+  codes: [repeated-field]
   says: ["<<"]
   line: 4
 
@@ -338,6 +368,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n  Groups: [other]\n"
   verdict: deny
+  codes: [field-case, repeated-field]
   says: ["twice"]
   line: 4
 
@@ -346,6 +377,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: *nothing\n"
   verdict: deny
+  codes: [syntax]
   says: ["anchor"]
   line: 3
 
@@ -354,6 +386,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: \"app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [syntax]
   says: ["quote"]
   line: 2
 
@@ -362,6 +395,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: a\u001bpp\n  groups: [team-a]\n"
   verdict: deny
+  codes: [syntax]
   says: ["control"]
   line: 2
 
@@ -370,6 +404,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n\u00a0 username: app\n"
   verdict: deny
+  codes: [syntax]
   says: ["no-break"]
   line: 2
 
@@ -378,6 +413,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n- username: app\n"
   verdict: deny
+  codes: [missing-arn, missing-username]
   says: ["no rolearn"]
   line: 2
 
@@ -386,6 +422,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n-\n"
   verdict: deny
+  codes: [wrong-type]
   says: ["empty"]
   line: 4
 
@@ -394,6 +431,7 @@
   key: mapRoles
   text: "mapRoles: |\n  - rolearn: arn:aws:iam::111122223333:role/app\n"
   verdict: deny
+  codes: [not-a-list]
   says: ["list"]
   line: 1
 
@@ -402,6 +440,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:group/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-arn]
   says: ["group"]
   line: 1
 
@@ -410,6 +449,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam:eu-west-1:111122223333:role/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-arn]
   says: ["region"]
   line: 1
 
@@ -418,6 +458,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam:111122223333:role/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-arn]
   says: ["two colons"]
   line: 1
 
@@ -426,6 +467,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws-gov:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-arn]
   says: ["partition"]
   line: 1
 
@@ -434,6 +476,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:role/\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [invalid-arn]
   says: ["name"]
   line: 1
 
@@ -442,6 +485,7 @@
   key: mapRoles
   text: "- rolearn: arn:aws:iam::111122223333:user/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [wrong-list]
   says: ["mapUsers"]
   line: 1
 
@@ -450,6 +494,7 @@
   key: mapRoles
   text: "- userarn: arn:aws:iam::111122223333:role/app\n  username: app\n  groups: [team-a]\n"
   verdict: deny
+  codes: [missing-arn, unknown-field]
   says: ["mapUsers"]
   line: 1
 
@@ -458,5 +503,6 @@
   key: mapAccounts
   text: "- 11112222333\n"
   verdict: deny
+  codes: [invalid-account]
   says: ["12"]
   line: 1

@@ -24,12 +24,16 @@ pub fn check(input: impl AsRef<[u8]>) -> (i32, Vec<String>) {
     )
 }
 
-/// Asserts a case's verdict and what it says, and gives the findings.
+/// Asserts a case's verdict, its codes and what it says, and gives the findings.
 pub fn assert_verdict(case: &Value, manifest: &str) -> Vec<Value> {
     let ran = mergegate(&["check", "--output", "json", "-"], manifest);
     let findings = ran.json()["findings"].as_array().unwrap().clone();
     let verdict = [["warn", "allow"][usize::from(findings.is_empty())], "deny", "unusable"][ran.code as usize];
     assert_eq!(verdict, case["verdict"], "{}: {findings:#?}", case["name"]);
+    let mut codes: Vec<_> = findings.iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    codes.sort_unstable();
+    codes.dedup();
+    assert_eq!(&json!(codes), case.get("codes").unwrap_or(&json!([])), "{}", case["name"]);
     let messages =
         findings.iter().map(|finding| finding["message"].as_str().unwrap().to_lowercase()).collect::<String>();
     assert!(

@@ -26,12 +26,18 @@ fn roles(text: &str) -> Value {
     json!({"data": {"mapRoles": text}})
 }
 
-#[test]
-fn slips_and_lock_outs_are_refused_unless_the_glass_is_broken() {
+/// With an admin and a protected role as well, and the text of all its roles.
+fn with_vital_entries() -> (Cluster, String) {
     let cluster = guarded();
-    let edit = |patch: Value| write(&cluster, "operator", patch);
     let all = cluster.roles() + &role("admin", "system:masters") + &role("kept", "k");
-    assert_eq!(edit(roles(&all)).ok().err, "");
+    assert_eq!(write(&cluster, "operator", roles(&all)).ok().err, "");
+    (cluster, all)
+}
+
+#[test]
+fn slips_and_lock_outs_are_refused() {
+    let (cluster, all) = with_vital_entries();
+    let edit = |patch: Value| write(&cluster, "operator", patch);
     edit(roles(&all.replace("  username: admin", "username: admin")))
         .denied("kube-system/aws-auth mapRoles line 11: not valid YAML");
     edit(roles(&(all.clone() + "- userarn: x\n"))).denied("would be dropped");
@@ -45,10 +51,21 @@ fn slips_and_lock_outs_are_refused_unless_the_glass_is_broken() {
         .unwrap_err();
     assert!(code == 403 && message.contains("deleting aws-auth"), "{message}");
     assert_eq!(cluster.roles(), all);
+}
 
+#[test]
+fn a_replacement_an_edit_of_ours_and_a_write_by_eks_pass() {
+    let (cluster, all) = with_vital_entries();
+    let edit = |patch: Value| write(&cluster, "operator", patch);
     edit(roles(&all.replace("role/admin", "role/successor"))).ok();
     edit(roles(&all.replace(&role("app", "a"), ""))).warned("belongs to a/x mapRoles: it will be restored");
     write(&cluster, "eks:node-manager", roles(&all.replace(NODE, ""))).warned("the last node mapping");
+}
+
+#[test]
+fn breaking_the_glass_lets_one_request_through() {
+    let (cluster, all) = with_vital_entries();
+    let edit = |patch: Value| write(&cluster, "operator", patch);
     let breaking = |reason: &str, text: &str| {
         with(roles(text), json!({"metadata": {"annotations": {"mergegate.io/break-glass": reason}}}))
     };
@@ -58,8 +75,11 @@ fn slips_and_lock_outs_are_refused_unless_the_glass_is_broken() {
         .kubectl("delete --as=operator -n kube-system configmap aws-auth --wait=false", "")
         .warned("deleting aws-auth");
     eventually(|| cluster.roles(), role("app", "a"));
+}
 
-    // Any other target is held to its key's format and schema.
+#[test]
+fn any_other_target_is_held_to_its_keys_format_and_schema() {
+    let cluster = guarded();
     cluster
         .apply(&custom(
             "MergeTarget",

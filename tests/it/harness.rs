@@ -357,6 +357,11 @@ impl Cluster {
         self.server().metric(name).unwrap()
     }
 
+    /// Whether admission has given a finding with this code.
+    pub fn has_found(&self, code: &str) -> bool {
+        self.server().metrics().unwrap().contains(&format!("mergegate_admission_findings_total{{code=\"{code}\""))
+    }
+
     /// Has the API server refuse the server's writes to `resource` for which the CEL `condition` holds.
     pub fn refuse_server(&self, resource: &str, condition: &str) -> Value {
         let version = "admissionregistration.k8s.io/v1";

@@ -21,6 +21,7 @@ mod revoking;
 mod rights;
 mod serving;
 mod sops;
+mod source;
 mod takeover;
 mod tenants;
 mod upgrade;

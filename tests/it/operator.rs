@@ -45,17 +45,56 @@ fn effective(data: &Value) -> BTreeMap<String, Value> {
     entries.filter_map(keyed).collect()
 }
 
-#[test]
-fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
-    let mut cluster = Cluster::bare();
+fn run_on(cluster: &Cluster, arguments: &str, input: &str) -> Ran {
+    let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
+    command.env("KUBECONFIG", cluster.plane.kubeconfig());
+    Ran::of(command, input)
+}
+
+fn with_messy_aws_auth() -> Cluster {
+    let cluster = Cluster::bare();
     cluster.api.create(&messy()).unwrap();
-    let kubeconfig = cluster.plane.kubeconfig();
-    let run = |arguments: &str, input: &str| {
-        let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
-        command.env("KUBECONFIG", &kubeconfig);
-        Ran::of(command, input)
-    };
-    let audit = run("check --cluster --context=local", "");
+    cluster
+}
+
+/// Installs mergegate, and applies what `split` prints.
+fn adopt(cluster: &mut Cluster) {
+    let split = run_on(cluster, "split", "").ok();
+    cluster.plane.install("deploy", cluster.port).unwrap();
+    cluster.start(&[]);
+    cluster.kubectl("apply -f -", &split.out).ok();
+    eventually(|| run_on(cluster, "explain", "").ok().out.matches("kube-system/aws-auth-entry-").count(), 4);
+    eventually(|| cluster.roles().matches("role/dev").count(), 1);
+}
+
+fn adopted() -> Cluster {
+    let mut cluster = with_messy_aws_auth();
+    adopt(&mut cluster);
+    cluster
+}
+
+fn roles(name: &str, text: &str) -> Value {
+    labelled(config_map(name, json!({"mapRoles": text})), json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}))
+}
+
+fn team() -> Value {
+    roles("a/x", &format!("- {{rolearn: '{}', username: 'a:{{{{SessionName}}}}', groups: [a]}}", arn("teams/a/app")))
+}
+
+/// Adopted, with a team's fragment and one that got past the webhook.
+fn in_use() -> Cluster {
+    let cluster = adopted();
+    cluster.apply(&team()).ok();
+    cluster.remove_webhooks();
+    cluster.apply(&roles("b/x", &role("rejected", "system:masters"))).ok();
+    eventually_holds(|| cluster.roles(), "role/app");
+    cluster
+}
+
+#[test]
+fn an_audit_finds_what_is_wrong_with_a_hand_kept_aws_auth() {
+    let cluster = with_messy_aws_auth();
+    let audit = run_on(&cluster, "check --cluster --context=local", "");
     assert_eq!(audit.code, 1);
     assert_holds(
         &audit.out,
@@ -67,7 +106,12 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
             "warning[unknown-field]",
         ],
     );
-    let split = run("split", "").ok();
+}
+
+#[test]
+fn split_leaves_out_what_it_cannot_take_over_safely() {
+    let cluster = with_messy_aws_auth();
+    let split = run_on(&cluster, "split", "").ok();
     assert_holds(
         &split.err,
         &[
@@ -76,38 +120,36 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
             "role/ci/deployer\" stays",
         ],
     );
-    assert_eq!(run("split -", &messy().to_string()).out, split.out);
-    assert_eq!(run("diff -", &split.out).ok().out, "");
+    assert_eq!(run_on(&cluster, "split -", &messy().to_string()).out, split.out);
+    assert_eq!(run_on(&cluster, "diff -", &split.out).ok().out, "");
+}
 
-    cluster.plane.install("deploy", cluster.port).unwrap();
-    cluster.start(&[]);
+#[test]
+fn adopting_changes_nobodys_access_at_any_moment() {
+    let mut cluster = with_messy_aws_auth();
     let versions =
         cluster.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
-    cluster.kubectl("apply -f -", &split.out).ok();
-    let owned =
-        || run("explain", "").ok().out.lines().filter(|line| line.contains("kube-system/aws-auth-entry-")).count();
-    eventually(owned, 4);
-    eventually(|| cluster.roles().matches("role/dev").count(), 1);
+    adopt(&mut cluster);
     cluster.kubectl("annotate -n kube-system configmap aws-auth split=done", "").ok();
     let seen = versions
         .take_while(|event| event["object"]["metadata"]["annotations"]["split"].is_null())
         .inspect(|event| assert_eq!(effective(&event["object"]["data"]), effective(&messy()["data"])));
     assert!(seen.count() >= 2);
 
-    // A change under review.
-    let roles = |name: &str, text: &str| {
-        labelled(config_map(name, json!({"mapRoles": text})), json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}))
-    };
-    let team = roles(
-        "a/x",
-        &format!("- {{rolearn: '{}', username: 'a:{{{{SessionName}}}}', groups: [a]}}", arn("teams/a/app")),
-    );
+    // The entries were really handed over.
+    cluster.kubectl("delete -n kube-system configmap aws-auth-entry-dev", "").ok();
+    eventually(|| cluster.roles().contains("role/dev"), false);
+}
+
+#[test]
+fn a_change_under_review_is_compared_with_the_cluster() {
+    let cluster = adopted();
     let change = list([
-        team.clone(),
+        team(),
         roles("kube-system/aws-auth-entry-dev", &role("dev", "system:masters")),
         fragment_of("kube-system/aws-auth-entry-u1", "mapUsers", "[]"),
     ]);
-    let (before, diff) = (cluster.api.get(AWS_AUTH), run("diff -", &change.to_string()));
+    let (before, diff) = (cluster.api.get(AWS_AUTH), run_on(&cluster, "diff -", &change.to_string()));
     assert_eq!((diff.code, cluster.api.get(AWS_AUTH)), (1, before));
     assert_holds(
         &diff.out,
@@ -118,15 +160,15 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
         ],
     );
     assert_holds(
-        &run("check --cluster -", &roles("b/x", &role("twice", "b")).to_string()).out,
+        &run_on(&cluster, "check --cluster -", &roles("b/x", &role("twice", "b")).to_string()).out,
         &["not in allowedUsernames", "different, foreign entry"],
     );
-    assert_eq!(run("diff -", &roles("b/x", &role("twice", "b")).to_string()).code, 2);
-    cluster.apply(&team).ok();
-    cluster.remove_webhooks();
-    cluster.apply(&roles("b/x", &role("rejected", "system:masters"))).ok();
-    eventually_holds(|| cluster.roles(), "role/app");
+    assert_eq!(run_on(&cluster, "diff -", &roles("b/x", &role("twice", "b")).to_string()).code, 2);
+}
 
+#[test]
+fn explain_says_what_a_caller_becomes_or_why_not() {
+    let cluster = in_use();
     let caller = |role: &str| {
         json!({"UserId": "AROA:x", "Account": "111122223333", "Arn": format!("arn:aws:sts::111122223333:assumed-role/{role}/dev@example.com")}).to_string()
     };
@@ -138,24 +180,31 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
         ("rejected", 1, &["rejected: b/x mapRoles line 4"]),
         ("admn", 1, &["nearest spelling is arn:aws:iam::111122223333:role/Admin"]),
     ] {
-        let explained = run("explain -", &caller(role));
+        let explained = run_on(&cluster, "explain -", &caller(role));
         assert_holds(&explained.out, says);
         assert_eq!(explained.code, code);
     }
     assert_holds(
-        &run("explain arn:aws:iam::012345671234:user/anyone", "").ok().out,
+        &run_on(&cluster, "explain arn:aws:iam::012345671234:user/anyone", "").ok().out,
         &["username: arn:aws:iam::012345671234:user/anyone"],
     );
+}
 
-    // Someone who may not read Secrets gets the same answer, and is told what it rests on.
+#[test]
+fn someone_who_may_not_read_secrets_gets_the_same_answer_and_is_told_what_it_rests_on() {
+    let cluster = in_use();
     cluster.kubectl("create serviceaccount reader", "").ok();
     cluster.grant("system:serviceaccount:default:reader", None, json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "namespaces", "mergetargets", "mergesources"], "verbs": ["list"]}]));
     let reader =
         cluster.plane.write_kubeconfig("reader", cluster.kubectl("create token reader", "").out.trim()).unwrap();
-    let guessed = run(&format!("explain --kubeconfig={}", reader.display()), "").ok();
-    assert_eq!((guessed.out, guessed.err.contains("cannot be read")), (run("explain", "").out, true));
+    let guessed = run_on(&cluster, &format!("explain --kubeconfig={}", reader.display()), "").ok();
+    assert_eq!((guessed.out, guessed.err.contains("cannot be read")), (run_on(&cluster, "explain", "").out, true));
+}
 
-    let export = run("export access-entries --cluster-name=c --region=r", "").ok();
+#[test]
+fn export_carries_over_what_it_can_and_notes_the_rest() {
+    let cluster = in_use();
+    let export = run_on(&cluster, "export access-entries --cluster-name=c --region=r", "").ok();
     assert_holds(
         &export.err,
         &[
@@ -175,10 +224,6 @@ fn an_operator_adopts_explains_and_exports_without_changing_anyones_access() {
         {"principalARN": "arn:aws:iam::111122223333:user/staff/u1", "type": "STANDARD", "kubernetesUsername": "u1 \"%\\", "kubernetesGroups": ["ops"]},
     ]);
     assert_eq!(serde_yaml::from_str::<Value>(&export.out).unwrap()["accessConfig"]["accessEntries"], expected);
-
-    // The entries were really handed over.
-    cluster.kubectl("delete -n kube-system configmap aws-auth-entry-dev", "").ok();
-    eventually(|| cluster.roles().contains("role/dev"), false);
 }
 
 #[test]

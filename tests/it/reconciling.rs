@@ -6,13 +6,22 @@ use crate::harness::*;
 
 const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 
-#[test]
-fn other_writers_entries_survive_and_ours_follow_their_fragments() {
-    let mut cluster = Cluster::merging(json!({}));
-    let later = NODE.replace("role/node", "role/later");
-    let set_roles = |cluster: &Cluster, roles: &str| {
-        cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": roles}})).unwrap()
-    };
+fn later() -> String {
+    NODE.replace("role/node", "role/later")
+}
+
+fn meaning(text: String) -> serde_json::Value {
+    serde_yaml::from_str(&text).unwrap()
+}
+
+fn set_roles(cluster: &Cluster, roles: &str) {
+    cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": roles}})).unwrap();
+}
+
+/// Three teams' entries beside a node role that came after the first, and the text of all four.
+fn with_three_teams() -> (Cluster, String) {
+    let cluster = Cluster::merging(json!({}));
+    let later = later();
     cluster.apply(&fragment("a/x", &role("a", "a"))).ok();
     eventually(|| cluster.roles(), NODE.to_owned() + &role("a", "a"));
     // EKS adds one node role and removes the one that was there at the takeover.
@@ -20,12 +29,23 @@ fn other_writers_entries_survive_and_ours_follow_their_fragments() {
     cluster.apply(&list([fragment("b/x", &role("b", "b")), fragment("c/x", &role("c", "c"))])).ok();
     let all = [later.clone(), role("a", "a"), role("b", "b"), role("c", "c")].concat();
     eventually(|| cluster.roles(), &*all);
+    (cluster, all)
+}
+
+#[test]
+fn other_writers_entries_survive_and_ours_are_restored() {
+    let (cluster, all) = with_three_teams();
     assert_eq!(cluster.api.get(MAIN)["status"]["data"]["mapRoles"], json!({"init": NODE}));
 
     set_roles(&cluster, &all.replace(&role("b", "b"), ""));
     eventually(|| cluster.roles(), &*all);
     eventually_holds(|| cluster.events("b"), "x EntryRestored");
+}
 
+#[test]
+fn what_happened_while_the_server_was_down_is_acted_on() {
+    let (mut cluster, all) = with_three_teams();
+    let later = later();
     // While the server is down: a revocation, a bad fragment past the webhook, and a replaced object.
     cluster.server = None;
     cluster.remove_webhooks();
@@ -34,7 +54,7 @@ fn other_writers_entries_survive_and_ours_follow_their_fragments() {
     cluster.api.delete(AWS_AUTH).unwrap();
     cluster.api.create(&aws_auth(&serde_yaml::from_str::<serde_json::Value>(&all).unwrap().to_string())).unwrap();
     cluster.start(&[]);
-    let meaning = |text: String| serde_yaml::from_str::<serde_json::Value>(&text).unwrap();
+
     eventually(|| meaning(cluster.roles()), meaning([later.clone(), role("b", "b"), role("c", "c")].concat()));
     eventually(
         || cluster.api.get(&path(&fragment("a/x", "")))["metadata"]["annotations"].get(WATCHED_BY).cloned(),
@@ -45,8 +65,12 @@ fn other_writers_entries_survive_and_ours_follow_their_fragments() {
     assert!(cluster.condition(MAIN, "cmmc/Validation").starts_with("False validationErrors"));
     let rejected = &cluster.api.get(MAIN)["status"]["rejected"][0];
     assert_eq!((&rejected["object"], &rejected["code"]), (&json!("b/x"), &json!("reserved-name")));
+}
 
-    // A namespace that loses its label loses its entries.
+#[test]
+fn a_namespace_that_loses_its_label_loses_its_entries() {
+    let (cluster, _) = with_three_teams();
+    let later = later();
     cluster.kubectl("label namespace b c access=aws", "").ok();
     cluster.apply(&with(source("mapRoles"), json!({"spec": {"namespaceSelector": {"access": "aws"}}}))).ok();
     cluster.kubectl("label namespace c access-", "").ok();
@@ -55,8 +79,13 @@ fn other_writers_entries_survive_and_ours_follow_their_fragments() {
         || cluster.api.get(&path(&fragment("c/x", "")))["metadata"]["annotations"].get(WATCHED_BY).cloned(),
         None,
     );
+}
 
-    // What the webhook would have refused is reported, and harms only itself.
+#[test]
+fn a_resource_that_the_webhook_would_have_refused_harms_only_itself() {
+    let (cluster, _) = with_three_teams();
+    let later = later();
+    cluster.remove_webhooks();
     let second = custom("MergeTarget", "kube-system/second", json!({"target": "aws-auth"}));
     let invalid = with(source("invalid"), json!({"spec": {"selector": {"not a label": "x"}}}));
     cluster.apply(&list([second.clone(), invalid.clone()])).ok();

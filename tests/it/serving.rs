@@ -112,3 +112,10 @@ fn idle_connections_and_an_unreadable_resource_harm_nobody_else() {
     }
     cluster.kubectl("delete --timeout=90s -f -", unreadable).ok();
 }
+
+#[test]
+fn a_denial_is_logged_with_its_user_and_its_code() {
+    let cluster = Cluster::merging(json!({}));
+    cluster.apply(&fragment("a/x", &role("me", "system:masters"))).denied("system:");
+    eventually_holds(|| cluster.server().daemon.log(), r#""message":"denied","user":"admin","code":"reserved-name""#);
+}

@@ -32,7 +32,8 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// A `durable` etcd syncs every write to disk, as a real one does.
     pub fn start(durable: bool) -> Result<Self> {
-        let (tools, folder) = (Set::ControlPlane.fetch()?, tempfile::Builder::new().prefix("mergegate-").tempdir()?);
+        let tools = Set::ControlPlane.fetch()?;
+        let folder = tempfile::Builder::new().prefix("mergegate-").tempdir()?;
         let mut random = [0; 16];
         fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
         let token = format!("{:032x}", u128::from_ne_bytes(random));

@@ -37,10 +37,8 @@ data:
 ";
 
 pub fn run(with_sops: bool, keep: bool) -> Result<()> {
-    let (tools, binary) = (
-        Set::ControlPlane.fetch()?,
-        crate::executable(crate::cargo(&["build", "--bin", "mergegate", crate::MESSAGES]))?,
-    );
+    let tools = Set::ControlPlane.fetch()?;
+    let binary = crate::executable(crate::cargo(&["build", "--bin", "mergegate", crate::MESSAGES]))?;
     let (interrupt, interrupted) = mpsc::channel();
     ctrlc::set_handler(move || interrupt.send(()).unwrap_or_default())?;
 
@@ -82,12 +80,13 @@ fn aws_auth(plane: &ControlPlane) -> Result<()> {
 }
 
 fn sops(plane: &ControlPlane) -> Result<()> {
-    let (sops, crd) = (Sops::new()?, stand_in_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"));
+    let sops = Sops::new()?;
+    let crd = stand_in_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases");
     capture(plane.kubectl_command(&["create", "-f", "-"]), crd.to_string().as_bytes())?;
     plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
     heading("Encrypting an overlay with sops and a new age key");
-    let (folder, encrypted) =
-        (sops.folder().display(), sops.encrypt("secrets.yaml", "database:\n  password: correct-horse\n", &[])?);
+    let folder = sops.folder().display();
+    let encrypted = sops.encrypt("secrets.yaml", "database:\n  password: correct-horse\n", &[])?;
     println!("{}", encrypted.split("sops:").next().unwrap_or_default().trim_end());
     std::fs::write(sops.folder().join("secrets.enc.yaml"), &encrypted)?;
     for file in std::fs::read_dir(xtask::root().join("examples/flux-sops"))?.flatten() {

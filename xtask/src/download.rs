@@ -22,7 +22,8 @@ pub fn verified(release: &str, name: &str, checksums: &str, destination: &Path) 
     let published = String::from_utf8(download(&format!("{release}/{checksums}"), &partial)?)?;
     let line = published.lines().find(|line| line.ends_with(name) || !line.contains(' ')).unwrap_or_default();
     let bytes = download(&format!("{release}/{name}"), &partial)?;
-    let (expected, actual) = (line.split(' ').next().unwrap_or_default(), hex(&bytes));
+    let expected = line.split(' ').next().unwrap_or_default();
+    let actual = hex(&bytes);
     ensure!(
         expected.eq_ignore_ascii_case(&actual),
         "the checksum of {name} is {actual}, but its release says {expected:?}"

@@ -29,7 +29,8 @@ pub fn run(seconds: u32) -> Result<()> {
         .args(["--", "-Copt-level=2", "-Cpasses=sancov-module"])
         .args(COVERAGE.map(|option| format!("-Cllvm-args=-sanitizer-coverage-{option}")));
     let fuzzer = crate::executable(build)?;
-    let (sops, corpus) = (Sops::new()?, tempfile::tempdir()?);
+    let sops = Sops::new()?;
+    let corpus = tempfile::tempdir()?;
     for (name, text, flags) in SAMPLES {
         std::fs::write(corpus.path().join(name), sops.encrypt(name, text, flags)?)?;
         std::fs::write(corpus.path().join(format!("plain-{name}")), text)?;

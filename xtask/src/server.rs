@@ -34,7 +34,8 @@ impl Server {
     ) -> Result<Self> {
         let token =
             plane.kubectl(&["create", "token", "mergegate", "--namespace=mergegate-system", "--duration=48h"])?;
-        let (metrics_port, health_port) = (free_port()?, free_port()?);
+        let metrics_port = free_port()?;
+        let health_port = free_port()?;
         let mut command = isolated(binary, plane.folder());
         command
             .arg("serve")

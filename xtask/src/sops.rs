@@ -19,7 +19,8 @@ pub struct Sops {
 
 impl Sops {
     pub fn new() -> Result<Self> {
-        let (folder, keygen) = (tempfile::tempdir()?, Set::Test.program("age-keygen")?);
+        let folder = tempfile::tempdir()?;
+        let keygen = Set::Test.program("age-keygen")?;
         let identity = capture(isolated(&keygen, folder.path()), b"")?;
         fs::write(folder.path().join("key"), &identity)?;
         let mut public = isolated(&keygen, folder.path());

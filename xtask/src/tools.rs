@@ -40,7 +40,8 @@ impl Set {
 
     /// The folder that holds the set's programs.
     pub fn fetch(self) -> Result<PathBuf> {
-        let (cache, packages) = (cache()?, self.packages());
+        let cache = cache()?;
+        let packages = self.packages();
         let prefix = cache.join(&hex(packages.join(" ").as_bytes())[..12]);
         let complete = prefix.join(".complete");
         if !complete.exists() {

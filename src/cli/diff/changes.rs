@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::access::Table;
+use crate::access::{Grant, List};
 use crate::engine::Change;
 use crate::finding::cut;
-use crate::format::aws_auth::{Grant, List};
+use crate::format::aws_auth;
 use crate::k8s::{Data, ObjectRef};
 use crate::yaml::{self, Content, Node};
 
@@ -34,14 +34,18 @@ impl Row {
 pub fn of(id: &ObjectRef, before: &Data, after: &Data) -> Vec<Row> {
     let mut rows = Vec::new();
     if id.is_aws_auth() {
-        rows.extend(Change::between(&Table::of(before), &Table::of(after)).into_iter().map(principal_row));
+        rows.extend(
+            Change::between(&aws_auth::table_of(before), &aws_auth::table_of(after)).into_iter().map(principal_row),
+        );
     }
-    let (before, after) = (leaves(id, before), leaves(id, after));
+    let before = leaves(id, before);
+    let after = leaves(id, after);
     let shown = |value: Option<&Node>| {
         value.map(|value| if id.kind.is_secret() { String::new() } else { cut(&on_one_line(value), LONGEST_SHOWN) })
     };
     for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let (old, new) = (before.get(path), after.get(path));
+        let old = before.get(path);
+        let new = after.get(path);
         if !old.zip(new).is_some_and(|(old, new)| old.means_the_same(new)) {
             rows.push(Row { subject: path.clone(), before: shown(old), after: shown(new), alarm: None });
         }

@@ -10,12 +10,14 @@ use crate::finding::cut;
 use crate::k8s::items;
 
 pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
-    let (old, new) = (rules(before), rules(after));
+    let old = rules(before);
+    let new = rules(after);
     let fields: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let shown = |value: Option<&Value>| value.map(|value| cut(&value.to_string(), LONGEST_SHOWN));
     let mut rows = Vec::new();
     for field in fields {
-        let (before, after) = (old.get(field), new.get(field));
+        let before = old.get(field);
+        let after = new.get(field);
         if before == after {
             continue;
         }

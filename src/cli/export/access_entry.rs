@@ -1,11 +1,10 @@
 //! One mapping as an EKS access entry, and what is lost on the way.
 
 use crate::access::arn::{Arn, Principal};
-use crate::access::template;
+use crate::access::{Grant, List, MASTERS, NODES, template};
 use crate::cli::mappings::Mappings;
 use crate::finding::quote;
 use crate::format::Entry;
-use crate::format::aws_auth::{Grant, List, MASTERS, NODES};
 
 const RESERVED_USERNAMES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
 const FARGATE: &str = "system:node-proxier";

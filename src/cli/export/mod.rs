@@ -105,7 +105,8 @@ impl AccessEntries {
     }
 
     fn terraform(&self, entries: &[AccessEntry]) -> String {
-        let (mut out, mut names) = (String::new(), HashSet::new());
+        let mut out = String::new();
+        let mut names = HashSet::new();
         for entry in entries {
             let resource =
                 entry.arn.splitn(6, ':').last().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");

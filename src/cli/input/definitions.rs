@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::document::Document;
 use crate::engine::Resource;
-use crate::finding::Place;
+use crate::k8s::Place;
 
 /// For each object that is defined more than once, the positions of its documents.
 pub fn repeated(documents: &[Document]) -> Vec<Vec<usize>> {

@@ -8,10 +8,9 @@ use super::files::{File, Origin};
 use super::kustomization::Relabelling;
 use super::{Context, judged_kind};
 use crate::api::{MergeSourceSpec, MergeTargetSpec};
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
-use crate::finding::{Code, Finding, Place, quote};
-use crate::k8s::{Manifest, Name};
-use crate::kind::Endpoint;
+use crate::engine::Resource;
+use crate::finding::{Code, Finding, quote};
+use crate::k8s::{Endpoint, MERGE_SOURCES, MERGE_TARGETS, Manifest, NAMESPACES, Name, Place};
 use crate::yaml::{Content, Node, Style};
 
 /// Where the keys that findings name are kept, in any kind of object.
@@ -159,7 +158,7 @@ impl Document {
         }
         let text = value.spelling().unwrap_or_default();
         let has_lines = text.trim_end().contains('\n');
-        let source = text.lines().nth(line as usize - 1).filter(|_| has_lines);
+        let source = if has_lines { text.lines().nth(line as usize - 1) } else { None };
         (value.line, source.map(|source| (line, source.to_owned())))
     }
 }

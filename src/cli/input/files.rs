@@ -136,7 +136,8 @@ fn patterns(exclude: &[String]) -> anyhow::Result<Gitignore> {
 
 fn walk(folder: &Path, excluded: &Gitignore) -> Vec<File> {
     let is_in_repository = resolved(folder).ancestors().any(|above| above.join(".git").exists());
-    let (root, excluded) = (folder.to_owned(), excluded.clone());
+    let root = folder.to_owned();
+    let excluded = excluded.clone();
     let entries = WalkBuilder::new(folder)
         .ignore(false)
         // Outside a repository the folder's own .gitignore files count, and none above it.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::access::List;
 use crate::api::API_VERSION;
 use crate::engine::{Resource, Settings, Snapshot};
-use crate::format::aws_auth::List;
 use crate::k8s::Name;
 
 const TARGET: &str = "kube-system-aws-auth";

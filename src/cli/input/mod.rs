@@ -10,6 +10,7 @@ mod document;
 mod files;
 pub mod implied;
 mod kustomization;
+mod located;
 mod overlays;
 
 use std::path::{Path, PathBuf};
@@ -17,16 +18,16 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::report::Located;
 use crate::api::{API_VERSION, Kind};
-use crate::engine::{MERGE_SOURCES, MERGE_TARGETS, Resource, Settings, Snapshot};
-use crate::finding::{Code, Finding, Place, quote};
-use crate::k8s::Name;
+use crate::engine::{Resource, Settings, Snapshot};
+use crate::finding::{Code, Finding, quote};
+use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name, Place};
 use crate::yaml::Node;
 pub use build::kustomization_in;
 pub use document::{Document, Unjudged};
-pub use files::{File, Origin};
+use files::{File, Origin};
 use kustomization::Kustomization;
+pub use located::Located;
 use overlays::Overlays;
 
 /// How the commands that take folders choose what to read, besides their paths.
@@ -100,7 +101,7 @@ impl Input {
         let text = |name: &str, implied: &str| node.get(name).and_then(Node::spelling).unwrap_or(implied).to_owned();
         let api_version = text("apiVersion", implied.0);
         let kind = text("kind", implied.1);
-        let item_kind = kind.strip_suffix("List").filter(|_| node.get("items").is_some());
+        let item_kind = node.get("items").and(kind.strip_suffix("List"));
         if let Some(items) = node.as_list().or_else(|| item_kind.and(node.get("items")?.as_list())) {
             self.objects += usize::from(item_kind.is_some());
             for item in items {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::Located;
 use crate::api::{Kind, MERGE_LABEL};
-use crate::cli::input::{Document, Input, Unjudged, definitions};
+use crate::cli::input::{Document, Input, Located, Unjudged, definitions};
 use crate::engine::{Resource, Snapshot};
-use crate::finding::{Code, Finding, Place};
+use crate::finding::{Code, Finding};
+use crate::k8s::Place;
 
 /// The errors that a patch to a MergeTarget could lift.
 const SET_BY_THE_SPEC: [Code; 11] = [

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Located, Report};
+use super::Report;
+use crate::cli::input::Located;
 use crate::finding::Code;
 
 impl Located {

@@ -5,46 +5,15 @@ mod machine;
 mod text;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use super::input::{Document, File, Input, Origin, definitions, implied};
+use super::input::{Document, Input, Located, definitions, implied};
 use super::{FAILED, UNUSABLE};
-use crate::api::Enforcement;
+use crate::access::List;
 use crate::engine::admit::{self, Request};
 use crate::engine::{ClusterState, MergeResult, Resource, Snapshot};
-use crate::finding::{Code, Finding, Place};
-use crate::format::aws_auth::{self, List};
-use crate::k8s::{Object, ObjectRef};
-
-#[derive(Clone)]
-pub struct Located {
-    pub finding: Finding,
-    pub file: Option<Arc<File>>,
-    /// Counted in the file, or in the key of an object in a cluster.
-    pub line: Option<u32>,
-    /// The number and the text of the line in a value whose lines are not the file's.
-    in_value: Option<(u32, String)>,
-}
-
-impl Located {
-    pub fn in_file(file: &Arc<File>, finding: Finding) -> Self {
-        let line = finding.line.filter(|_| file.origin != Origin::Built);
-        Self { line, file: Some(file.clone()), finding, in_value: None }
-    }
-
-    fn in_cluster(finding: Finding) -> Self {
-        Self { line: finding.line, file: None, finding, in_value: None }
-    }
-
-    fn in_document(document: &Document, mut finding: Finding) -> Self {
-        let position = document.position(&finding);
-        let key = finding.place.as_ref().and_then(|place| place.key.as_ref());
-        if let (Some((line, _)), Some(key)) = (&position.in_value, key) {
-            finding.message += &format!(" (line {line} of {})", crate::finding::printable(key));
-        }
-        Self { line: position.line, file: Some(document.file.clone()), finding, in_value: position.in_value }
-    }
-}
+use crate::finding::{Code, Finding};
+use crate::format::aws_auth;
+use crate::k8s::{Object, ObjectRef, Place};
 
 pub struct Report(pub Vec<Located>);
 
@@ -95,7 +64,7 @@ impl Report {
         let mut found = each_document(&documents, |resource| {
             let old = before.snapshot.get(resource.endpoint(), &resource.meta().name());
             let new = resource.in_place_of(old.as_ref());
-            // A changed spec is judged in the world before it, which shows what would stop passing.
+            // A changed spec is judged in the state before it, which shows what would stop passing.
             let state = if old.is_some() && resource.as_object().is_none() { before } else { after };
             admit::admit(state, &Request { old: old.as_ref(), new: Some(&new), user: "" }).findings
         });
@@ -155,10 +124,9 @@ fn judge_together(documents: &[&Document], state: &ClusterState) -> Vec<Located>
     let by_place: HashMap<&Place, &Document> = documents.iter().map(|document| (&document.place, *document)).collect();
     let mut unplaced = Vec::new();
     for merge in state.merges.values() {
-        let warn_only = merge.target.rules.spec.enforcement == Enforcement::Warn;
         for finding in merge_findings(merge) {
             let own = finding.place.as_ref().and_then(|place| by_place.get(&Place { key: None, ..place.clone() }));
-            let finding = if warn_only { finding.softened() } else { finding };
+            let finding = merge.target.rules.enforced(finding);
             match own.or_else(|| by_place.get(&merge.target.place())) {
                 Some(document) => found.push((document, finding)),
                 None => unplaced.push(Located::in_cluster(finding)),

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{Located, Report};
+use super::Report;
 use crate::api::Kind;
+use crate::cli::input::Located;
 use crate::finding::{Code, printable};
 
 const LONGEST_SHOWN: usize = 200;
@@ -19,7 +20,10 @@ impl Located {
     pub(super) fn subject(&self) -> Option<String> {
         let place = self.finding.place.as_ref()?;
         let key = place.key.as_ref().map(|key| format!(" {key}")).unwrap_or_default();
-        let line = self.line.filter(|_| self.file.is_none()).map(|line| format!(" line {line}")).unwrap_or_default();
+        let line = match (self.line, &self.file) {
+            (Some(line), None) => format!(" line {line}"),
+            _ => String::new(),
+        };
         Some(printable(&format!("{}{key}{line}", place.object)))
     }
 
@@ -34,7 +38,8 @@ impl Report {
     pub fn text(&self, colour: bool) -> String {
         let paint =
             |code: &str, text: &str| if colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
-        let (mut out, mut lines) = (String::new(), (None, Vec::new()));
+        let mut out = String::new();
+        let mut lines = (None, Vec::new());
         for located in &self.0 {
             let finding = &located.finding;
             let (severity, hue) = if finding.is_error() { ("error", "1;31") } else { ("warning", "1;33") };
@@ -51,12 +56,14 @@ impl Report {
             }
             let in_file = || Some((located.line?, *lines.1.get(located.line? as usize - 1)?));
             let in_value = located.in_value.as_ref().map(|(line, text)| (*line, text.as_str()));
-            let source = in_value.or_else(in_file).filter(|_| located.file.is_some() && located.may_show_line());
-            if let Some((number, source)) =
-                source.filter(|(_, source)| (1..=LONGEST_SHOWN).contains(&source.trim().len()))
+            if located.file.is_some()
+                && located.may_show_line()
+                && let Some((number, source)) = in_value.or_else(in_file)
+                && (1..=LONGEST_SHOWN).contains(&source.trim().len())
             {
                 let shown = printable(source.trim_start_matches('\u{feff}').trim_end());
-                let (width, indent) = (shown.chars().count(), shown.len() - shown.trim_start().len());
+                let width = shown.chars().count();
+                let indent = shown.len() - shown.trim_start().len();
                 let _ = writeln!(out, "{} {shown}", paint("1;34", &format!("{number:>4} |")));
                 let _ = writeln!(
                     out,

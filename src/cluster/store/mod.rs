@@ -1,8 +1,14 @@
-//! The live world. Watches and our own writes change its snapshot, planners publish merges into
-//! it, and the webhook reads it.
+//! The server's view of the cluster. Watches and our own writes change its snapshot, planners publish merges
+//! into it, and the webhook reads it.
+//!
+//! Changes are made under one lock, which a long list can hold for a while. Readers never take that lock: each
+//! change ends by putting the new state behind a second one, which is held only to copy a pointer.
 
+#[cfg(test)]
+mod tests;
 mod updates;
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +22,8 @@ use crate::k8s::{Name, ObjectRef};
 
 pub struct Store {
     inner: Mutex<Inner>,
+    /// The state after the last complete change.
+    published: Mutex<Arc<ClusterState>>,
     /// Fires when the set of watches, planners or webhook entries may have to change.
     structure: watch::Sender<()>,
     /// Fires on every change.
@@ -33,6 +41,8 @@ struct Inner {
     /// Why the last attempt to write each MergeTarget failed.
     write_failures: HashMap<Name, String>,
     unchecked: Unchecked,
+    /// The MergeTargets that the change being made concerns.
+    touched: RefCell<HashSet<Name>>,
 }
 
 /// What this replica knows about a MergeTarget's writes, beyond what its merge says.
@@ -80,6 +90,7 @@ impl Store {
         snapshot.synced = Some(Default::default());
         let inner = Inner { state: Arc::new(ClusterState { snapshot, ..ClusterState::default() }), ..Inner::default() };
         Arc::new(Self {
+            published: Mutex::new(inner.state.clone()),
             inner: Mutex::new(inner),
             structure: watch::Sender::new(()),
             any: watch::Sender::new(()),
@@ -88,7 +99,7 @@ impl Store {
     }
 
     pub fn state(&self) -> Arc<ClusterState> {
-        self.inner.lock().state.clone()
+        self.published.lock().clone()
     }
 
     pub fn on_structure(&self) -> watch::Receiver<()> {
@@ -122,8 +133,10 @@ impl Store {
             let spent = |inner: &Inner| inner.state.snapshot.spent.get(&name).copied();
             let spent_before = spent(&inner);
             let replaced = Arc::make_mut(&mut inner.state).publish(merge);
+            let old_state = self.show(&inner);
             if spent(&inner) < spent_before {
                 inner.touch_starved_neighbours(&name);
+                inner.wake_planners();
             }
             if let Some(progress) = inner.progress.get(&name) {
                 progress.send_modify(|progress| {
@@ -132,9 +145,9 @@ impl Store {
                     progress.merge_time += took;
                 });
             }
-            // Freeing a large merge must not hold up the webhook.
+            // Freeing a large merge must not hold up the watches.
             drop(inner);
-            drop(replaced);
+            drop((replaced, old_state));
         }
         self.wake();
     }
@@ -145,7 +158,8 @@ impl Store {
         let Some(progress) = inner.progress.get(target) else { return };
         progress.send_if_modified(|progress| {
             let has_newer = progress.inputs > seen.inputs;
-            progress.behind_since = progress.behind_since.filter(|_| has_newer).map(|since| since.max(seen.at));
+            progress.behind_since =
+                if has_newer { progress.behind_since.map(|since| since.max(seen.at)) } else { None };
             // Nobody waits for this.
             false
         });
@@ -198,7 +212,9 @@ impl Store {
 
     /// Has a MergeTarget merged again, though nothing in the cluster changed.
     pub fn retry(&self, target: &Name) {
-        self.inner.lock().touch(target);
+        let inner = self.inner.lock();
+        inner.touch(target);
+        inner.wake_planners();
     }
 
     pub fn set_uninstalling(&self, uninstalling: bool) {
@@ -219,10 +235,21 @@ impl Store {
 
     /// `change` says whether it changed the structure.
     fn change(&self, change: impl FnOnce(&mut Inner) -> bool) {
-        if change(&mut self.inner.lock()) {
+        let mut inner = self.inner.lock();
+        let is_structural = change(&mut inner);
+        let old_state = self.show(&inner);
+        inner.wake_planners();
+        drop(inner);
+        drop(old_state);
+        if is_structural {
             self.structure.send_replace(());
         }
         self.wake();
+    }
+
+    /// Shows readers the present state, and gives back the one that they saw before.
+    fn show(&self, inner: &Inner) -> Arc<ClusterState> {
+        std::mem::replace(&mut self.published.lock(), inner.state.clone())
     }
 }
 
@@ -231,8 +258,15 @@ impl Inner {
         &mut Arc::make_mut(&mut self.state).snapshot
     }
 
+    /// Notes that a MergeTarget has to be merged again.
     fn touch(&self, target: &Name) {
-        if let Some(progress) = self.progress.get(target) {
+        self.touched.borrow_mut().insert(target.clone());
+    }
+
+    /// Only for after the new state is shown, or a planner could merge the old one and take it for the new.
+    fn wake_planners(&self) {
+        for target in self.touched.take() {
+            let Some(progress) = self.progress.get(&target) else { continue };
             progress.send_modify(|progress| {
                 progress.inputs += 1;
                 progress.behind_since.get_or_insert_with(Instant::now);
@@ -240,7 +274,7 @@ impl Inner {
         }
     }
 
-    /// Wakes the other MergeTargets in a namespace that had run out of its allowance.
+    /// Wakes the other MergeTargets in a namespace that had run out of its memory budget.
     fn touch_starved_neighbours(&self, target: &Name) {
         for other in self.state.snapshot.targets.within(&target.namespace).iter().filter(|other| other.name != *target)
         {
@@ -278,7 +312,8 @@ impl Inner {
                     self.touch_readers(&WatchId::Named(object.id.clone()));
                 }
                 let annotation = object.meta.annotations.get(api::WATCHED_BY);
-                if annotation != snapshot.watched_by(object).as_deref().filter(|_| new.is_some()) {
+                let watchers = if new.is_some() { snapshot.watched_by(object) } else { None };
+                if annotation != watchers.as_deref() {
                     self.unchecked.objects.insert(object.id.clone());
                 }
                 return false;

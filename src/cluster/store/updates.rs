@@ -215,7 +215,8 @@ impl Inner {
     /// A list that began before the last call for a relist does not count.
     fn mark_synced(&mut self, watch_id: &WatchId, relist: &watch::Receiver<()>) -> bool {
         let snapshot = self.snapshot();
-        if let Some(synced) = snapshot.synced.as_mut().filter(|_| !relist.has_changed().unwrap_or(false)) {
+        let is_outdated = relist.has_changed().unwrap_or(false);
+        if !is_outdated && let Some(synced) = &mut snapshot.synced {
             synced.insert(watch_id.clone());
         }
         self.unchecked.all = true;
@@ -227,7 +228,8 @@ impl Inner {
     fn set_record(&mut self, uid: &str, stored: Option<StoredRecord>) -> bool {
         let records = &mut self.snapshot().records;
         let target = |stored: &StoredRecord| stored.record.as_ref().ok().map(|record| record.target.clone());
-        let (before, after) = (records.get(uid).map(target), stored.as_ref().map(target));
+        let before = records.get(uid).map(target);
+        let after = stored.as_ref().map(target);
         let structural = before != after;
         match stored {
             Some(stored) => records.insert(uid.to_owned(), stored),

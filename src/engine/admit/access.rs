@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Request;
-use crate::engine::model::{MERGE_TARGETS, Resource, Snapshot};
+use crate::engine::model::{Resource, Snapshot};
 use crate::finding::{Code, Finding};
-use crate::k8s::Name;
-use crate::kind::{Endpoint, SECRETS};
+use crate::k8s::{Endpoint, MERGE_TARGETS, Name, SECRETS};
 
 /// One question for a SubjectAccessReview.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,14 +63,15 @@ pub fn needed(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Access> {
         (Some(Resource::MergeSource(old)), Some(Resource::MergeSource(new))) => old.spec == new.spec,
         _ => request.new.is_none(),
     };
+    if same_spec {
+        return Vec::new();
+    }
+    let for_new = request.new.map(|new| for_spec(snapshot, new, true));
+    let for_old = request.old.map(|old| for_spec(snapshot, old, false));
     let mut needed = Vec::new();
-    for (resource, is_new) in
-        request.new.map(|new| (new, true)).into_iter().chain(request.old.map(|old| (old, false))).filter(|_| !same_spec)
-    {
-        for access in for_spec(snapshot, resource, is_new) {
-            if !needed.contains(&access) {
-                needed.push(access);
-            }
+    for access in for_new.into_iter().chain(for_old).flatten() {
+        if !needed.contains(&access) {
+            needed.push(access);
         }
     }
     needed
@@ -97,7 +97,7 @@ fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Acces
                 name: None,
                 field: "spec.selector",
             };
-            let keys = (is_new && source.spec.decryption.is_some()).then(|| Access {
+            let keys = (is_new && source.decrypts()).then(|| Access {
                 endpoint: &SECRETS,
                 field: "spec.decryption",
                 ..select("get")

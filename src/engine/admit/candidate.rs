@@ -3,23 +3,21 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::guard::node_mapping_lost;
-use crate::access::Table;
-use crate::engine::fragment::{Content, Validation};
-use crate::engine::merge::{
-    Claim, Claims, Fragment, FragmentOrigin, bytes, memory, overlap, shared_without_owner, whole,
-};
+use super::lock_out::node_mapping_lost;
+use crate::access::vital::{self, Loss};
+use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
+use crate::engine::merge::{Claim, Claims, Fragment, memory, overlap, shared_without_owner, whole};
 use crate::engine::model::{KeyRules, MergeTarget, Snapshot};
 use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
-use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
+use crate::format::{Entry, EntryFormat, Merger, Table, WholeFormat};
 
 pub struct Candidate<'a> {
     pub target: &'a MergeTarget,
     pub origin: Arc<FragmentOrigin>,
     /// How many bytes it adds to the target.
     pub growth: usize,
-    /// How much more it takes of its namespace's allowance.
+    /// How much more it takes of its namespace's memory budget.
     pub cost: usize,
     key: &'a KeyRules,
     merge: Arc<MergeResult>,
@@ -34,22 +32,22 @@ impl<'a> Candidate<'a> {
     pub fn new(target: &'a MergeTarget, key: &'a KeyRules, merge: Arc<MergeResult>, origin: FragmentOrigin) -> Self {
         let merged = merge.fragment(&origin.key, &origin.id);
         let current = merged.and_then(|fragment| fragment.content.clone());
-        let current_cost = merged.map_or(0, |fragment| fragment.validation.cost);
+        let current_cost = merged.map_or(0, |fragment| fragment.memory_cost);
         let origin = Arc::new(origin);
         Self { target, origin, growth: 0, cost: 0, key, merge, current, current_cost, is_crowded_out: false }
     }
 
     /// Adds the findings that arise only beside other fragments.
-    pub fn beside_others(&mut self, verdict: &Validation, sibling_growth: usize, findings: &mut Vec<Finding>) {
-        let Some(content) = &verdict.content else { return };
-        self.growth = content.bytes().saturating_sub(bytes(self.current.as_ref()));
+    pub fn beside_others(&mut self, validation: &Validation, sibling_growth: usize, findings: &mut Vec<Finding>) {
+        let Some(content) = &validation.content else { return };
+        self.growth = growth(self.current.as_deref(), Some(content));
         if let Some(refusal) = self.size_refusal(content, sibling_growth) {
             self.is_crowded_out = true;
             findings.push(refusal);
         }
         let merged = match &self.key.merger {
             Merger::Entries(format) => {
-                self.rank(content, verdict.forbidden.is_empty(), findings);
+                self.rank(content, validation.forbidden.is_empty(), findings);
                 findings.extend(self.vital_losses(content));
                 findings.extend(self.shared_without_owners(content));
                 if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
@@ -65,8 +63,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// Denies the fragment if its namespace cannot pay for it beside the `spent` of its siblings.
-    pub fn pay(&mut self, snapshot: &Snapshot, verdict: &Validation, spent: usize) -> Option<Finding> {
-        self.cost = verdict.cost.saturating_sub(self.current_cost);
+    pub fn pay(&mut self, snapshot: &Snapshot, validation: &Validation, spent: usize) -> Option<Finding> {
+        self.cost = validation.cost.saturating_sub(self.current_cost);
         let namespace = self.origin.namespace();
         if self.cost == 0 || self.merge.memory.admits(snapshot, self.target, namespace, self.cost + spent) {
             return None;
@@ -75,20 +73,20 @@ impl<'a> Candidate<'a> {
         Some(memory::refusal(namespace))
     }
 
-    /// Whether it draws on the same allowance as a fragment for `target`.
+    /// Whether it draws on the same memory budget as a fragment for `target`.
     pub fn shares_memory_with(&self, snapshot: &Snapshot, target: &MergeTarget) -> bool {
         let is_tenants = |target: &MergeTarget| !snapshot.settings.is_admin(&target.name.namespace);
         self.target.name == target.name || (is_tenants(self.target) && is_tenants(target))
     }
 
     /// What becomes of the fragment if its faults keep it from being merged.
-    pub fn refusal(&self, verdict: &Validation) -> Option<String> {
-        let is_accepted = !self.is_crowded_out && verdict.accepted(self.current.as_ref()).is_some();
+    pub fn refusal(&self, validation: &Validation) -> Option<String> {
+        let is_accepted = !self.is_crowded_out && validation.accepted(self.current.as_ref()).is_some();
         if is_accepted {
             return None;
         }
         let Some(current) = &self.current else { return Some("not merged until its faults are mended".into()) };
-        let kept = verdict.last_good(&self.key.merger, current);
+        let kept = validation.last_good(&self.key.merger, current);
         let kept: HashSet<_> = kept.entries.iter().map(|(entry, _)| &entry.identity).collect();
         let dropped = current.entries.iter().filter(|(entry, _)| !kept.contains(&entry.identity));
         let dropped: Vec<_> = dropped.map(|(entry, _)| entry.label()).collect();
@@ -135,22 +133,16 @@ impl<'a> Candidate<'a> {
             let neighbours = self.others().filter(|other| other.origin.namespace() == self.origin.namespace());
             overlap(&rules.policy, neighbours.filter_map(|other| other.content.as_ref()).chain([content]))
         };
-        self.merge.budget.refusal(rules, &self.origin, self.growth + sibling_growth, overlap)
+        self.merge.size.refusal(rules, &self.origin, self.growth + sibling_growth, overlap)
     }
 
     fn rank(&self, content: &Content, passes_policy: bool, findings: &mut Vec<Finding>) {
-        let (policy, uncontested) = (&self.target.rules.policy, Claims::default());
+        let policy = &self.target.rules.policy;
+        let uncontested = Claims::default();
         for (entry, line) in &content.entries {
             let claims = self.merge.claims_by_identity.get(&entry.identity).unwrap_or(&uncontested);
-            let own = || claims.claims.iter().filter(|claim| claim.live && claim.origin.is(&self.origin));
-            let claim = Claim {
-                origin: self.origin.clone(),
-                entry: entry.clone(),
-                live: own().any(|own| own.entry.fingerprint == entry.fingerprint),
-                held: own().next().is_some(),
-                successor: false,
-                permitted: passes_policy || self.origin.trusted || policy.may_map(self.origin.namespace(), entry),
-            };
+            let live = claims.ranked.iter().filter(|claim| claim.is_live && claim.origin.is(&self.origin));
+            let claim = Claim::new(&self.origin, entry, live.map(|own| &own.entry), passes_policy, policy);
             let outranks = || {
                 let other = claims.displaced_by(&claim, policy)?;
                 let message = format!(
@@ -168,23 +160,24 @@ impl<'a> Candidate<'a> {
     fn vital_losses(&self, content: &Content) -> Vec<Finding> {
         let policy = &self.target.rules.policy;
         let Some(current) = &self.current else { return Vec::new() };
-        if !current.entries.iter().any(|(entry, _)| policy.protects(entry) || Table::may_be_vital(entry)) {
+        if !current.entries.iter().any(|(entry, _)| policy.protects(entry) || vital::may_be_last(entry)) {
             return Vec::new();
         }
         let before = &self.merge.after;
         let alone = |identity: &str| {
             self.merge.claims_by_identity.get(identity).is_none_or(|claims| {
                 claims.foreign.is_empty()
-                    && claims.claims.iter().all(|claim| !claim.live || claim.origin.is(&self.origin))
+                    && claims.ranked.iter().all(|claim| !claim.is_live || claim.origin.is(&self.origin))
             })
         };
         let dropped: HashSet<_> =
             current.entries.iter().map(|(entry, _)| &entry.identity).filter(|identity| alone(identity)).collect();
         let kept = before.entries().filter(|entry| !dropped.contains(&entry.identity));
         let after = Table::new(kept.chain(content.entries.iter().map(|(entry, _)| entry)));
-        let losses = before.vital_losses(&after, |old, new| new.is_none() && policy.protects(old));
+        let harms_protected = |old: &Entry| policy.protects(old) && after.get(&old.identity).is_none();
+        let losses = vital::losses(before, &after, |_| true, harms_protected);
         let mut findings = Vec::new();
-        for (entry, vital) in &losses {
+        for Loss { mapping: entry, vital } in &losses {
             let message = format!(
                 "{} is {}, so it will not be revoked but stay as a foreign entry",
                 quote(entry.label()),
@@ -192,7 +185,9 @@ impl<'a> Candidate<'a> {
             );
             findings.push(Finding::warning(Code::VitalEntry, message));
         }
-        findings.extend(before.node_mappings_lost(&after, &losses).into_iter().map(|entry| node_mapping_lost(entry)));
+        findings.extend(
+            vital::other_node_losses(before, &after, &losses).into_iter().map(|entry| node_mapping_lost(entry)),
+        );
         findings
     }
 
@@ -212,8 +207,8 @@ impl<'a> Candidate<'a> {
             if has_foreign || rules.policy.denies(entry) || !seen.insert(&entry.identity) {
                 continue;
             }
-            let claims = claims.into_iter().flat_map(|claims| &claims.claims);
-            let others = claims.filter(|claim| claim.live && !claim.origin.is(&self.origin));
+            let claims = claims.into_iter().flat_map(|claims| &claims.ranked);
+            let others = claims.filter(|claim| claim.is_live && !claim.origin.is(&self.origin));
             let authors = others.map(|claim| &*claim.origin).chain(is_given.then_some(&*self.origin));
             findings.extend(shared_without_owner(entry, authors));
         }
@@ -264,7 +259,9 @@ impl<'a> Candidate<'a> {
             self.is_crowded_out = true;
             return None;
         }
-        if let Some((predecessor, _)) = predecessors.first().filter(|_| clashes(&predecessors).is_some()) {
+        if let Some((predecessor, _)) = predecessors.first()
+            && clashes(&predecessors).is_some()
+        {
             let message =
                 format!("it differs from {}, so it waits, and is merged when that one is removed", predecessor.label());
             findings.push(Finding::warning(Code::Waiting, message));

@@ -1,15 +1,14 @@
-//! Guards targets against direct writes: broken text anywhere, and lock-outs in aws-auth.
+//! Guards any target against a direct write that breaks a merged key. `lock_out` adds the rules for aws-auth.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Verdict;
-use crate::access::Table;
+use super::lock_out::{check_aws_auth, introduced};
 use crate::api::BREAK_GLASS;
 use crate::engine::model::{KeyRules, MergeTarget};
 use crate::engine::pipeline::{ClusterState, MergeResult};
-use crate::finding::{Code, Finding, any_error, cut, nearest, printable, quote, soften_existing};
-use crate::format::aws_auth::List;
+use crate::finding::{Code, Finding, any_error, cut, printable, quote, soften_existing};
 use crate::format::{Entry, EntryFormat, Merger};
 use crate::k8s::Object;
 
@@ -98,83 +97,6 @@ fn check_fields(old: Option<&Object>, new: &Object) -> Vec<Finding> {
     findings
 }
 
-fn check_aws_auth(owner: Option<&Arc<MergeTarget>>, old: Option<&Object>, new: &Object) -> Vec<Finding> {
-    let place = new.id.place();
-    let mut findings = soften_existing(misnamed_keys(new), || old.map(misnamed_keys).unwrap_or_default());
-    let mut broken = false;
-    for list in List::ALL {
-        let (before, after) =
-            (old.and_then(|old| old.text(list.key())).unwrap_or_default(), new.text(list.key()).unwrap_or_default());
-        if before != after {
-            broken |= list.read_target(after).is_err();
-            findings
-                .extend(introduced(&list, before, after).into_iter().map(|finding| finding.at(&place.key(list.key()))));
-        }
-    }
-    if let Some(old) = old.filter(|old| old.data != new.data && !(broken && any_error(&findings))) {
-        let protected = |old: &Entry, new: Option<&Entry>| {
-            owner.is_some_and(|target| target.rules.policy.protects(old))
-                && !new.is_some_and(|new| keeps_rights(old, new))
-        };
-        let key_of = |entry: &Entry| place.key(entry.grant.as_ref().map_or("", |grant| grant.list.key()));
-        let (before, after) = (Table::of(&old.data), Table::of(&new.data));
-        let vital_losses = before.vital_losses(&after, protected);
-        for (entry, vital) in &vital_losses {
-            let message = format!(
-                "{} is {}, and this write takes it away; keep it, or add its replacement first",
-                quote(entry.label()),
-                vital.describe()
-            );
-            findings.push(Finding::error(Code::VitalEntry, message).at(&key_of(entry)));
-        }
-        for entry in before.node_mappings_lost(&after, &vital_losses) {
-            findings.push(node_mapping_lost(entry).at(&key_of(entry)));
-        }
-    }
-    findings
-}
-
-pub fn node_mapping_lost(entry: &Entry) -> Finding {
-    let message = format!(
-        "{} is a node mapping, and this write takes it away; any node that still uses it will be cut off",
-        quote(entry.label())
-    );
-    Finding::warning(Code::NodeMapping, message)
-}
-
-fn keeps_rights(old: &Entry, new: &Entry) -> bool {
-    old.grant
-        .as_ref()
-        .zip(new.grant.as_ref())
-        .is_some_and(|(old, new)| old.username == new.username && old.group_set().is_subset(&new.group_set()))
-}
-
-/// Making an unparsable key parse again is a repair, whatever that brings to light.
-fn introduced(format: &dyn EntryFormat, before: &str, after: &str) -> Vec<Finding> {
-    let findings = format.check_target(after);
-    if findings.is_empty() || (format.read_target(before).is_err() && format.read_target(after).is_ok()) {
-        return findings.into_iter().map(Finding::softened).collect();
-    }
-    soften_existing(findings, || format.check_target(before))
-}
-
-fn misnamed_keys(object: &Object) -> Vec<Finding> {
-    let known = List::ALL.map(List::key);
-    let misspelt = object.data.keys().filter(|key| !known.contains(&key.as_str())).filter_map(|key| {
-        let meant = nearest(key, known).filter(|meant| meant.len().abs_diff(key.len()) <= 1)?;
-        Some((key, format!("the authenticator does not read this key; did you mean {meant:?}?")))
-    });
-    let binary = object
-        .binary
-        .iter()
-        .filter(|key| known.contains(&key.as_str()))
-        .map(|key| (key, "the authenticator does not read binaryData; put UTF-8 text under data".to_owned()));
-    misspelt
-        .chain(binary)
-        .map(|(key, message)| Finding::error(Code::MisnamedKey, message).at(&object.id.place().key(key)))
-        .collect()
-}
-
 /// A direct write to one key that a MergeTarget merges into.
 struct KeyWrite<'a> {
     target: &'a MergeTarget,
@@ -188,7 +110,8 @@ struct KeyWrite<'a> {
 
 impl KeyWrite<'_> {
     fn check(&self, merge: &MergeResult) -> Vec<Finding> {
-        let (old, new) = (self.old.cloned().unwrap_or_default(), self.new.cloned().unwrap_or_default());
+        let old = self.old.cloned().unwrap_or_default();
+        let new = self.new.cloned().unwrap_or_default();
         let when = if self.target.rules.spec.suspend { " once the MergeTarget is resumed" } else { "" };
         let mut findings = match &self.key.merger {
             Merger::Entries(format) => {
@@ -197,12 +120,9 @@ impl KeyWrite<'_> {
                         && format.read_target(text).is_ok_and(|listing| !listing.entries.is_empty())
                 };
                 let whole = |text: &str| {
-                    has_entries(text)
-                        .then(|| self.key.check_whole(text))
-                        .into_iter()
-                        .flatten()
-                        .filter(|finding| finding.code == Code::SchemaWhole)
-                        .collect::<Vec<_>>()
+                    let mut findings = if has_entries(text) { self.key.check_whole(text) } else { Vec::new() };
+                    findings.retain(|finding| finding.code == Code::SchemaWhole);
+                    findings
                 };
                 let mut findings = if self.guarded { Vec::new() } else { introduced(&**format, &old, &new) };
                 findings.extend(soften_existing(whole(&new), || whole(&old)));
@@ -257,9 +177,9 @@ impl KeyWrite<'_> {
             let owner = merge
                 .claims_by_identity
                 .get(&entry.identity)?
-                .claims
+                .ranked
                 .iter()
-                .find(|claim| claim.live && (removed || claim.entry.terms != entry.terms))?;
+                .find(|claim| claim.is_live && (removed || claim.entry.terms != entry.terms))?;
             let sequel = if removed || format.undoes_edits() {
                 format!("it will be restored{when}")
             } else {

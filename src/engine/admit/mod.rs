@@ -1,10 +1,17 @@
 //! The verdict on one request. Only what a request introduces is denied.
+//!
+//! A request can be several things at once, and each is checked: a write to a target (`guard`), a change to a
+//! custom resource (`resource`, `access`), an object that is worth a look by itself (`inspect`), and an edit of
+//! fragments (`fragment`). A fragment is not merged to find its verdict. As a `candidate` it is looked up in the
+//! last merge, by the merge's own functions, so a review takes no longer as the target grows.
 
 pub mod access;
 mod candidate;
 mod fragment;
 mod guard;
+mod hints;
 pub mod inspect;
+mod lock_out;
 mod mutate;
 mod resource;
 
@@ -13,7 +20,7 @@ use super::pipeline::ClusterState;
 use crate::api::Kind;
 use crate::finding::{Finding, LISTED, any_error};
 use crate::sops::MARKER;
-pub use fragment::{decrypting, destination, kms_requests};
+pub use fragment::{decrypting, kms_requests};
 use inspect::inspect;
 pub use mutate::mutate;
 
@@ -69,7 +76,8 @@ pub fn preview(state: &ClusterState, request: &Request<'_>) -> Vec<Finding> {
 
 /// The part of the verdict that is not about fragments. A merge holds the rest.
 pub fn alone(state: &ClusterState, request: &Request<'_>) -> Verdict {
-    let (old, new) = (request.old.and_then(Resource::as_object), request.new.and_then(Resource::as_object));
+    let old = request.old.and_then(Resource::as_object);
+    let new = request.new.and_then(Resource::as_object);
     let mut verdict = guard::check(state, old.map(|old| &**old), new.map(|new| &**new), request.user);
     if let Some(custom @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) = request.new {
         verdict.findings = resource::check(&state.snapshot, request.old, custom);
@@ -77,7 +85,7 @@ pub fn alone(state: &ClusterState, request: &Request<'_>) -> Verdict {
     // A target's guard and an inspection can find the same fault.
     let guarded: Vec<_> = verdict.findings.iter().take(LISTED).cloned().collect();
     verdict.findings.extend(inspect(&state.snapshot, request).into_iter().filter(|finding| !guarded.contains(finding)));
-    verdict.findings.extend(new.map(|new| fragment::hints(&state.snapshot, new)).unwrap_or_default());
+    verdict.findings.extend(new.map(|new| hints::hints(&state.snapshot, new)).unwrap_or_default());
     verdict
 }
 

@@ -1,19 +1,20 @@
-//! Judges a MergeTarget or a MergeSource.
+//! Checks a MergeTarget or a MergeSource.
 
 use std::sync::Arc;
 
-use super::fragment::destination;
+use crate::access::List;
 use crate::engine::fragment::validate;
 use crate::engine::merge::{Fragment, MemoryBudget, memory};
 use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot};
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, quote, soften_existing};
-use crate::format::aws_auth::List;
+use crate::k8s::ObjectRef;
 
 pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
     let mut findings =
         soften_existing(own_findings(snapshot, new), || old.map(|old| own_findings(snapshot, old)).unwrap_or_default());
-    let (mut with, mut without) = (snapshot.clone(), snapshot.clone());
+    let mut with = snapshot.clone();
+    let mut without = snapshot.clone();
     with.put(new.clone());
     match old {
         Some(old) => without.put(old.clone()),
@@ -39,7 +40,7 @@ fn check_source(snapshot: &Snapshot, source: &MergeSource) -> Vec<Finding> {
     }
     let target = source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name));
     let place = source.place().key("spec.target");
-    if let Err(why) = destination(snapshot, source) {
+    if let Err(why) = snapshot.destination(source) {
         if target.is_some_and(|target| !source.may_feed(target)) {
             return vec![Finding::error(Code::SecretLeak, why).at(&place)];
         }
@@ -56,7 +57,8 @@ fn check_source(snapshot: &Snapshot, source: &MergeSource) -> Vec<Finding> {
 }
 
 fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
-    let (rules, place) = (&target.rules, target.place());
+    let rules = &target.rules;
+    let place = target.place();
     let mut findings = [&rules.faults[..], &rules.warnings, &rules.policy_findings].concat();
     let leaving =
         rules.object.as_ref().and_then(|object| snapshot.owner_of(object)).is_some_and(|owner| owner.meta.deleting());
@@ -75,9 +77,8 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
                     .map(|finding| finding.at(&key.place("init"))),
             ),
         }
-        let own_format =
-            List::of_key(name).filter(|_| rules.object.as_ref().is_some_and(|object| object.is_aws_auth()));
-        if own_format.is_some_and(|list| list.format() != key.format) {
+        let is_aws_auth = rules.object.as_ref().is_some_and(ObjectRef::is_aws_auth);
+        if is_aws_auth && List::of_key(name).is_some_and(|list| list.format() != key.format) {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }
     }

@@ -4,19 +4,13 @@
 use std::sync::Arc;
 
 use super::validate::Validation;
+use crate::access::pattern;
 use crate::api::Kind;
 use crate::engine::model::{MergeSource, Snapshot};
 use crate::finding::{Code, Finding, quote};
 use crate::k8s::{Name, Object, ObjectRef};
 use crate::sops::age::Identities;
 use crate::sops::{self, File, Key, KmsKey, MARKER, Wrapped};
-
-/// Which namespace may use which KMS keys and roles. An ARN may hold `*`.
-#[derive(Clone, Debug, Default)]
-pub struct KmsAccess {
-    pub keys: Vec<(String, String)>,
-    pub roles: Vec<(String, String)>,
-}
 
 /// How one source's fragments in one namespace are opened.
 pub struct Keyring<'a> {
@@ -30,6 +24,21 @@ enum KeyFailure {
     /// It may work later.
     Unreachable(String),
     Refused(Code, String),
+}
+
+impl KeyFailure {
+    fn code(&self) -> Option<Code> {
+        match self {
+            Self::Unreachable(_) => None,
+            Self::Refused(code, _) => Some(*code),
+        }
+    }
+}
+
+#[derive(Default)]
+struct LockedGroup {
+    failures: Vec<KeyFailure>,
+    kms_requests: Vec<KmsKey>,
 }
 
 impl<'a> Keyring<'a> {
@@ -50,10 +59,10 @@ impl<'a> Keyring<'a> {
             .get(&ObjectRef { name: Name::new(self.namespace, self.source.key_secret()?), kind: Kind::Secret })
     }
 
-    /// Judges `text`, or its plaintext if it is a SOPS file.
+    /// Validates `text`, or its plaintext if it is a SOPS file.
     pub fn open(&self, text: &Arc<str>, validate: impl FnOnce(&Arc<str>) -> Validation) -> Validation {
         let refused = |code, message: &str| Validation::refused(Finding::error(code, message));
-        let decrypts = self.source.spec.decryption.is_some();
+        let decrypts = self.source.decrypts();
         let file = match File::parse(&self.source.key, text) {
             None if decrypts && text.contains(MARKER) => {
                 return refused(
@@ -104,29 +113,28 @@ impl<'a> Keyring<'a> {
             .filter(|(name, _)| name.ends_with(".agekey"))
             .map(|(_, text)| &**text);
         let identities = Identities::read(files.chain(self.snapshot.settings.age_identities.as_deref()));
-        let (mut opened, mut failures, mut kms_requests) = (Vec::new(), Vec::new(), Vec::new());
+        let mut opened = Vec::new();
+        let mut failures = Vec::new();
+        let mut kms_requests = Vec::new();
         for group in file.groups() {
-            let (mut reasons, mut asked) = (Vec::new(), Vec::new());
-            match group
-                .iter()
-                .find_map(|key| self.unwrap(key, &identities, &mut asked).map_err(|reason| reasons.push(reason)).ok())
-            {
-                Some(key) => opened.push(key),
-                None => {
-                    failures.append(&mut reasons);
-                    kms_requests.append(&mut asked);
+            match self.open_group(group, &identities) {
+                Ok(key) => opened.push(key),
+                Err(mut locked) => {
+                    failures.append(&mut locked.failures);
+                    kms_requests.append(&mut locked.kms_requests);
                 }
             }
             if opened.len() == file.threshold() {
                 return Ok(opened);
             }
         }
-        let code = failures
-            .iter()
-            .map(|reason| if let KeyFailure::Refused(code, _) = reason { Some(*code) } else { None })
-            .min()
-            .flatten()
-            .unwrap_or(Code::KeyUnreachable);
+        // One key that may work later is reason enough to wait, whatever is wrong with the others.
+        let may_work_later = failures.iter().any(|failure| matches!(failure, KeyFailure::Unreachable(_)));
+        let refusal = failures.iter().filter_map(KeyFailure::code).min();
+        let code = match refusal {
+            Some(code) if !may_work_later => code,
+            _ => Code::KeyUnreachable,
+        };
         let mut reasons: Vec<_> =
             failures.into_iter().map(|(KeyFailure::Unreachable(why) | KeyFailure::Refused(_, why))| why).collect();
         reasons.dedup();
@@ -137,6 +145,18 @@ impl<'a> Keyring<'a> {
         };
         let finding = Finding::error(code, format!("{fate}: {}", reasons.join("; ")));
         Err(Box::new(Validation { kms_requests, ..Validation::refused(finding) }))
+    }
+
+    /// Any one key of a group opens it.
+    fn open_group(&self, group: &[Wrapped], identities: &Identities) -> Result<Key, LockedGroup> {
+        let mut locked = LockedGroup::default();
+        for key in group {
+            match self.unwrap(key, identities, &mut locked.kms_requests) {
+                Ok(key) => return Ok(key),
+                Err(failure) => locked.failures.push(failure),
+            }
+        }
+        Err(locked)
     }
 
     fn unwrap(
@@ -164,9 +184,9 @@ impl<'a> Keyring<'a> {
                     [("--kms-key", &access.keys, Some(&key.arn)), ("--kms-role", &access.roles, key.role.as_ref())]
                 {
                     let allows = |arn: &str| {
-                        allowed.iter().any(|(namespace, pattern)| {
-                            namespace == self.namespace && crate::access::pattern::matches(pattern, arn)
-                        })
+                        allowed
+                            .iter()
+                            .any(|(namespace, pattern)| namespace == self.namespace && pattern::matches(pattern, arn))
                     };
                     if let Some(arn) = arn.filter(|arn| !allows(arn)) {
                         return Err(KeyFailure::Refused(

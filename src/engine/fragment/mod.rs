@@ -1,7 +1,37 @@
-//! One fragment alone.
+//! One fragment alone: `decrypt` it if need be, `validate` it, and keep its `content`.
+//!
+//! A [`Validation`] depends only on the fragment, on its MergeTarget's spec and on the keys that decrypt it. So
+//! merges and reviews can reuse it until one of those changes. Whatever depends on the time or on other
+//! objects belongs in `merge`, and must never be put into a validation.
 
+mod content;
+pub mod cost;
 mod decrypt;
+mod origin;
 mod validate;
 
-pub use decrypt::{Keyring, KmsAccess};
-pub use validate::{Content, Validation, validate};
+use super::model::{KeyRules, Rules, cached_bytes};
+use crate::finding::Finding;
+use crate::k8s::Object;
+pub use content::{Content, growth};
+pub use decrypt::Keyring;
+pub use origin::FragmentOrigin;
+pub use validate::{Validation, validate};
+
+/// Checks the fragment that `origin` names in `object`.
+pub fn validate_fragment(
+    origin: &FragmentOrigin,
+    object: &Object,
+    rules: &Rules,
+    key: &KeyRules,
+    keyring: &Keyring<'_>,
+) -> Validation {
+    if object.is_stub {
+        return Validation::refused(cached_bytes::refusal(origin.namespace()));
+    }
+    let Some(text) = object.data.get(&*origin.id.key) else { return Validation::refused(Finding::not_text()) };
+    let tenant = origin.tenant().map(|namespace| &**namespace);
+    let mut validation = keyring.open(text, |text| validate(key, &rules.policy, tenant, text));
+    validation.cost = cost::of_fragment(text, &validation);
+    validation
+}

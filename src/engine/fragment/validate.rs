@@ -1,69 +1,17 @@
-//! Judges one fragment by itself: its format, the schema and the tenant policy. The cost depends
-//! on the fragment alone.
+//! Checks the text of one fragment: its format, the schema and the tenant policy.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use crate::access::{Policy, arn};
+use super::content::Content;
+use crate::access::Policy;
 use crate::engine::model::KeyRules;
-use crate::engine::record::LiveContent;
-use crate::finding::{Code, Finding, Place, any_error, is_full};
+use crate::finding::{Code, Finding, any_error, is_full};
 use crate::format::schema::Schema;
-use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part};
+use crate::format::{EntryFormat, Fingerprint, Merger};
+use crate::k8s::Place;
 use crate::sops::KmsKey;
 use crate::yaml::Node;
-
-/// What a fragment contributes: entries, or a part of a whole value.
-pub struct Content {
-    /// What the record keeps as the last good content.
-    pub text: Arc<str>,
-    /// Each with its line in the fragment.
-    pub entries: Vec<(Arc<Entry>, u32)>,
-    pub part: Option<Part>,
-}
-
-impl Content {
-    pub fn of_entries(format: &dyn EntryFormat, entries: Vec<(Arc<Entry>, u32)>) -> Self {
-        Self { text: format.join(&mut entries.iter().map(|(entry, _)| &**entry)).into(), entries, part: None }
-    }
-
-    pub fn of_part(part: Part) -> Self {
-        Self { text: part.text.clone(), entries: Vec::new(), part: Some(part) }
-    }
-
-    /// Reads content that was accepted earlier, whatever the rules say now.
-    pub fn restore(merger: &Merger, live: &LiveContent) -> Option<Self> {
-        let format = match merger {
-            Merger::Entries(format) => format,
-            Merger::Whole(format) => return format.read(&live.text).ok().map(Self::of_part),
-        };
-        let full_arns: HashMap<_, _> = live.full_arns.iter().map(|full| (arn::identity(full), full)).collect();
-        let mut entries = Vec::new();
-        for mut entry in format.read_target(&live.text).ok()?.entries {
-            if let Some(Entry { identity, grant: Some(grant), .. }) = Arc::get_mut(&mut entry) {
-                grant.full_arn = full_arns.get(&**identity).map(ToString::to_string);
-            }
-            entries.push((entry, 0));
-        }
-        Some(Self { text: live.text.clone(), entries, part: None })
-    }
-
-    /// Only the entries that pass `keep`. If all do, it is the very same content.
-    pub fn filtered(self: &Arc<Self>, merger: &Merger, keep: impl Fn(&Entry) -> bool) -> Arc<Self> {
-        let Merger::Entries(format) = merger else { return self.clone() };
-        if self.entries.iter().all(|(entry, _)| keep(entry)) {
-            return self.clone();
-        }
-        let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
-        Arc::new(Self::of_entries(&**format, kept))
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.part
-            .as_ref()
-            .map_or_else(|| self.entries.iter().map(|(entry, _)| entry.text.len()).sum(), |part| part.bytes)
-    }
-}
 
 /// The identities that a faulty text still speaks of. Finding them means reading the text again, and
 /// most faulty texts are denied before anybody asks.
@@ -85,6 +33,7 @@ impl Mentions {
     }
 }
 
+/// The result of checking one fragment by itself.
 #[derive(Default)]
 pub struct Validation {
     /// Absent if the text cannot be merged as it is.
@@ -96,10 +45,9 @@ pub struct Validation {
     pub mentions: Option<Box<Mentions>>,
     /// The answers from KMS that could unlock it.
     pub kms_requests: Vec<KmsKey>,
-    /// What reaching this verdict took of its namespace's allowance.
+    /// The memory that reading the fragment took.
     pub cost: usize,
-    /// The allowance had no room for `cost`, so the real verdict was dropped or never reached.
-    pub is_over_budget: bool,
+
     /// Whether lines mean nothing, because they are those of a plaintext.
     pub decrypted: bool,
 }
@@ -109,8 +57,11 @@ impl Validation {
         Self { findings: vec![finding], ..Self::default() }
     }
 
-    pub fn placed(&self, finding: Finding, place: &Place) -> Finding {
-        Finding { line: finding.line.filter(|_| !self.decrypted), ..finding.at(place) }
+    pub fn placed(&self, mut finding: Finding, place: &Place) -> Finding {
+        if self.decrypted {
+            finding.line = None;
+        }
+        finding.at(place)
     }
 
     /// The content to merge in place of `previous`. A forbidden entry that is already live does
@@ -177,7 +128,7 @@ fn validate_entries(
     let written = format.read_fragment(text, &mut validation.findings);
     let bytes = written.iter().map(|item| item.entry.text.len()).sum();
     let too_slow = schema.and_then(|schema| schema.too_slow_for(bytes));
-    let schema = schema.filter(|_| too_slow.is_none());
+    let schema = if too_slow.is_some() { None } else { schema };
     validation.findings.extend(too_slow);
     let mut well_formed = !any_error(&validation.findings);
     let mut entries = Vec::with_capacity(written.len());
@@ -187,7 +138,8 @@ fn validate_entries(
             break;
         }
         let line = item.node.line;
-        let mut objections = tenant.map(|namespace| policy.check_tenant(namespace, &item)).unwrap_or_default();
+        let mut objections =
+            tenant.map(|namespace| policy.check_tenant(namespace, &item.entry, &item.node)).unwrap_or_default();
         if tenant.is_some() && policy.shares(&item.entry) {
             validation.findings.retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::inputs::RecordOrigin;
 use super::takeover;
 use crate::api;
 use crate::engine::model::{MergeTarget, Snapshot};
@@ -12,18 +13,6 @@ pub struct FoundRecord {
     pub record: Arc<Record>,
     pub mark: Option<Mark>,
     pub origin: RecordOrigin,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RecordOrigin {
-    /// A record, a mark or cmmc's status says what is ours.
-    Known,
-    /// Nothing has been merged into the target before.
-    New,
-    /// cmmc's status will say what is ours, once the target can be parsed.
-    AwaitingTakeover,
-    /// Something has been merged into the target before, and nothing says what.
-    Lost,
 }
 
 impl FoundRecord {
@@ -58,7 +47,10 @@ impl Snapshot {
     /// How many entries of ours aws-auth holds while no MergeTarget has it, so that nothing revokes them.
     pub fn unmanaged_entries(&self) -> usize {
         let id = ObjectRef::aws_auth();
-        let Some(object) = self.objects.get(&id).filter(|_| self.owner_of(&id).is_none()) else { return 0 };
+        if self.owner_of(&id).is_some() {
+            return 0;
+        }
+        let Some(object) = self.objects.get(&id) else { return 0 };
         let mark = Mark::read(object);
         let record = self.evidence(None, &id, mark.as_ref()).record(Record::new("", id.clone()));
         let keys = record.iter().flat_map(|record| &record.keys);

@@ -1,90 +1,16 @@
-//! One fragment within a merge: who gives it, its verdict, and what of it is live.
+//! One fragment within a merge: where it comes from, its validation, and what of it is live.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::memory;
-use crate::engine::fragment::{Content, Keyring, Validation, validate};
-use crate::engine::model::{KeyRules, MergeTarget, cached_bytes};
-use crate::engine::record::{FragmentId, LiveContent};
-use crate::finding::{Code, Finding, Place};
+use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
+use crate::engine::model::MergeTarget;
+use crate::engine::record::{LiveContent, Tag};
+use crate::finding::{Code, Finding};
 use crate::format::{Entry, Merger};
 use crate::k8s::{Name, Object};
 
-/// Who speaks: a fragment, for one key of the target.
-#[derive(Debug)]
-pub struct FragmentOrigin {
-    pub key: Arc<str>,
-    pub id: FragmentId,
-    pub trusted: bool,
-    /// When the object was created, in a form that sorts.
-    pub age: Box<str>,
-    /// No source selects it, but its content stays.
-    pub orphan: bool,
-    pub from_file: bool,
-}
-
-impl FragmentOrigin {
-    pub fn new(target: &MergeTarget, key: &Arc<str>, id: FragmentId, object: Option<&Object>) -> Self {
-        let trusted = id.is_init() || target.rules.policy.trusts(&id.object.name.namespace);
-        let age = object.map_or("", |object| object.meta.age()).into();
-        let from_file = object.is_some_and(|object| object.meta.from_file);
-        Self { key: key.clone(), id, trusted, age, orphan: false, from_file }
-    }
-
-    pub fn namespace(&self) -> &Arc<str> {
-        &self.id.object.name.namespace
-    }
-
-    pub fn tenant(&self) -> Option<&Arc<str>> {
-        (!self.trusted).then(|| self.namespace())
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        self.id == other.id && self.key == other.key
-    }
-
-    /// Whether it may stand beside `other` until that one is deleted, as a renamed fragment does. Files
-    /// that hold both say that neither will be.
-    pub fn may_succeed(&self, other: &Self) -> bool {
-        self.namespace() == other.namespace() && !(self.from_file && other.from_file)
-    }
-
-    /// Whether a generator made this fragment to replace `other`.
-    pub fn is_regenerated_from(&self, other: &Self) -> bool {
-        self.may_succeed(other) && self.id.object.name.is_version_of(&other.id.object.name)
-    }
-
-    /// Whether its mapping replaces that of `other` outright. An orphan has nobody to edit it, so its
-    /// own namespace and the trusted ones may, but no other tenant.
-    pub fn takes_over_from(&self, other: &Self) -> bool {
-        other.orphan && !self.orphan && (self.trusted || self.namespace() == other.namespace())
-    }
-
-    /// What a message calls it.
-    pub fn label(&self) -> String {
-        if self.id.is_init() {
-            return "the key's starting content".to_owned();
-        }
-        let note = if self.orphan { " (orphan)" } else { "" };
-        if self.id.is_nameless() {
-            return format!("{}/? {}{note}", self.namespace(), self.id.key);
-        }
-        format!("{} {}{note}", self.id.object.name, self.id.key)
-    }
-
-    /// Judges the fragment in `object`.
-    pub fn validate(&self, target: &MergeTarget, key: &KeyRules, object: &Object, keyring: &Keyring<'_>) -> Validation {
-        if object.is_stub {
-            return Validation::refused(cached_bytes::refusal(self.namespace()));
-        }
-        let Some(text) = object.data.get(&*self.id.key) else { return Validation::refused(Finding::not_text()) };
-        let tenant = self.tenant().map(|namespace| &**namespace);
-        let mut validation = keyring.open(text, |text| validate(key, &target.rules.policy, tenant, text));
-        validation.cost = memory::of_fragment(text, &validation);
-        validation
-    }
-}
-
+/// Why a fragment is in a merge. All but the first are known only from the record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FragmentState {
     Selected,
@@ -105,6 +31,10 @@ pub struct Fragment {
     pub validation: Arc<Validation>,
     /// Tells whether `validation` was reached with the same keys as would be used now.
     pub keys_version: Option<String>,
+    /// What it is charged to its namespace's memory budget.
+    pub memory_cost: usize,
+    /// The budget had no room for that, so `validation` is empty and must not be reused.
+    pub is_over_budget: bool,
     /// What the record says is live.
     pub previous: Option<Arc<Content>>,
     /// Whether the record has `previous` as an orphan.
@@ -126,6 +56,8 @@ impl Fragment {
             state,
             validation,
             keys_version: None,
+            memory_cost: 0,
+            is_over_budget: false,
             previous: None,
             was_orphan: false,
             expires: None,
@@ -147,10 +79,17 @@ impl Fragment {
         self.object.as_ref()?.data.get(&*self.origin.id.key)
     }
 
+    /// How many bytes it adds to the target, beyond what is live.
+    pub fn growth(&self) -> usize {
+        growth(self.previous.as_deref(), self.content.as_deref())
+    }
+
     pub fn findings(&self, target: &MergeTarget) -> Vec<Finding> {
         let FragmentOrigin { id, key, .. } = &*self.origin;
-        let init = target.rules.keys.get(key).filter(|_| id.is_init());
-        let place: Place = init.map_or_else(|| id.object.place().key(&*id.key), |key| key.place("init"));
+        let place = match target.rules.keys.get(key) {
+            Some(key) if id.is_init() => key.place("init"),
+            _ => id.object.place().key(&*id.key),
+        };
         let mut findings: Vec<_> = self
             .validation
             .findings
@@ -183,4 +122,10 @@ impl Fragment {
             expires: if self.is_merged_as_written() { None } else { self.expires.clone() },
         }
     }
+}
+
+/// The position of each fragment, by what a mark calls it.
+pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
+    let name = |fragment: &Fragment| (fragment.origin.namespace().clone(), fragment.origin.id.tag());
+    fragments.iter().map(name).zip(0..).collect()
 }

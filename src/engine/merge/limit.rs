@@ -1,43 +1,61 @@
-//! The size limits: of the target, of all tenants together, and of each tenant namespace.
+//! The second stage: a fragment whose growth would overflow a size limit keeps its live content.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::fragment::{Fragment, FragmentOrigin};
-use crate::access::Policy;
+use super::fragment::Fragment;
+use super::inputs::Inputs;
+use super::key::GatheredKey;
+use super::ownership::Ownership;
+use super::size::{SizeBudget, TARGET_BYTES, namespace_limit, over_namespace_limit, overlap};
 use crate::engine::fragment::Content;
 use crate::engine::model::Rules;
-use crate::finding::{Code, Finding};
+use crate::k8s::Object;
 
-pub const TARGET_BYTES: usize = 1 << 20;
-/// Leaves EKS room for node roles whatever tenants do.
-const AWS_AUTH_TENANT_BYTES: usize = 768 << 10;
-const AWS_AUTH_NAMESPACE_BYTES: usize = 64 << 10;
-
-#[derive(Default)]
-pub struct SizeBudget {
-    total: usize,
-    tenants: usize,
-    namespaces: HashMap<Arc<str>, usize>,
+pub struct Limited {
+    pub fragments: Vec<Fragment>,
+    /// What the fragments take now, against which admission measures the next one.
+    pub size: SizeBudget,
+    /// The target would be too large if its foreign entries were written in our layout.
+    pub is_cramped: bool,
 }
 
-/// How far a namespace may exceed its limit, because several of its fragments map the same principals
-/// and only one of each is written. Without this, a large fragment could never be renamed.
-pub fn overlap<'a>(policy: &Policy, contents: impl Iterator<Item = &'a Arc<Content>>) -> usize {
-    let mut largest: HashMap<&str, usize> = HashMap::new();
-    let mut all = 0;
-    for content in contents {
-        let mut own: HashMap<&str, usize> = HashMap::new();
-        for (entry, _) in content.entries.iter().filter(|(entry, _)| !policy.shares(entry)) {
-            *own.entry(&entry.identity).or_default() += entry.text.len();
-        }
-        for (identity, bytes) in own {
-            all += bytes;
-            let largest = largest.entry(identity).or_default();
-            *largest = bytes.max(*largest);
-        }
+pub fn limit(
+    inputs: &Inputs<'_>,
+    keys: &[GatheredKey<'_>],
+    ownerships: &BTreeMap<Arc<str>, Ownership>,
+    mut fragments: Vec<Fragment>,
+) -> Limited {
+    let rules = &inputs.target.rules;
+    let others = Others::measure(inputs.object, keys, ownerships);
+    let overlaps = overlaps(rules, &fragments);
+    let mut size = SizeBudget::new(others.as_they_are);
+
+    // What is live already has its room, whatever the limits are now.
+    for fragment in &fragments {
+        size.spend(&fragment.origin, bytes(fragment) - fragment.growth());
     }
-    all - largest.values().sum::<usize>()
+    let mut growing: Vec<_> = fragments.iter_mut().filter(|fragment| fragment.growth() > 0).collect();
+    growing.sort_by(|a, b| a.origin.seniority().cmp(&b.origin.seniority()));
+    for fragment in growing {
+        let growth = fragment.growth();
+        let overlap = || overlaps.get(fragment.origin.namespace()).copied().unwrap_or_default();
+        let Some(refusal) = size.refusal(rules, &fragment.origin, growth, overlap) else {
+            size.spend(&fragment.origin, growth);
+            continue;
+        };
+        fragment.clashes.push(refusal);
+        let key = rules.keys.get(&fragment.origin.key);
+        fragment.content = key.and_then(|key| fragment.last_good(&key.merger));
+    }
+    report_lowered_limit(rules, &mut fragments, &overlaps);
+
+    let is_cramped = size.total() - others.as_they_are + others.laid_out > TARGET_BYTES;
+    Limited { fragments, size, is_cramped }
+}
+
+fn bytes(fragment: &Fragment) -> usize {
+    fragment.content.as_deref().map_or(0, Content::bytes)
 }
 
 /// The [`overlap`] of each namespace that would otherwise be over its limit.
@@ -56,110 +74,42 @@ fn overlaps(rules: &Rules, fragments: &[Fragment]) -> HashMap<Arc<str>, usize> {
         .collect()
 }
 
-pub fn bytes(content: Option<&Arc<Content>>) -> usize {
-    content.map_or(0, |content| content.bytes())
+/// Live content beyond a limit that was lowered stays, and is reported.
+fn report_lowered_limit(rules: &Rules, fragments: &mut [Fragment], overlaps: &HashMap<Arc<str>, usize>) {
+    let Some(limit) = namespace_limit(rules) else { return };
+    let mut used: HashMap<&Arc<str>, usize> = HashMap::new();
+    for fragment in fragments.iter_mut().filter(|fragment| fragment.content.is_some()) {
+        // Only a namespace that asks for more than its limit has an overlap worked out.
+        let Some((namespace, overlap)) = overlaps.get_key_value(fragment.origin.namespace()) else { continue };
+        let used = used.entry(namespace).or_default();
+        *used += bytes(fragment);
+        if *used > limit + limit.min(*overlap) && fragment.clashes.is_empty() {
+            fragment.clashes.push(over_namespace_limit(namespace, limit));
+        }
+    }
 }
 
-fn namespace_limit(rules: &Rules) -> Option<usize> {
-    let set = rules.spec.policy.max_bytes_per_namespace.map(|bytes| bytes as usize);
-    set.or(rules.grants_access().then_some(AWS_AUTH_NAMESPACE_BYTES))
+/// The size of what is in the target and comes from no fragment.
+struct Others {
+    /// With foreign entries written in our layout.
+    laid_out: usize,
+    /// With each key in its present layout, where that is tighter.
+    as_they_are: usize,
 }
 
-fn over_namespace_limit(namespace: &str, limit: usize) -> Finding {
-    Finding::error(
-        Code::NamespaceSize,
-        format!(
-            "the namespace {namespace} would fill more than its {limit} bytes of the target (maxBytesPerNamespace); remove something"
-        ),
-    )
-}
-
-impl SizeBudget {
-    /// Makes every fragment that would overflow a limit keep its live content. `others` is the
-    /// size of all in the target that no fragment gives.
-    pub fn fit(rules: &Rules, others: usize, fragments: &mut [Fragment]) -> Self {
-        let mut budget = Self { total: others, ..Self::default() };
-        let overlaps = overlaps(rules, fragments);
-        let mut growing = Vec::new();
-        for fragment in fragments.iter_mut() {
-            let (before, after) = (bytes(fragment.previous.as_ref()), bytes(fragment.content.as_ref()));
-            budget.spend(&fragment.origin, before.min(after));
-            if after > before {
-                growing.push((after - before, fragment));
-            }
+impl Others {
+    fn measure(object: Option<&Object>, keys: &[GatheredKey<'_>], ownerships: &BTreeMap<Arc<str>, Ownership>) -> Self {
+        let Some(object) = object else { return Self { laid_out: 0, as_they_are: 0 } };
+        let is_merged = |name: &str| keys.iter().any(|key| &*key.name == name && !key.is_frozen);
+        let other_keys = object.data.iter().filter(|(name, _)| !is_merged(name));
+        let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
+        let mut others = Self { laid_out: fixed, as_they_are: fixed };
+        for (name, ownership) in ownerships {
+            let entries: usize = ownership.foreign().map(|entry| entry.text.len()).sum();
+            let foreign = ownership.listing.rest.len() + entries;
+            others.laid_out += foreign;
+            others.as_they_are += foreign.min(object.text(name).map_or(0, str::len));
         }
-        growing.sort_by(|(_, a), (_, b)| (!a.origin.trusted, &a.origin.age).cmp(&(!b.origin.trusted, &b.origin.age)));
-        for (growth, fragment) in growing {
-            let overlap = || overlaps.get(fragment.origin.namespace()).copied().unwrap_or_default();
-            match budget.refusal(rules, &fragment.origin, growth, overlap) {
-                None => budget.spend(&fragment.origin, growth),
-                Some(finding) => {
-                    fragment.clashes.push(finding);
-                    let key = rules.keys.get(&fragment.origin.key);
-                    fragment.content = key.and_then(|key| fragment.last_good(&key.merger));
-                }
-            }
-        }
-        budget.report_lowered_limit(rules, fragments, &overlaps);
-        budget
-    }
-
-    /// The size of the target once every fragment is merged.
-    pub fn total(&self) -> usize {
-        self.total
-    }
-
-    /// Why the target has no room for `growth` more bytes from `origin`.
-    pub fn refusal(
-        &self,
-        rules: &Rules,
-        origin: &FragmentOrigin,
-        growth: usize,
-        overlap: impl FnOnce() -> usize,
-    ) -> Option<Finding> {
-        if let Some(namespace) = origin.tenant() {
-            let used = self.namespaces.get(namespace).copied().unwrap_or_default();
-            if let Some(limit) = namespace_limit(rules)
-                && used + growth > limit
-                && used + growth > limit + overlap().min(limit)
-            {
-                return Some(over_namespace_limit(namespace, limit));
-            }
-            if rules.grants_access() && self.tenants + growth > AWS_AUTH_TENANT_BYTES {
-                return Some(Finding::error(
-                    Code::TenantsSize,
-                    "tenants together would fill more than 768 KiB of the target, and the rest is kept for node roles; remove something",
-                ));
-            }
-        }
-        (self.total + growth > TARGET_BYTES).then(|| {
-            Finding::error(
-                Code::TargetSize,
-                "the merged target would be larger than 1 MiB, which the API server refuses; remove something",
-            )
-        })
-    }
-
-    fn spend(&mut self, origin: &FragmentOrigin, bytes: usize) {
-        self.total += bytes;
-        if let Some(namespace) = origin.tenant() {
-            self.tenants += bytes;
-            *self.namespaces.entry(namespace.clone()).or_default() += bytes;
-        }
-    }
-
-    /// Live content beyond a limit that was lowered stays, and is reported.
-    fn report_lowered_limit(&self, rules: &Rules, fragments: &mut [Fragment], overlaps: &HashMap<Arc<str>, usize>) {
-        let Some(limit) = namespace_limit(rules) else { return };
-        let mut used: HashMap<&Arc<str>, usize> = HashMap::new();
-        for fragment in fragments.iter_mut().filter(|fragment| fragment.content.is_some()) {
-            // Only a namespace that asks for more than its limit has an overlap worked out.
-            let Some((namespace, overlap)) = overlaps.get_key_value(fragment.origin.namespace()) else { continue };
-            let used = used.entry(namespace).or_default();
-            *used += bytes(fragment.content.as_ref());
-            if *used > limit + limit.min(*overlap) && fragment.clashes.is_empty() {
-                fragment.clashes.push(over_namespace_limit(namespace, limit));
-            }
-        }
+        others
     }
 }

@@ -1,43 +1,17 @@
 //! What one namespace may cost the server, in bytes of memory. Time follows memory, since whatever is
 //! read is counted whether or not it is kept.
 //!
-//! A namespace has one allowance in each MergeTarget of an admin namespace, and one more that all its own
+//! A namespace has one budget in each MergeTarget of an admin namespace, and one more that all its own
 //! MergeTargets share. So nothing that it does for itself can crowd its fragments out of aws-auth, and
 //! nothing that it does at all takes from another namespace. Admin namespaces have no limit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::engine::fragment::{Content, Validation};
 use crate::engine::model::{MergeTarget, Settings, Snapshot};
 use crate::finding::{Code, Finding};
-use crate::format::Entry;
-use crate::yaml;
 
 const PER_NAMESPACE: usize = 40 << 20;
-const PER_FRAGMENT: usize = 1024;
-const PER_BYTE_READ: usize = 4;
-const PER_NODE: usize = 64;
-const PER_ENTRY: usize = 512;
-const PER_FINDING: usize = 200;
-
-pub fn of_entry(entry: &Entry) -> usize {
-    PER_ENTRY + entry.text.len() * PER_BYTE_READ
-}
-
-pub fn of_content(content: &Content) -> usize {
-    let part = content.part.as_ref().map_or(0, |part| part.text.len() + part.nodes * PER_NODE);
-    part + content.entries.iter().map(|(entry, _)| of_entry(entry)).sum::<usize>()
-}
-
-/// What it cost to reach `validation` from `text`.
-pub fn of_fragment(text: &str, validation: &Validation) -> usize {
-    let kept = validation.content.as_deref().map_or(0, of_content);
-    // Aliases can make a short text long work, even if nothing of it is kept.
-    let expanded = if text.contains('&') { yaml::count_nodes(text) * PER_NODE } else { 0 };
-    let findings: usize = validation.findings.iter().map(|finding| PER_FINDING + finding.message.len()).sum();
-    PER_FRAGMENT + text.len() * PER_BYTE_READ + kept.max(expanded) + findings
-}
 
 pub fn refusal(namespace: &str) -> Finding {
     let message = format!(
@@ -54,7 +28,7 @@ pub struct MemoryBudget {
     spent: HashMap<Arc<str>, usize>,
     /// What the other MergeTargets in a tenant's namespace have spent.
     elsewhere: usize,
-    /// Something was refused for want of allowance.
+    /// Something was refused for want of memory.
     pub ran_out: bool,
 }
 

@@ -1,22 +1,38 @@
-//! One MergeTarget.
+//! Decides what one target should hold. Each stage takes what the one before it returned:
+//!
+//! 1. `gather` reads the target's keys, and gives each fragment the content that it would have alone.
+//! 2. `limit` holds back the fragments that would overflow a size limit.
+//! 3. `resolve` settles what fragments claim against each other and against other writers. It gives [`Desired`].
+//! 4. `report` says what stays although no fragment gives it.
+//!
+//! Before them, `find_record` works out which record to begin from. No stage writes anything, or says how.
+//! That is left to `plan`.
 
 mod find_record;
 mod fragment;
 mod gather;
+mod inputs;
+mod key;
 mod limit;
 pub mod memory;
-pub mod orphans;
+mod orphans;
 mod ownership;
+mod parsed;
+mod report;
 mod resolve;
+mod size;
 mod takeover;
 
-pub use find_record::{FoundRecord, RecordOrigin};
-pub use fragment::{Fragment, FragmentOrigin, FragmentState};
-pub use gather::{Context, GatheredKey, Gathering};
-pub use limit::{SizeBudget, TARGET_BYTES, bytes, overlap};
+pub use find_record::FoundRecord;
+pub use fragment::{Fragment, FragmentState};
+pub use gather::{Cache, Gathered, gather};
+pub use inputs::{Action, Inputs, RecordOrigin, Scope};
+pub use key::GatheredKey;
+pub use limit::limit;
 pub use memory::MemoryBudget;
-pub use ownership::Ownership;
+pub use parsed::ParsedTexts;
+pub use report::{Orphans, report};
 pub use resolve::{
-    Claim, Claims, ClaimsByIdentity, EntryKey, EntryKeys, Resolution, Scope, entries, mounts, revocations,
-    shared_without_owner, whole,
+    Claim, Claims, ClaimsByIdentity, Desired, DesiredText, EntryKey, Resolution, resolve, shared_without_owner, whole,
 };
+pub use size::{SizeBudget, TARGET_BYTES, overlap};

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::fragment::{Fragment, FragmentOrigin, FragmentState};
+use super::fragment::{Fragment, FragmentState};
 use super::ownership::Ownership;
-use crate::access::Policy;
-use crate::engine::fragment::Content;
-use crate::format::aws_auth::Grant;
+use crate::access::{Grant, Policy};
+use crate::engine::fragment::{Content, FragmentOrigin};
+use crate::engine::record::KeyRecord;
 use crate::format::{Entry, EntryFormat, Merger};
 
 /// Forgets the orphaned entries of one key that are no longer in it.
@@ -68,7 +68,7 @@ fn remainder(
     if given.is_empty() {
         return Some(entry.clone());
     }
-    let Some(grant) = entry.grant.as_ref().filter(|_| policy.shares(entry)) else {
+    let Some(grant) = policy.shared_grant(entry) else {
         let is_taken = given
             .iter()
             .any(|(origin, other)| other.fingerprint == entry.fingerprint || origin.takes_over_from(orphan));
@@ -84,4 +84,14 @@ fn remainder(
     }
     let is_empty = left.groups.is_empty() && left.username.is_empty();
     (!is_empty).then(|| Arc::new(left.into_entry()))
+}
+
+/// What a message calls each orphan in a key without entries.
+pub fn in_text(record: &KeyRecord, fragments: &[Fragment]) -> Vec<String> {
+    let kept = fragments.iter().filter(|fragment| fragment.origin.orphan && fragment.content.is_some());
+    let mut labels: Vec<_> = kept.map(|fragment| fragment.origin.label()).collect();
+    for (namespace, _) in record.unclaimed.iter().flat_map(|unclaimed| &unclaimed.awaited) {
+        labels.push(format!("{namespace}/? (orphan)"));
+    }
+    labels
 }

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::fragment::Fragment;
-use super::gather::Gathering;
+use super::gather::selected_fragments;
 use super::memory::MemoryBudget;
-use crate::access::Table;
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
 use crate::engine::model::{MergeTarget, Snapshot};
 use crate::engine::record::{KeyRecord, Pending, Record};
-use crate::format::{Entry, EntryFormat, Fingerprint, Merger};
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Table};
 use crate::k8s::Object;
 
 impl MergeTarget {
@@ -30,7 +29,7 @@ pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Optio
     let mut memory = MemoryBudget::new(snapshot, target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
-        let fragments = Gathering { snapshot, target, cache: None }.selected(name, key, &mut memory);
+        let fragments = selected_fragments(snapshot, target, name, &[], &mut memory);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
         let mut seeded = key.new_record(first);
@@ -70,7 +69,8 @@ fn seed_entries(
     fragments: &[Fragment],
 ) -> Option<()> {
     let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
-    let (present, init) = (entries(cmmc.present).ok()?, entries(cmmc.init).unwrap_or_default());
+    let present = entries(cmmc.present).ok()?;
+    let init = entries(cmmc.init).unwrap_or_default();
     let mut givers: HashMap<Fingerprint, Vec<usize>> = HashMap::new();
     for (index, fragment) in fragments.iter().enumerate() {
         // As cmmc joined it, and as we would write it.
@@ -79,9 +79,12 @@ fn seed_entries(
         as_given.iter().chain(as_judged).for_each(|entry| givers.entry(entry.fingerprint).or_default().push(index));
     }
     let mut shares: HashMap<Fingerprint, Pending> = HashMap::new();
-    for (entry, foreign) in init.iter().map(|entry| (entry, true)).chain(present.iter().map(|entry| (entry, false))) {
-        let share = shares.entry(entry.fingerprint).or_insert(Pending { foreign: 0, ours: 0 });
-        *(if foreign { &mut share.foreign } else { &mut share.ours }) += 1;
+    let none = Pending { foreign: 0, ours: 0 };
+    for entry in &init {
+        shares.entry(entry.fingerprint).or_insert(none).foreign += 1;
+    }
+    for entry in &present {
+        shares.entry(entry.fingerprint).or_insert(none).ours += 1;
     }
     let counting = Table::new(&present);
     let mut live: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
@@ -107,7 +110,9 @@ fn seed_entries(
             continue;
         }
         record.pending.insert(entry.fingerprint, *share);
-        owners.into_iter().filter(|_| !shadowed).for_each(|index| live.entry(index).or_default().push(entry));
+        if !shadowed {
+            owners.into_iter().for_each(|index| live.entry(index).or_default().push(entry));
+        }
     }
     record.fragments = live
         .into_iter()

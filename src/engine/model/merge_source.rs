@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::faults::Faults;
+use super::key_rules::KeyRules;
 use super::merge_target::MergeTarget;
-use super::resource::{Faults, MERGE_SOURCES};
-use super::snapshot::{Settings, WatchId};
+use super::settings::Settings;
+use super::watch_id::WatchId;
 use crate::api::{self, Kind, MergeSourceSpec, MergeSourceStatus, SourceKind};
-use crate::finding::{Code, Finding, Place, quote};
-use crate::k8s::{Manifest, Meta, NAMESPACE_NAME_LABEL, Name, name};
+use crate::finding::{Code, Finding, quote};
+use crate::k8s::{MERGE_SOURCES, Manifest, Meta, NAMESPACE_NAME_LABEL, Name, Place, name};
 
 #[derive(Clone)]
 pub struct MergeSource {
@@ -25,6 +27,13 @@ pub struct MergeSource {
     pub namespace: Option<Arc<str>>,
     /// Why it selects nothing.
     pub faults: Vec<Finding>,
+}
+
+/// Why a source's fragments go nowhere in the MergeTarget that it names.
+#[derive(PartialEq)]
+pub enum NotFed {
+    NoSuchKey,
+    WouldLeak,
 }
 
 impl MergeSource {
@@ -129,18 +138,33 @@ impl MergeSource {
         self.spec.decryption.as_ref().map(|decryption| decryption.secret_name.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// Of the sources that select one fragment, the least opens it: one that decrypts.
-    pub fn precedence(&self) -> impl Ord + use<> {
-        self.spec.decryption.is_none()
+    /// Of two sources that select one fragment for one key, the one through which it is read. That is the
+    /// first, unless only the second can decrypt it.
+    pub fn reader<'a>(first: &'a Self, second: &'a Self) -> &'a Self {
+        if second.decrypts() && !first.decrypts() { second } else { first }
+    }
+
+    pub fn decrypts(&self) -> bool {
+        self.spec.decryption.is_some()
     }
 
     pub fn is_secret(&self) -> bool {
-        self.kind.is_secret() || self.spec.decryption.is_some()
+        self.kind.is_secret() || self.decrypts()
     }
 
     /// A secret goes only into a Secret.
     pub fn may_feed(&self, target: &MergeTarget) -> bool {
         !self.is_secret() || target.rules.spec.kind.is_secret()
+    }
+
+    /// The key of `target` that its fragments go into. The merge and admission both ask this.
+    pub fn key_in<'a>(&self, target: &'a MergeTarget) -> Result<&'a KeyRules, NotFed> {
+        let key = target.rules.keys.get(&self.target_key).filter(|key| key.fixed.is_none());
+        let key = key.ok_or(NotFed::NoSuchKey)?;
+        if !self.may_feed(target) {
+            return Err(NotFed::WouldLeak);
+        }
+        Ok(key)
     }
 
     /// How much it adds to the webhook's configuration.

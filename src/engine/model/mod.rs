@@ -1,16 +1,37 @@
-//! What is known.
+//! What is known about a cluster, or about a set of files.
+//!
+//! A manifest becomes a [`Resource`]: a [`MergeTarget`] or [`MergeSource`] with its defaults resolved and its
+//! faults noted, a namespace, or an object. A [`Snapshot`] holds them all, with the stored records. Questions
+//! about a snapshot are its methods, in one file for each topic:
+//!
+//! - `select`: which objects a source selects.
+//! - `routing`: which key each fragment goes into.
+//! - `quota` and `room`: how much one namespace may have in it.
+//! - `watches`: which watches it needs.
 
 mod by_namespace;
 pub mod cached_bytes;
+mod faults;
+mod key_rules;
 mod merge_source;
 mod merge_target;
+mod quota;
 mod resource;
+mod room;
+mod routing;
 mod schemas;
 mod select;
+mod settings;
 mod snapshot;
+mod watch_id;
+mod watches;
 
 pub use cached_bytes::CachedBytes;
+pub use key_rules::KeyRules;
 pub use merge_source::MergeSource;
-pub use merge_target::{KeyRules, MergeTarget, Rules};
-pub use resource::{HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Resource};
-pub use snapshot::{Settings, Snapshot, StoredRecord, WatchId};
+pub use merge_target::{MergeTarget, Rules};
+pub use resource::Resource;
+pub use routing::{Destination, Selection};
+pub use settings::{KmsAccess, Mode, Settings};
+pub use snapshot::{Snapshot, StoredRecord};
+pub use watch_id::WatchId;

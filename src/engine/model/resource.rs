@@ -2,28 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
-use super::snapshot::Settings;
-use crate::api::{self, Kind};
-use crate::finding::{Code, Finding, Place, quote};
-use crate::k8s::{Labels, Manifest, Meta, Name, Object, name};
-use crate::kind::Endpoint;
-
-pub const MERGE_TARGETS: Endpoint =
-    Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergetargets", kind: "MergeTarget" };
-pub const MERGE_SOURCES: Endpoint =
-    Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergesources", kind: "MergeSource" };
-pub const NAMESPACES: Endpoint = Endpoint { group: "", version: "v1", plural: "namespaces", kind: "Namespace" };
-
-/// Flux's, and those of the Helm Operator before it. Only their values are looked at.
-pub static HELM_RELEASES: [Endpoint; 2] = [
-    Endpoint { group: "helm.toolkit.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
-    Endpoint { group: "helm.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
-];
+use super::settings::Settings;
+use crate::api::Kind;
+use crate::finding::Finding;
+use crate::k8s::{Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, Manifest, Meta, NAMESPACES, Object, Place};
 
 pub struct Release {
     endpoint: &'static Endpoint,
@@ -57,7 +43,7 @@ impl Resource {
     pub fn new(manifest: Manifest, settings: &Settings) -> Option<Self> {
         let is = |endpoint: &Endpoint| endpoint.serves(&manifest.api_version, &manifest.kind);
         Some(if let Some(kind) = Kind::of(&manifest.api_version, &manifest.kind) {
-            Self::Object(Arc::new(Object::new(kind, manifest)))
+            Self::Object(Arc::new(kind.object(manifest)))
         } else if is(&MERGE_TARGETS) {
             Self::MergeTarget(Arc::new(MergeTarget::new(manifest, settings)))
         } else if is(&MERGE_SOURCES) {
@@ -122,7 +108,8 @@ impl Resource {
             }
             _ => return new,
         };
-        (meta.uid, meta.creation_timestamp) = (old.meta().uid.clone(), old.meta().creation_timestamp.clone());
+        meta.uid = old.meta().uid.clone();
+        meta.creation_timestamp = old.meta().creation_timestamp.clone();
         new
     }
 
@@ -130,76 +117,6 @@ impl Resource {
         match self {
             Self::Object(object) => Some(object),
             _ => None,
-        }
-    }
-}
-
-/// Collects what makes a custom resource's spec unusable.
-pub struct Faults<'a> {
-    pub place: Place,
-    pub settings: &'a Settings,
-    pub found: Vec<Finding>,
-}
-
-impl Faults<'_> {
-    pub fn add(&mut self, code: Code, field: &str, message: String) {
-        self.found.push(Finding::error(code, message).at(&self.place.key(field)));
-    }
-
-    pub fn spec<T: DeserializeOwned>(&mut self, spec: Value) -> Option<T> {
-        let spec = if spec.is_null() { Value::Object(Default::default()) } else { spec };
-        serde_json::from_value(spec)
-            .map_err(|error| self.add(Code::InvalidSpec, "spec", format!("the spec cannot be read: {error}")))
-            .ok()
-    }
-
-    /// A name that the resource may refer to.
-    pub fn reference(&mut self, field: &str, text: &str) -> Option<Name> {
-        let own = self.place.object.namespace.clone();
-        let Some(name) = Name::parse(text, &own) else {
-            self.add(
-                Code::InvalidSpec,
-                field,
-                format!("{} is not a valid name; write name or namespace/name, in lower case", quote(text)),
-            );
-            return None;
-        };
-        if !self.settings.may_reach(&own, &name.namespace) {
-            let admins = self.settings.admin_namespaces.join(", ");
-            self.add(
-                Code::OutsideNamespace,
-                field,
-                format!(
-                    "{name} is in another namespace, which only a {} in an admin namespace ({admins}) may name",
-                    self.place.kind
-                ),
-            );
-            return None;
-        }
-        Some(name)
-    }
-
-    pub fn key(&mut self, field: &str, key: &str) {
-        if !name::is_data_key(key) {
-            self.add(
-                Code::InvalidSpec,
-                field,
-                format!("{} is not a valid data key; use 1 to 253 letters, digits or -_.", quote(key)),
-            );
-        }
-    }
-
-    pub fn labels(&mut self, field: &str, labels: &Labels) {
-        for (key, value) in labels.iter().filter(|(key, value)| !name::is_label(key, value)) {
-            self.add(
-                Code::InvalidSpec,
-                field,
-                format!(
-                    "{}: {} is not a valid label; use at most 63 letters, digits or -_., and a domain before any /",
-                    quote(key),
-                    quote(value)
-                ),
-            );
         }
     }
 }

@@ -3,8 +3,9 @@
 
 use std::sync::OnceLock;
 
-use crate::finding::{Finding, Place};
+use crate::finding::Finding;
 use crate::format::schema::Schema;
+use crate::k8s::Place;
 
 const TENANT_BYTES: usize = 24 << 20;
 const TRUSTED_BYTES: usize = 96 << 20;

@@ -17,14 +17,18 @@ impl Snapshot {
 
     /// The sources whose fragments go into `target`.
     pub fn feeding<'a>(&'a self, target: &'a MergeTarget) -> impl Iterator<Item = &'a Arc<MergeSource>> {
-        self.sources_of(&target.name)
-            .filter(|source| !source.meta.deleting() && self.source_works(source) && source.may_feed(target))
+        self.sources_of(&target.name).filter(|source| self.is_active(source) && source.key_in(target).is_ok())
+    }
+
+    /// Whether a source selects anything at all.
+    pub fn is_active(&self, source: &MergeSource) -> bool {
+        !source.meta.deleting() && self.source_works(source)
     }
 
     /// The working sources whose selectors match `object`, whether or not it holds their key.
     pub fn matching<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Arc<MergeSource>> {
         self.reaching(&self.sources, &object.id.name.namespace)
-            .filter(|source| self.matches(source, object) && !source.meta.deleting() && self.source_works(source))
+            .filter(|source| self.matches(source, object) && self.is_active(source))
     }
 
     /// The sources for which `object` holds a fragment.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::MergeResult;
+use super::result::MergeResult;
 use crate::engine::model::{MergeTarget, Snapshot};
 use crate::k8s::{Data, Name, ObjectRef};
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::access::{Policy, Table, arn};
+use super::Notice;
+use crate::access::{Grant, Policy, arn};
 use crate::api;
-use crate::engine::merge::{Fragment, FragmentState, Resolution};
+use crate::engine::merge::{Desired, Fragment, FragmentState, RecordOrigin, Resolution};
 use crate::engine::record::FragmentId;
-use crate::format::Entry;
-use crate::format::aws_auth::Grant;
+use crate::finding::quote;
+use crate::format::{Entry, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -47,7 +48,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// The differences between two tables, laid at another writer's door.
+    /// The differences between two tables, put down to another writer.
     pub fn between(before: &Table, after: &Table) -> Vec<Self> {
         before.changes(after).into_iter().map(|(old, new)| Self::foreign(old, new)).collect()
     }
@@ -55,7 +56,7 @@ impl Change {
     /// Whether `table` maps the principal as this change leaves it.
     pub fn shows_in(&self, table: &Table) -> bool {
         match (&self.after, table.grant(&arn::identity(&self.principal))) {
-            (Some(after), Some(found)) => after.username == found.username && after.group_set() == found.group_set(),
+            (Some(after), Some(found)) => after.gives_the_same(found),
             (after, found) => after.is_none() && found.is_none(),
         }
     }
@@ -67,45 +68,79 @@ impl Change {
     }
 }
 
-pub fn changes(resolution: &Resolution, fragments: &[Fragment], policy: &Policy) -> Vec<Change> {
-    let changes = resolution.before.changes(&resolution.after);
+/// What a fragment did with its entry for one principal. The fragment that did most is named in the audit trail.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Edit {
+    Kept,
+    Dropped,
+    Added,
+}
+
+pub fn changes(desired: &Desired, policy: &Policy) -> Vec<Change> {
+    let changes = desired.resolution.before.changes(&desired.resolution.after);
     if changes.is_empty() {
         return Vec::new();
     }
-    // Of the fragments that speak of a principal, the one whose own entry changed is to blame,
-    // and one that gained an entry before one that lost it.
-    let mut blamed: HashMap<&str, (u8, &Fragment)> = HashMap::new();
-    for (fragment, live) in fragments.iter().zip(&resolution.live) {
-        let mut previous: HashMap<_, _> = fragment
-            .previous
-            .iter()
-            .flat_map(|content| &content.entries)
-            .map(|(entry, _)| (entry.fingerprint, entry))
-            .collect();
-        let kept: Vec<_> = live
-            .iter()
-            .map(|entry| (entry, if previous.remove(&entry.fingerprint).is_some() { 0 } else { 2 }))
-            .collect();
-        for (entry, weight) in kept.into_iter().chain(previous.into_values().map(|entry| (entry, 1))) {
-            let best = blamed.entry(&entry.identity).or_insert((weight, fragment));
-            if weight > best.0 {
-                *best = (weight, fragment);
-            }
-        }
-    }
-    let explain = |(old, new): (Option<&Arc<Entry>>, Option<&Arc<Entry>>)| {
-        let entry = new.or(old)?;
-        let blamed = blamed.get(&*entry.identity);
-        let cause = match blamed {
+    let edits = edits_by_identity(desired);
+    let mut explained = Vec::new();
+    for (old, new) in changes {
+        let Some(entry) = new.or(old) else { continue };
+        let edit = edits.get(&*entry.identity);
+        let mut change = Change::foreign(old, new);
+        change.cause = match edit {
             _ if policy.denies(entry) => Cause::Denied,
-            Some((0, _)) if old.is_none() => Cause::Restored,
+            Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
             Some((_, fragment)) if fragment.state != FragmentState::Revoked => Cause::Fragment,
             _ => Cause::Removed,
         };
-        let object = blamed.and_then(|(_, fragment)| fragment.object.as_ref()).filter(|_| cause == Cause::Fragment);
-        let user = object.and_then(|object| object.meta.annotations.get(api::CHANGED_BY)).map(str::to_owned);
-        let fragment = blamed.map(|(_, fragment)| fragment.origin.id.clone()).filter(FragmentId::is_object);
-        Some(Change { cause, fragment, user, ..Change::foreign(old, new) })
-    };
-    changes.into_iter().filter_map(explain).collect()
+        if let Some((_, fragment)) = edit {
+            change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
+            if change.cause == Cause::Fragment {
+                let user = fragment.object.as_ref().and_then(|object| object.meta.annotations.get(api::CHANGED_BY));
+                change.user = user.map(str::to_owned);
+            }
+        }
+        explained.push(change);
+    }
+    explained
+}
+
+fn edits_by_identity(desired: &Desired) -> HashMap<&str, (Edit, &Fragment)> {
+    let mut edits: HashMap<&str, (Edit, &Fragment)> = HashMap::new();
+    for (fragment, live) in desired.fragments.iter().zip(&desired.resolution.live) {
+        let previous = fragment.previous.iter().flat_map(|content| &content.entries);
+        let mut dropped: HashMap<_, _> = previous.map(|(entry, _)| (entry.fingerprint, entry)).collect();
+        let mut own = Vec::new();
+        for entry in live {
+            let was_live = dropped.remove(&entry.fingerprint).is_some();
+            own.push((entry, if was_live { Edit::Kept } else { Edit::Added }));
+        }
+        own.extend(dropped.into_values().map(|entry| (entry, Edit::Dropped)));
+
+        for (entry, edit) in own {
+            let greatest = edits.entry(&entry.identity).or_insert((edit, fragment));
+            if edit > greatest.0 {
+                *greatest = (edit, fragment);
+            }
+        }
+    }
+    edits
+}
+
+/// The warnings that are given once, when the plan is carried out.
+pub fn notices(resolution: &Resolution, record_origin: RecordOrigin) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for (entry, vital) in &resolution.spared {
+        let message = format!(
+            "{} is {}, so it was not revoked and is now a foreign entry",
+            quote(entry.label()),
+            vital.describe()
+        );
+        notices.push(Notice { fragment: None, reason: "VitalEntryKept", message });
+    }
+    if record_origin == RecordOrigin::Lost {
+        let message = "the target was merged into before, but neither a record nor a mark says what was ours, so its entries count as foreign; restore the record, or list them in adoptArns";
+        notices.push(Notice { fragment: None, reason: "OwnershipLost", message: message.into() });
+    }
+    notices
 }

@@ -1,260 +1,187 @@
-//! Turns the result of ranking into one key's text, record and mark.
+//! The store that is text in an object: turns what is desired into each key's text, record and mark.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Action, KeyPlan};
+use super::key_plan::{KeyPlan, TextChange};
+use crate::access::Policy;
 use crate::engine::merge::{
-    Context, EntryKey, EntryKeys, Fragment, FragmentState, GatheredKey, Ownership, Resolution, Scope, whole,
+    Desired, DesiredText, EntryKey, Fragment, GatheredKey, Inputs, ParsedTexts, Resolution, Scope,
 };
-use crate::engine::pipeline::MergeResult;
 use crate::engine::record::{KeyMark, KeyRecord, LiveContent};
-use crate::finding::{Code, Finding, quote};
+use crate::finding::{Code, Finding};
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
 
-/// The keys of entries after ranking.
-pub struct Ranked<'a> {
-    pub keys: &'a EntryKeys,
-    pub resolution: &'a Resolution,
-    /// The target would be too large if its foreign entries were written in our layout.
-    pub is_cramped: bool,
+#[derive(Default)]
+pub struct Encoded {
+    pub keys: Vec<KeyPlan>,
+    /// Each key's text once the plan is carried out.
+    pub texts: BTreeMap<Arc<str>, Arc<str>>,
+    pub blockers: Vec<Finding>,
+    /// What a key of entries breaks as a whole. That holds up no write, or it could stop a revocation.
+    pub faults: Vec<Finding>,
 }
 
-impl Context<'_> {
-    pub fn close(&self, work: GatheredKey<'_>, merge: &mut MergeResult, ranked: &Ranked<'_>) -> KeyPlan {
-        let planned = match &work.merger {
-            _ if work.frozen => None,
-            Merger::Entries(format) => self.close_entries(&work, &**format, merge, ranked),
-            Merger::Whole(format) => self.close_whole(&work, *format, merge),
-        };
-        let mut plan =
-            planned.unwrap_or_else(|| KeyPlan::untouched(&work.name, self.old.keys.get(&work.name), self.mark));
-        plan.text = plan.text.filter(|text| text.as_ref() != work.present);
-        merge.texts.extend(plan.text.clone().unwrap_or_else(|| work.present.cloned()).map(|text| (work.name, text)));
-        plan
-    }
-
-    /// What the merged text breaks as a whole.
-    fn whole_faults(&self, work: &GatheredKey<'_>, text: &str) -> Vec<Finding> {
-        let findings = work.key.map(|key| key.check_whole(text)).unwrap_or_default();
-        findings.into_iter().map(|finding| finding.at(&self.place(work))).collect()
-    }
-
-    fn close_whole(
-        &self,
-        work: &GatheredKey<'_>,
-        format: &dyn WholeFormat,
-        merge: &mut MergeResult,
-    ) -> Option<KeyPlan> {
-        let name = work.name.clone();
-        let first = work.record.first.clone();
-        let has_orphans = self.note_orphaned_text(work, merge);
-        let Some(key) = work.key else {
-            if has_orphans && work.record.inherited {
-                return None;
+/// `is_cramped` asks for the tightest layout. What is written is added to `parsed`, for the next merge.
+pub fn encode(
+    inputs: &Inputs<'_>,
+    keys: &[GatheredKey<'_>],
+    desired: &Desired,
+    is_cramped: bool,
+    parsed: &mut ParsedTexts,
+) -> Encoded {
+    let mut encoded = Encoded::default();
+    for key in keys {
+        let mut plan = KeyPlan::untouched(inputs, &key.name);
+        match (&key.merger, desired.entry_keys.get(&key.name), desired.texts.get(&key.name)) {
+            (Merger::Entries(format), Some(entries), _) => {
+                match change_of_entries(key, &**format, entries, is_cramped, parsed) {
+                    Some(change) => {
+                        encoded.faults.extend(whole_faults(inputs, key, entries, &change));
+                        plan = plan_entries(inputs, key, &**format, desired, change);
+                    }
+                    None => encoded.blockers.push(writer_fault().at(&inputs.place(&key.name))),
+                }
             }
-            let text = Some(text_to_give_back(&work.record, &merge.fragments[work.range.clone()]));
-            return Some(KeyPlan {
-                name,
-                text,
-                intent: Some(work.record.clone().into_owned()),
-                settled: None,
-                mark: None,
-            });
-        };
-        if let Some(fixed) = &key.fixed {
-            let record = Some(key.new_record(first));
-            let text = (self.scope == Scope::Everything).then(|| Some(fixed.clone()));
-            return Some(KeyPlan { name, text, intent: record.clone(), settled: record, mark: None });
-        }
-        if self.scope == Scope::Revocations && !merge.fragments[work.range.clone()].iter().any(has_lost_text) {
-            return None;
-        }
-        if let Some(message) = self.awaited_fragment(work, &merge.fragments[work.range.clone()]) {
-            merge.block(Finding::error(Code::KeyUnreachable, message).at(&self.place(work)));
-            return None;
-        }
-        let merged = whole::resolve(format, &mut merge.fragments[work.range.clone()]);
-        let faults = self.whole_faults(work, &merged);
-        if !faults.is_empty() {
-            faults.into_iter().for_each(|fault| merge.block(fault));
-            return None;
-        }
-        let same = work.present.is_some_and(|present| format.matches(present, &merged).unwrap_or(false));
-        let text = if merged.is_empty() && first.is_none() { Some(None) } else { (!same).then(|| Some(merged.into())) };
-
-        // The record has a place of its own for any starting content but `init`.
-        let begins_with_init = first.is_none() && work.record.unclaimed.is_none();
-        let mut fragments = Vec::new();
-        for fragment in &merge.fragments[work.range.clone()] {
-            let Some(content) = fragment.content.as_ref().filter(|content| !content.text.is_empty()) else { continue };
-            if begins_with_init || !fragment.origin.id.is_init() {
-                fragments.push(fragment.live(content.text.clone(), &[]));
+            (Merger::Whole(format), _, Some(text)) => {
+                plan = plan_text(inputs, key, *format, text, &desired.fragments[key.range.clone()]);
             }
+            _ => {}
         }
-        let unclaimed = work.record.unclaimed.clone();
-        let record = KeyRecord { fragments: fragments.into(), unclaimed, ..key.new_record(first) };
-        let mark = Some(mark_of_text(&record, format));
-        Some(KeyPlan { name, text, intent: Some(record.clone()), settled: Some(record), mark })
+        if let Some(text) = plan.change.applied_to(key.present) {
+            encoded.texts.insert(key.name.clone(), text.clone());
+        }
+        encoded.keys.push(plan);
     }
+    encoded
+}
 
-    /// Names a fragment that cannot be decrypted yet, if nothing has been merged into the key so far. Whoever
-    /// reads the key would take the placeholders in the other fragments for the real values.
-    fn awaited_fragment(&self, work: &GatheredKey<'_>, fragments: &[Fragment]) -> Option<String> {
-        let has_merged = !work.record.fragments.is_empty() || work.record.unclaimed.is_some() || self.ownership_is_lost;
-        if has_merged || self.gathering.snapshot.settings.merges_without_locked {
-            return None;
-        }
-        let is_locked = |fragment: &&Fragment| {
-            fragment.validation.findings.iter().any(|finding| finding.code == Code::KeyUnreachable)
-        };
-        fragments.iter().find(is_locked).map(|fragment| fragment.origin.label())
+fn writer_fault() -> Finding {
+    let message = "the merged text would not read back as its entries, so it is not written; please report this";
+    Finding::error(Code::UnreadableTarget, message)
+}
+
+fn whole_faults(inputs: &Inputs<'_>, key: &GatheredKey<'_>, entries: &EntryKey, change: &TextChange) -> Vec<Finding> {
+    let has_entries = entries.ownership.foreign().next().is_some() || !entries.desired.is_empty();
+    match change.applied_to(key.present) {
+        Some(text) if has_entries => key.whole_faults(inputs, text),
+        _ => Vec::new(),
     }
+}
 
-    /// Reports the orphans in a key without entries, and says whether it has any.
-    fn note_orphaned_text(&self, work: &GatheredKey<'_>, merge: &mut MergeResult) -> bool {
-        if self.action != Action::Merge {
-            return false;
+/// `None` if the new text would not read back as the entries.
+fn change_of_entries(
+    key: &GatheredKey<'_>,
+    format: &dyn EntryFormat,
+    entries: &EntryKey,
+    is_cramped: bool,
+    parsed: &mut ParsedTexts,
+) -> Option<TextChange> {
+    // A key that we added goes again once nothing is in it.
+    let can_go =
+        |listing: &Listing| key.record.first.is_none() && listing.entries.is_empty() && listing.rest.is_empty();
+    if entries.ownership.matches(&entries.desired) {
+        if key.rules.is_none() && can_go(&entries.ownership.listing) {
+            return Some(TextChange::between(key.present, None));
         }
-        let kept = merge.fragments[work.range.clone()].iter().filter(|fragment| fragment.content.is_some());
-        let known = kept.filter(|fragment| fragment.origin.orphan).map(|fragment| fragment.origin.label());
-        let awaited = work.record.unclaimed.iter().flat_map(|unclaimed| &unclaimed.awaited);
-        let origins: Vec<_> = known.chain(awaited.map(|(namespace, _)| format!("{namespace}/? (orphan)"))).collect();
-        for origin in &origins {
-            let message = || {
-                format!(
-                    "text from {origin} stays although no selected fragment gives it; bring the fragment back, or remove the key from the target to have it merged afresh"
-                )
+        return Some(TextChange::Keep);
+    }
+    let (text, listing) = write_entries(format, key.present, entries, is_cramped)?;
+    let desired = if can_go(&listing) { None } else { Some(text.clone()) };
+    parsed.add_listing(&key.name, text, Arc::new(listing));
+    Some(TextChange::between(key.present, desired))
+}
+
+fn plan_entries(
+    inputs: &Inputs<'_>,
+    key: &GatheredKey<'_>,
+    format: &dyn EntryFormat,
+    desired: &Desired,
+    change: TextChange,
+) -> KeyPlan {
+    let entries = &desired.entry_keys[&key.name];
+    let mut settled = KeyRecord::new(key.record.format, &key.record.provider, key.record.first.clone());
+    settled.inherited = key.rules.is_none() && key.record.inherited;
+    settled.fragments = live_entries(format, &desired.fragments, &desired.resolution, key.range.clone());
+    settled.left = entries.left.clone();
+
+    let mut intent = settled.clone();
+    entries.ownership.intend(&key.record, &entries.desired, &mut intent);
+    settled.owned = entries.desired.iter().map(|entry| entry.fingerprint).collect();
+
+    let mut plan = KeyPlan { name: key.name.clone(), change, intent: Some(intent), settled: None, mark: None };
+    let stays_ours = key.rules.is_some() || !entries.desired.is_empty();
+    if stays_ours {
+        plan.mark = Some(mark_of_entries(&settled, &entries.desired, &desired.resolution, inputs.policy()));
+        plan.settled = Some(settled);
+    }
+    plan
+}
+
+fn plan_text(
+    inputs: &Inputs<'_>,
+    key: &GatheredKey<'_>,
+    format: &dyn WholeFormat,
+    text: &DesiredText,
+    fragments: &[Fragment],
+) -> KeyPlan {
+    let name = key.name.clone();
+    let first = key.record.first.clone();
+    let mut record = key.rules.map_or_else(|| key.record.clone().into_owned(), |rules| rules.new_record(first));
+    match text {
+        DesiredText::GivenBack(text) => {
+            let change = TextChange::between(key.present, text.clone());
+            KeyPlan { name, change, intent: Some(record), settled: None, mark: None }
+        }
+        DesiredText::Fixed(text) => {
+            let change = match inputs.scope {
+                Scope::Everything => TextChange::between(key.present, Some(text.clone())),
+                Scope::Revocations => TextChange::Keep,
             };
-            merge.orphans.add(message, &self.place(work));
+            KeyPlan { name, change, intent: Some(record.clone()), settled: Some(record), mark: None }
         }
-        !origins.is_empty()
-    }
-
-    fn close_entries(
-        &self,
-        work: &GatheredKey<'_>,
-        format: &dyn EntryFormat,
-        merge: &mut MergeResult,
-        ranked: &Ranked<'_>,
-    ) -> Option<KeyPlan> {
-        let entry_key @ EntryKey { ownership, desired } = ranked.keys.get(&work.name)?;
-        let mut settled = KeyRecord::new(work.record.format, &work.record.provider, work.record.first.clone());
-        settled.inherited = work.key.is_none() && work.record.inherited;
-        settled.fragments = live_entries(format, &merge.fragments, ranked.resolution, work.range.clone());
-        self.note_orphaned_entries(work, merge, ranked.resolution);
-        self.note_foreign_entries(work, merge, ownership, ranked.resolution, &mut settled);
-        let mut intent = settled.clone();
-        ownership.intend(&work.record, desired, &mut intent);
-        settled.owned = desired.iter().map(|entry| entry.fingerprint).collect();
-
-        let is_blank = |listing: &Listing| listing.entries.is_empty() && listing.rest.is_empty();
-        let mut text = None;
-        if !ownership.matches(desired) {
-            let Some((written, listing)) = write_entries(format, work.present, entry_key, ranked.is_cramped) else {
-                let message =
-                    "the merged text would not read back as its entries, so it is not written; please report this";
-                merge.block(Finding::error(Code::UnreadableTarget, message).at(&self.place(work)));
-                return None;
-            };
-            text = Some((settled.first.is_some() || !is_blank(&listing)).then(|| written.clone()));
-            merge.listings.push((work.name.clone(), written, Arc::new(listing)));
-        } else if work.key.is_none() && settled.first.is_none() && is_blank(&ownership.listing) {
-            text = Some(None);
-        }
-        let has_entries = ownership.foreign().next().is_some() || !desired.is_empty();
-        if let Some(merged) = text.as_ref().map_or(work.present, Option::as_ref).filter(|_| has_entries) {
-            merge.problems.extend(self.whole_faults(work, merged));
-        }
-
-        let stays_ours = work.key.is_some() || !desired.is_empty();
-        let mark = stays_ours.then(|| self.mark_of_entries(&settled, desired, ranked.resolution));
-        Some(KeyPlan {
-            name: work.name.clone(),
-            text,
-            intent: Some(intent),
-            settled: stays_ours.then_some(settled),
-            mark,
-        })
-    }
-
-    fn note_orphaned_entries(&self, work: &GatheredKey<'_>, merge: &mut MergeResult, resolution: &Resolution) {
-        let place = self.place(work);
-        let fragments = merge.fragments[work.range.clone()].iter().zip(&resolution.live[work.range.clone()]);
-        for (fragment, live) in fragments.filter(|(fragment, _)| fragment.origin.orphan) {
-            for entry in live {
-                let message = || {
-                    format!(
-                        "{} from {} stays although no selected fragment gives it; bring the fragment back, or remove the entry from the target",
-                        quote(entry.label()),
-                        fragment.origin.label()
-                    )
-                };
-                merge.orphans.add(message, &place);
-            }
-        }
-    }
-
-    /// Reports the foreign entries that somebody may believe to be revoked, or to be revocable.
-    fn note_foreign_entries(
-        &self,
-        work: &GatheredKey<'_>,
-        merge: &mut MergeResult,
-        ownership: &Ownership,
-        resolution: &Resolution,
-        settled: &mut KeyRecord,
-    ) {
-        let is_spared =
-            |entry: &Entry| resolution.spared.iter().any(|(_, own, _)| own.fingerprint == entry.fingerprint);
-        let is_given = |entry: &Entry| {
-            let mut claims =
-                resolution.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
-            claims.any(|claim| claim.entry.fingerprint == entry.fingerprint)
-        };
-        for entry in ownership.foreign() {
-            let is_left = is_spared(entry)
-                || work.record.left.contains(&entry.fingerprint)
-                || (self.ownership_is_lost && is_given(entry));
-            let why = if self.gathering.target.rules.policy.denies(entry) {
-                "is in deniedArns, but it is a foreign entry and so still grants access"
-            } else if is_left && settled.left.insert(entry.fingerprint) {
-                "was left as a foreign entry, because revoking it could lock somebody out or nothing shows that it is ours"
+        DesiredText::Merged(merged) => {
+            let change = if merged.is_empty() && record.first.is_none() {
+                TextChange::between(key.present, None)
+            } else if key.present.is_some_and(|present| format.matches(present, merged).unwrap_or(false)) {
+                TextChange::Keep
             } else {
-                continue;
+                TextChange::between(key.present, Some(merged.as_str().into()))
             };
-            let message = format!("{} {why}; remove it by hand if it should go", quote(entry.label()));
-            merge.problems.push(Finding::warning(Code::LeftForeign, message).at(&self.place(work)));
+            record.unclaimed = key.record.unclaimed.clone();
+            record.fragments = live_parts(&record, fragments);
+            let mark = Some(mark_of_text(&record, format));
+            KeyPlan { name, change, intent: Some(record.clone()), settled: Some(record), mark }
         }
     }
+}
 
-    fn mark_of_entries(&self, record: &KeyRecord, desired: &[Arc<Entry>], resolution: &Resolution) -> KeyMark {
-        let policy = &self.gathering.target.rules.policy;
-        let items = desired.iter().map(|entry| {
-            let mut claims =
-                resolution.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.claims);
-            let origin = claims.find(|claim| claim.live).map(|claim| &claim.origin);
-            let namespace = origin.map(|origin| origin.namespace().clone()).unwrap_or_default();
-            let tag = match origin {
-                Some(origin) if !policy.shares(entry) => origin.id.tag(),
-                _ => KeyMark::SHARED.into(),
-            };
-            (namespace, tag, &**entry)
-        });
-        KeyMark::of_entries(record, items)
+/// What the record keeps of each fragment in a key without entries.
+fn live_parts(record: &KeyRecord, fragments: &[Fragment]) -> Arc<[LiveContent]> {
+    // The record has a place of its own for any starting content but `init`.
+    let begins_with_init = record.first.is_none() && record.unclaimed.is_none();
+    let mut recorded = Vec::new();
+    for fragment in fragments {
+        let Some(content) = fragment.content.as_ref().filter(|content| !content.text.is_empty()) else { continue };
+        if begins_with_init || !fragment.origin.id.is_init() {
+            recorded.push(fragment.live(content.text.clone(), &[]));
+        }
     }
+    recorded.into()
 }
 
-/// What a key without entries holds once it is no longer ours; `None` if it is removed.
-fn text_to_give_back(record: &KeyRecord, fragments: &[Fragment]) -> Option<Arc<str>> {
-    let unclaimed = record.unclaimed.as_ref().filter(|unclaimed| unclaimed.holds_first);
-    let init = fragments.iter().find(|fragment| fragment.state == FragmentState::Released);
-    let init = init.and_then(|fragment| fragment.content.as_ref()).map(|content| &content.text);
-    unclaimed.map(|unclaimed| &unclaimed.text).or(record.first.as_ref()).or(init).cloned()
-}
-
-fn has_lost_text(fragment: &Fragment) -> bool {
-    let Some(previous) = &fragment.previous else { return false };
-    fragment.content.as_ref().is_none_or(|content| content.text != previous.text)
+fn mark_of_entries(record: &KeyRecord, desired: &[Arc<Entry>], resolution: &Resolution, policy: &Policy) -> KeyMark {
+    let items = desired.iter().map(|entry| {
+        let origin = resolution.claims_to(entry).find(|claim| claim.is_live).map(|claim| &claim.origin);
+        let namespace = origin.map(|origin| origin.namespace().clone()).unwrap_or_default();
+        let tag = match origin {
+            Some(origin) if !policy.shares(entry) => origin.id.tag(),
+            _ => KeyMark::SHARED.into(),
+        };
+        (namespace, tag, &**entry)
+    });
+    KeyMark::of_entries(record, items)
 }
 
 fn mark_of_text(record: &KeyRecord, format: &dyn WholeFormat) -> KeyMark {
@@ -296,12 +223,12 @@ fn live_entries(
 fn write_entries(
     format: &dyn EntryFormat,
     present: Option<&Arc<str>>,
-    EntryKey { ownership, desired }: &EntryKey,
+    EntryKey { ownership, desired, .. }: &EntryKey,
     is_cramped: bool,
 ) -> Option<(Arc<str>, Listing)> {
     let listing = Listing { entries: ownership.layout(desired), rest: ownership.listing.rest.clone() };
     let laid_out = format.join(&mut listing.entries.iter().map(|entry| &**entry)) + &listing.rest;
-    if let Some(present) = present.filter(|_| is_cramped) {
+    if is_cramped && let Some(present) = present {
         let (keep, added) = ownership.difference(desired);
         let kept = ownership.listing.entries.iter().zip(&keep).filter(|(_, keep)| **keep).map(|(entry, _)| entry);
         let entries = kept.chain(added.iter().copied()).cloned().collect();

@@ -27,6 +27,8 @@ use crate::k8s::{Name, ObjectRef};
 pub use mark::{KeyMark, Mark, Tag};
 pub use recovery::Evidence;
 
+/// The label, and the type, of a Secret that holds a record.
+pub const RECORD_LABEL: &str = "mergegate.io/record";
 pub const SECRET_PREFIX: &str = "mergegate-record-";
 const VERSION: u32 = 2;
 const LARGEST_UNPACKED: u64 = 64 << 20;

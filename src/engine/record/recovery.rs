@@ -1,8 +1,8 @@
 //! Finds out what is ours in a target when its MergeTarget's own record does not say it all.
 //!
-//! There are two more witnesses. A record that an earlier MergeTarget left behind is taken up whole.
+//! There is evidence in two more places. A record that an earlier MergeTarget left behind is taken up whole.
 //! The target's mark is read when no record knows of the write that left it. Objects can be restored
-//! in any order, so a witness may also turn up late, and is then added to what is known.
+//! in any order, so evidence may also turn up late, and is then added to what is known.
 //!
 //! Whatever is found in these ways has no source. That makes it an orphan, which stays until its
 //! fragment is selected: a fragment that has not been restored yet looks just like a deleted one.

@@ -23,6 +23,8 @@ fn every_case_gives_its_verdict() {
                 "warn"
             };
             assert_eq!(verdict, field("verdict"), "{context}");
+            let codes: std::collections::BTreeSet<_> = findings.iter().map(|finding| finding.code.name()).collect();
+            assert_eq!(&json!(codes), case.get("codes").unwrap_or(&json!([])), "{context}");
             for says in case["says"].as_array().into_iter().flatten() {
                 assert!(
                     findings

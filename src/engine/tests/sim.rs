@@ -1,4 +1,4 @@
-//! Plays the API server and the reconciler: versions, preconditions, finalizers and stored records.
+//! Plays the API server, with its versions, preconditions and finalizers, and takes the reconciler's steps against it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::engine::admit::{Request, Verdict, admit};
 use crate::engine::merge::Scope;
 use crate::engine::model::{Resource, Settings, Snapshot, StoredRecord};
 use crate::engine::pipeline::{ClusterState, MergeResult};
-use crate::engine::plan::{RecordChange, Write};
+use crate::engine::plan::{Step, Steps, Write, WriteOutcome};
 use crate::engine::record::Record;
 use crate::finding::Code;
 use crate::k8s::Name;
@@ -227,22 +227,33 @@ impl Sim {
         true
     }
 
-    pub fn finish(&mut self, merge: &MergeResult) {
-        match &merge.plan.record {
-            RecordChange::Keep => {}
-            RecordChange::Set(record) => self.set_record(merge, Some(record)),
-            RecordChange::Delete => self.set_record(merge, None),
+    /// Takes the reconciler's next step, and gives it. `None` once there is none left.
+    pub fn take_step(&mut self, merge: &MergeResult, steps: &mut Steps) -> Option<Step> {
+        let step = steps.take_next()?;
+        match &step {
+            Step::StoreRecord(record) => self.set_record(merge, Some(record)),
+            Step::WriteTarget if self.write(merge) => {
+                let object = self.snapshot.objects.get(merge.id.as_ref().unwrap());
+                steps.after_write(WriteOutcome::Landed(object.map(|object| object.meta.uid.clone())));
+            }
+            Step::WriteTarget => steps.after_write(WriteOutcome::Refused),
+            Step::Announce => {}
+            Step::DeleteSuperseded(uid) => drop(self.snapshot.records.remove(uid)),
+            Step::DeleteRecord => self.set_record(merge, None),
+            Step::RemoveFinalizer => self.remove("MergeTarget", &merge.target.name.to_string()),
         }
-        merge.plan.superseded.iter().for_each(|uid| _ = self.snapshot.records.remove(uid));
-        if merge.plan.finalizes {
-            self.remove("MergeTarget", &merge.target.name.to_string());
-        }
+        Some(step)
     }
 
+    pub fn take_steps(&mut self, merge: &MergeResult, mut steps: Steps) {
+        while self.take_step(merge, &mut steps).is_some() {}
+    }
+
+    /// Takes every step of a plan whose write must land.
     pub fn carry_out(&mut self, merge: &MergeResult) {
-        merge.plan.intent.iter().for_each(|intent| self.set_record(merge, Some(intent)));
-        assert!(merge.plan.write.is_none() || self.write(merge));
-        self.finish(merge);
+        let writes = self.writes;
+        self.take_steps(merge, merge.steps());
+        assert_eq!(self.writes > writes, merge.plan.write.is_some());
     }
 
     /// Merges every MergeTarget afresh, starting from its last merge.

@@ -2,9 +2,8 @@
 
 use compact_str::CompactString;
 
-use super::{Grant, List, MASTERS, NODES};
 use crate::access::arn::{self, Arn, Principal};
-use crate::access::template;
+use crate::access::{Grant, List, MASTERS, NODES, template};
 use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{Code, Finding, any_error, is_full, nearest, printable, quote};
 use crate::yaml::{Content, Node, Style};
@@ -44,7 +43,7 @@ pub fn check(list: List, origin: Origin, item: &Node, findings: &mut Vec<Finding
     } else {
         checker.entry(item)
     };
-    checked.filter(|_| !any_error(&findings[before..]))
+    if any_error(&findings[before..]) { None } else { checked }
 }
 
 pub fn text_at(text: &str, source: &Node) -> Node {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::fields::{self, Origin};
-use super::{Grant, List, items, live, without_backticks};
+use super::{items, live, without_backticks};
 use crate::access::arn::{self, Arn};
+use crate::access::{Grant, List};
 use crate::finding::{Code, Finding, is_full, quote};
 use crate::format::Written;
 use crate::format::entry::Fingerprint;

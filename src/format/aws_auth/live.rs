@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::fields::{self, Origin};
-use super::{Grant, List, items, name_odd_spaces, without_backticks};
-use crate::access::Table;
+use super::{items, name_odd_spaces, without_backticks};
 use crate::access::arn::Arn;
+use crate::access::{Grant, List};
 use crate::finding::{Code, Finding, quote};
-use crate::format::entry::{Entry, Fingerprint};
+use crate::format::entry::{Entry, Fingerprint, Table};
 use crate::format::{Listing, MOST_ENTRIES, too_many_entries};
 use crate::yaml::{self, Node};
 
@@ -89,7 +89,8 @@ pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
     let (Ok(listing), Ok((Some(root), _))) = (read(list, &text), yaml::read_first(&text)) else { return Vec::new() };
     let table = Table::new(&listing.entries);
     let finding = |(entry, node): (&Arc<Entry>, &Node)| {
-        let (who, stripped) = (quote(entry.label()), Arn::parse(entry.label()).ok().and_then(|arn| arn.without_path()));
+        let who = quote(entry.label());
+        let stripped = Arn::parse(entry.label()).ok().and_then(|arn| arn.without_path());
         let finding = match (table.get(&entry.identity), stripped) {
             (None, Some(stripped)) => Finding::warning(
                 Code::RolePath,
@@ -112,9 +113,9 @@ pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
 
 fn entry(list: List, item: &Node) -> Result<Entry, Finding> {
     if list == List::Accounts {
-        return Ok(match item.spelling().filter(|_| !item.is_null()) {
-            Some(id) => Grant::account(id).written_as(&Node::text(id)),
-            None => item.to_json().map(|_| Grant::account("").written_as(item))?,
+        return Ok(match item.spelling() {
+            Some(id) if !item.is_null() => Grant::account(id).written_as(&Node::text(id)),
+            _ => item.to_json().map(|_| Grant::account("").written_as(item))?,
         });
     }
     let value = item.to_json()?;

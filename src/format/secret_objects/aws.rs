@@ -63,7 +63,8 @@ impl Provider for Aws {
     }
 
     fn check_item(&self, item: &mut Item<'_>, parameters: &Parameters) -> Files {
-        let (name, alias) = (item.required("objectName"), item.text("objectAlias"));
+        let name = item.required("objectName");
+        let alias = item.text("objectAlias");
         item.one_of("objectType", &["secretsmanager", "ssmparameter"], false);
         let version = item.text("objectVersion");
         check_name(
@@ -137,7 +138,8 @@ fn check_path(item: &mut Item<'_>, extract: &Node, path: &str) {
 
 /// `pinned_twice` says that both a version and a version label are given.
 fn check_name(item: &mut Item<'_>, field: &str, name: &str, region: Option<&str>, pinned_twice: bool) {
-    let (kind, parts) = (item.text("objectType"), name.splitn(6, ':').collect::<Vec<_>>());
+    let kind = item.text("objectType");
+    let parts = name.splitn(6, ':').collect::<Vec<_>>();
     let (service, in_region) = match parts.as_slice() {
         ["arn", _, service @ ("secretsmanager" | "ssm"), in_region, _, _] => {
             (service.replace("ssm", "ssmparameter"), Some(*in_region))

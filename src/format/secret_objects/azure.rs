@@ -118,7 +118,9 @@ impl Provider for Azure {
     }
 
     fn check_item(&self, item: &mut Item<'_>, _: &Parameters) -> Files {
-        let (name, kind, alias) = (item.required("objectName"), item.required("objectType"), item.text("objectAlias"));
+        let name = item.required("objectName");
+        let kind = item.required("objectType");
+        let alias = item.text("objectAlias");
         if !name.is_empty() && !is_name(&name, 1..=127) {
             item.error(
                 "objectName",

@@ -4,8 +4,8 @@
 use serde_json::Value;
 
 use super::{Parameters, Provider, SecretObjects, sync};
-use crate::finding::{Code, Finding, Place, any_error, quote, suggest};
-use crate::k8s::items;
+use crate::finding::{Code, Finding, any_error, quote, suggest};
+use crate::k8s::{Place, items};
 
 /// `field` is the path of the parameters in the object at `place`.
 pub fn check_parameters(provider: &dyn Provider, parameters: &Parameters, place: &Place, field: &str) -> Vec<Finding> {
@@ -34,7 +34,8 @@ pub fn check(spec: &Value, parameters: Parameters, place: &Place) -> Vec<Finding
         return unknown_provider(name).map(|finding| finding.at(&place.key("spec.provider"))).into_iter().collect();
     };
     let mut findings = check_parameters(provider, &parameters, place, "spec.parameters");
-    let (key, mut in_objects) = (provider.key(), Vec::new());
+    let key = provider.key();
+    let mut in_objects = Vec::new();
     let listed = parameters.get(key).cloned().unwrap_or_default();
     let objects = SecretObjects { provider, parameters }.check_all(provider.items(&listed), false, &mut in_objects);
     if objects.is_empty() && in_objects.is_empty() {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{Checked, Material};
-use crate::finding::{Code, Finding, LISTED, Place, cut, is_full, quote, suggest};
-use crate::k8s::{items, name};
+use crate::finding::{Code, Finding, LISTED, cut, is_full, quote, suggest};
+use crate::k8s::{Place, items, name};
 
 const TLS: &str = "kubernetes.io/tls";
 const TLS_KEYS: [&str; 2] = ["tls.crt", "tls.key"];

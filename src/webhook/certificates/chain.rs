@@ -75,8 +75,8 @@ impl Order {
         )?;
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        let (issuer, key) =
-            (Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?, KeyPair::generate()?);
+        let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
+        let key = KeyPair::generate()?;
         Ok(Pair { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -104,7 +104,8 @@ impl Chain {
     /// announced CA.
     pub fn step(&self, order: &Order, now: i64, trusted_for: Option<Duration>) -> anyhow::Result<Option<Self>> {
         let left = |pair: &Pair| validity(&pair.certificate).map(|(_, until)| until - now);
-        let (ca_left, lifetime) = (left(&self.ca)?, order.seconds());
+        let ca_left = left(&self.ca)?;
+        let lifetime = order.seconds();
         let announced = trusted_for.is_some_and(|time| time >= (order.lifetime / 8).min(Duration::from_secs(5)));
         Ok(Some(match &self.next {
             _ if ca_left <= 0 => Self::new(order, now)?,
@@ -137,7 +138,8 @@ impl Chain {
     /// The `data` of the Secret.
     pub fn to_data(&self) -> Value {
         let next = self.next.as_ref();
-        let (changed, version) = (self.changed.to_string(), VERSION.to_owned());
+        let changed = self.changed.to_string();
+        let version = VERSION.to_owned();
         let fields = [
             ("version", Some(&version)),
             ("changed", Some(&changed)),
@@ -209,7 +211,8 @@ mod tests {
 
     #[test]
     fn neighbouring_steps_trust_each_other_for_years() {
-        let (order, start) = (order(), 1_800_000_000);
+        let order = order();
+        let start = 1_800_000_000;
         let mut chain = Chain::new(&order, start).unwrap();
         let mut authorities = 1;
         for now in (0..1200).map(|day| start + day * DAY) {
@@ -235,7 +238,8 @@ mod tests {
     #[test]
     fn version_1_is_read_and_a_later_one_is_not_rewritten() {
         let order = order();
-        let (ca, encode) = (order.ca(1_800_000_000).unwrap(), |text: &str| BASE64_STANDARD.encode(text));
+        let ca = order.ca(1_800_000_000).unwrap();
+        let encode = |text: &str| BASE64_STANDARD.encode(text);
         let leaf = order.leaf(&ca, 1_800_000_000).unwrap();
         let mut data = json!({"version": encode("1"), "changed": encode("7"), "ca.crt": encode(&ca.certificate), "ca.key": encode(&ca.key), "tls.crt": encode(&leaf.certificate), "tls.key": encode(&leaf.key)});
         assert!(Chain::from_data(&data).unwrap() == (Chain { ca, leaf, next: None, previous: None, changed: 7 }, true));

@@ -12,7 +12,8 @@ use super::Serving;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn follow_directory(serving: Arc<Serving>, directory: PathBuf) -> anyhow::Result<()> {
-    let (mut loaded, mut last_error) = (None, String::new());
+    let mut loaded = None;
+    let mut last_error = String::new();
     // Another replica may still serve a certificate of the CA before this one.
     let mut previous_ca = String::new();
     loop {
@@ -26,7 +27,8 @@ pub async fn follow_directory(serving: Arc<Serving>, directory: PathBuf) -> anyh
                     .unwrap_or_else(|| previous_ca.clone());
                 serving.load(certificate, key, ca.as_ref().map(|ca| format!("{}\n{outgoing}", ca.trim_end())))?;
                 tracing::info!(directory = %directory.display(), "loaded the serving certificate");
-                (loaded, previous_ca) = (Some(files), outgoing);
+                loaded = Some(files);
+                previous_ca = outgoing;
             }
             Ok(())
         });

@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 
 use super::Serving;
 use super::chain::{Chain, Order};
-use crate::cluster::Cluster;
-use crate::k8s::Name;
-use crate::kind::SECRETS;
+use crate::cluster::{Cluster, Observed};
+use crate::k8s::{Name, SECRETS};
 use crate::webhook::registration::{Watched, trusts};
 
 pub struct Managed {
@@ -57,9 +56,12 @@ impl Managed {
         loop {
             let found = secret.borrow_and_update().clone();
             let mut interval = (self.order.lifetime / 20).min(Duration::from_secs(60));
-            if let Some(found) = found
-                && let Err(error) = self.tend(found).await
-            {
+            let result = match found {
+                Observed::NotYet => Ok(()),
+                Observed::Absent => self.tend(None).await,
+                Observed::Present(secret) => self.tend(Some(secret)).await,
+            };
+            if let Err(error) = result {
                 tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate Secret");
                 interval = interval.min(Duration::from_secs(2));
             }
@@ -87,13 +89,12 @@ impl Managed {
                     self.configurations.iter().all(|installed| trusts(installed, &next.certificate))
                 });
                 self.trusted_since = trusted.then(|| self.trusted_since.unwrap_or_else(Instant::now));
-                let step =
-                    chain.step(&self.order, now, self.trusted_since.map(|since| since.elapsed()))?.filter(|_| writable);
+                let step = chain.step(&self.order, now, self.trusted_since.map(|since| since.elapsed()))?;
                 if self.served.as_ref() != Some(&chain) {
                     self.serving.load(&chain.leaf.certificate, &chain.leaf.key, Some(chain.bundle()))?;
                     self.served = Some(chain);
                 }
-                step
+                if writable { step } else { None }
             }
             // Deleting the Secret asks for a new CA. The old one serves until that is trusted.
             (None, Some(served)) => Some(served.rotating(&self.order, now)?),

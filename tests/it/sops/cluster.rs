@@ -1,5 +1,6 @@
 //! Decrypting on the real API server, with age and with moto standing in for AWS.
 
+use std::cell::RefCell;
 use std::net::TcpStream;
 use std::process::Command;
 
@@ -37,58 +38,122 @@ fn assert_no_canary(cluster: &Cluster, responses: &[Ran]) {
     });
 }
 
+fn plain() -> String {
+    format!("password: {CANARY}\n")
+}
+
+/// The MergeTarget and the decrypting source of the namespace a.
+fn merging() -> [Value; 2] {
+    let schema = "properties: {port: {type: integer}, password: {pattern: '^canary'}}";
+    decrypting("a", KEY, json!({"jsonSchema": schema}))
+}
+
+/// A cluster that is searched for the canary when the test ends, with all that kubectl said.
+struct Age {
+    cluster: Cluster,
+    sops: Sops,
+    said: RefCell<Vec<Ran>>,
+}
+
+impl Age {
+    fn without_key() -> Self {
+        let mut cluster = Cluster::installed("deploy/with-secrets");
+        cluster.start(&["--log-level=debug"]);
+        cluster.apply(&list(merging())).ok();
+        eventually_holds(|| cluster.condition(&path(&merging()[0]), "Ready"), "True targetUpdated");
+        Self { cluster, sops: Sops::new().unwrap(), said: RefCell::default() }
+    }
+
+    /// With the fragment `a/x` decrypted and merged.
+    fn merged() -> Self {
+        let age = Self::without_key();
+        age.cluster.api.put(&secret("a/sops-keys", "id.agekey", &age.sops.identity)).unwrap();
+        age.cluster.api.put(&fragment_of("a/x", KEY, &age.encrypt(&plain()))).unwrap();
+        eventually(|| out(&age.cluster, "a"), plain());
+        age
+    }
+
+    fn encrypt(&self, text: &str) -> String {
+        self.sops.encrypt("f.yaml", text, &[]).unwrap()
+    }
+
+    #[track_caller]
+    fn apply(&self, object: &Value, expect: fn(&Ran, &str), says: &str) {
+        // A client-side apply would quote our own request in its error.
+        let ran = self.cluster.kubectl("apply --server-side --force-conflicts -f -", object);
+        expect(&ran, says);
+        self.said.borrow_mut().push(ran);
+    }
+
+    /// Each with what its denial says.
+    fn bad_fragments(&self) -> [(String, &'static str); 4] {
+        [
+            (self.encrypt(&format!("port: {CANARY}")), "jsonSchema at \"port\""),
+            (self.encrypt(&format!("password: {CANARY}-other")), "already set by a/x"),
+            (self.sops.encrypt("f.bin", format!("a: *{CANARY}"), &[]).unwrap(), "alias"),
+            (self.sops.encrypt("f.env", format!("A={CANARY}"), &[]).unwrap(), "list or map"),
+        ]
+    }
+}
+
+impl Drop for Age {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_no_canary(&self.cluster, &self.said.borrow());
+        }
+    }
+}
+
 #[test]
-fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
-    let (mut cluster, sops) = (Cluster::installed("deploy"), Sops::new().unwrap());
-    cluster.start(&["--log-level=debug"]);
-    let [target, source] = decrypting(
-        "a",
-        KEY,
-        json!({"jsonSchema": "properties: {port: {type: integer}, password: {pattern: '^canary'}}"}),
-    );
-    cluster.apply(&list([target.clone(), source.clone()])).ok();
+fn without_access_to_secrets_the_status_says_what_to_install() {
+    let cluster = Cluster::running();
+    let [target, source] = merging();
+    cluster.apply(&list([target.clone(), source])).ok();
     eventually_holds(|| cluster.condition(&path(&target), "Ready"), "apply deploy/with-secrets");
     cluster.merge_aws_auth(json!({}));
     cluster.plane.install("deploy/with-secrets", cluster.port).unwrap();
     eventually_holds(|| cluster.condition(&path(&target), "Ready"), "True targetUpdated: Target Secret up to date.");
+}
 
-    let encrypt = |text: &str| sops.encrypt("f.yaml", text, &[]).unwrap();
-    let (plain, mut said) = (format!("password: {CANARY}\n"), Vec::new());
-    let file = encrypt(&plain);
-    let mut apply = |object: &Value, expect: fn(&Ran, &str), says: &str| {
-        // A client-side apply would quote our own request in its error.
-        said.push(cluster.kubectl("apply --server-side --force-conflicts -f -", object));
-        expect(said.last().unwrap(), says);
-    };
-    // The key comes late, and then is the wrong one, and no restart is needed.
-    apply(&fragment_of("a/x", KEY, &file), Ran::warned, "the Secret a/sops-keys does not exist");
+#[test]
+fn a_key_that_comes_late_or_wrong_needs_no_restart() {
+    let age = Age::without_key();
+    let cluster = &age.cluster;
+    age.apply(&fragment_of("a/x", KEY, &age.encrypt(&plain())), Ran::warned, "the Secret a/sops-keys does not exist");
     cluster.api.put(&secret("a/sops-keys", "id.agekey", &Sops::new().unwrap().identity)).unwrap();
-    eventually_holds(|| validation(&cluster, "a"), "no age identity in the Secret a/sops-keys opens it");
-    cluster.api.put(&secret("a/sops-keys", "id.agekey", &sops.identity)).unwrap();
-    eventually(|| out(&cluster, "a"), &*plain);
+    eventually_holds(|| validation(cluster, "a"), "no age identity in the Secret a/sops-keys opens it");
+    cluster.api.put(&secret("a/sops-keys", "id.agekey", &age.sops.identity)).unwrap();
+    eventually(|| out(cluster, "a"), plain());
+}
 
-    apply(
-        &fragment_of("a/x", KEY, &format!("open_unencrypted: x\n{file}")),
-        Ran::denied,
-        "changed after it was encrypted",
-    );
-    let bad = [
-        (encrypt(&format!("port: {CANARY}")), "jsonSchema at \"port\""),
-        (encrypt(&format!("password: {CANARY}-other")), "already set by a/x"),
-        (sops.encrypt("f.bin", format!("a: *{CANARY}"), &[]).unwrap(), "alias"),
-        (sops.encrypt("f.env", format!("A={CANARY}"), &[]).unwrap(), "list or map"),
-    ];
-    bad.iter().for_each(|(text, says)| apply(&fragment_of("a/y", KEY, text), Ran::denied, says));
-    apply(&secret("a/out", KEY, &format!("password: not-{CANARY}")), Ran::denied, "jsonSchema at \"password\"");
+#[test]
+fn a_bad_fragment_or_direct_write_is_denied_without_its_values() {
+    let age = Age::merged();
+    let tampered = format!("open_unencrypted: x\n{}", age.encrypt(&plain()));
+    age.apply(&fragment_of("a/x", KEY, &tampered), Ran::denied, "changed after it was encrypted");
+    for (text, says) in age.bad_fragments() {
+        age.apply(&fragment_of("a/y", KEY, &text), Ran::denied, says);
+    }
+    age.apply(&secret("a/out", KEY, &format!("password: not-{CANARY}")), Ran::denied, "jsonSchema at \"password\"");
+}
 
-    // A copy in another namespace yields nothing, even through an admin's source that sees both.
+#[test]
+fn a_copy_in_another_namespace_yields_nothing_even_through_an_admins_source() {
+    let age = Age::merged();
+    let cluster = &age.cluster;
     cluster.apply(&list(decrypting("b", KEY, json!({})))).ok();
     cluster.apply(&list(decrypting("default", KEY, json!({})))).ok();
-    apply(&fragment_of("b/copy", KEY, &encrypt(&format!("stolen: {CANARY}"))), Ran::warned, "b/sops-keys");
-    eventually_holds(|| validation(&cluster, "default"), "b/copy");
-    assert_eq!((out(&cluster, "b"), out(&cluster, "default")), (String::new(), plain.clone()));
+    age.apply(&fragment_of("b/copy", KEY, &age.encrypt(&format!("stolen: {CANARY}"))), Ran::warned, "b/sops-keys");
+    eventually_holds(|| validation(cluster, "default"), "b/copy");
+    assert_eq!((out(cluster, "b"), out(cluster, "default")), (String::new(), plain()));
+}
 
-    // Nothing secret reaches a ConfigMap, in whichever order its objects come.
+#[test]
+fn nothing_secret_reaches_a_config_map_in_whichever_order_its_objects_come() {
+    let age = Age::merged();
+    let cluster = &age.cluster;
+    let [_, source] = merging();
+    let plain = plain();
     let leaking = |name: &str, spec: Value| {
         with(
             source.clone(),
@@ -105,13 +170,20 @@ fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
         ]))
         .ok();
     eventually_holds(|| cluster.condition(&path(&leaking("secrets", json!({}))), "Ready"), "only into a Secret");
-    apply(&leaking("late", json!({})), Ran::denied, "only into a Secret");
+    age.apply(&leaking("late", json!({})), Ran::denied, "only into a Secret");
+    assert!(cluster.has_found("secret-leak"));
     cluster.apply(&with(source.clone(), json!({"metadata": {"name": "secrets"}, "spec": from_secrets}))).ok();
-    eventually(|| out(&cluster, "a"), format!("token: {CANARY}\n{plain}"));
+    eventually(|| out(cluster, "a"), format!("token: {CANARY}\n{plain}"));
     cluster.grant("maker", Some("c"), json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "mergesources", "mergetargets"], "verbs": ["*"]}]));
     cluster.apply_as("maker", &decrypting("c", KEY, json!({}))[1]).denied("may not get secrets in the namespace c");
+}
 
-    // The error paths of the reconciler: bad fragments past the webhook, and a policy that quotes the Secret.
+#[test]
+fn fragments_past_the_webhook_and_a_policy_that_quotes_the_secret_leak_nothing() {
+    let age = Age::merged();
+    let cluster = &age.cluster;
+    let [target, _] = merging();
+    let bad = age.bad_fragments();
     cluster.remove_webhooks();
     bad.iter()
         .enumerate()
@@ -146,9 +218,8 @@ fn age_fragments_merge_into_a_secret_and_leak_nowhere() {
         },
         true,
     );
-    cluster.api.delete("/api/v1/namespaces/a/secrets/part").unwrap();
+    cluster.api.put(&fragment_of("a/more", KEY, "more: x")).unwrap();
     eventually_holds(|| cluster.condition(&path(&target), "Ready"), "withheld");
-    assert_no_canary(&cluster, &said);
 }
 
 #[test]
@@ -205,6 +276,7 @@ fn kms_keys_are_allow_listed_and_an_outage_keeps_the_last_good_content() {
     let apply = |name: &str, text: &str| cluster.apply(&fragment_of(name, KEY, text));
     apply("b/copy", &file).denied("no --kms-key that lets the namespace b use");
     apply("a/y", &with_role.replace("decrypter", "admin")).denied("no --kms-role");
+    assert!(cluster.has_found("key-not-allowed"));
     apply("a/y", &encrypt(others, "other: x")).denied("no --kms-key");
     apply("a/y", &encrypt(others, "other: x").replace(others, ours)).warned("KMS did not open");
     apply("a/y", &file.replace("team: a", "team: b")).warned("InvalidCiphertext");

@@ -150,7 +150,10 @@ fn tampering_and_missing_key_types_are_named() {
         (file.replace("    mac:", "    mack:"), "sops.mac is missing"),
         (format!("added: plain\n{only_encrypted}"), "\"added\" does not decrypt"),
         (lines[..3].join("\n"), "no whole SOPS file"),
-        (file.replace("    age:", "    gcp_kms:"), "type gcp_kms are not supported"),
+        (
+            file.replace("    age:", "    gcp_kms:"),
+            "error[key-type]: it cannot be decrypted here: keys of the type gcp_kms are not supported",
+        ),
     ] {
         let ran = render(&sops, "f.yaml", "Yaml", &[&changed]);
         assert!(ran.code == 1 && ran.err.contains(says) && !ran.out.contains("f.yaml\":"), "{says}: {ran:?}");

@@ -3,12 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Inspection, Mode};
+use super::Inspection;
 use crate::api::{Kind, MERGE_LABEL};
-use crate::engine::model::{HELM_RELEASES, Resource, Settings, Snapshot};
+use crate::engine::model::{Mode, Resource, Settings, Snapshot};
 use crate::finding::{Code, Finding, MOST_FOUND, quote};
-use crate::k8s::Object;
-use crate::kind::Endpoint;
+use crate::k8s::{Endpoint, HELM_RELEASES, Object};
 use crate::sops::{File, MARKER};
 use crate::yaml::{self, Content, Node};
 
@@ -83,7 +82,7 @@ fn in_key(snapshot: &Snapshot, object: &Object, key: &str, text: &str) -> Vec<Fi
     let is_file = File::parse(key, text).is_some();
     let readers: Vec<_> = snapshot.selecting(object).filter(|source| *source.key == *key).collect();
     // As a fragment it is decrypted, or refused in words of its own.
-    if readers.iter().any(|source| is_file || source.spec.decryption.is_some()) {
+    if readers.iter().any(|source| is_file || source.decrypts()) {
         return Vec::new();
     }
     let by_line = || {

@@ -5,19 +5,11 @@ mod ciphertext;
 mod secret_provider_class;
 
 use super::Request;
-use crate::engine::model::{Resource, Settings, Snapshot};
+use crate::engine::model::{Mode, Resource, Settings, Snapshot};
 use crate::finding::{Finding, soften_existing};
-use crate::kind::Endpoint;
+use crate::k8s::Endpoint;
 
 pub const INSPECTIONS: [&dyn Inspection; 2] = [&ciphertext::Ciphertext, &secret_provider_class::SecretProviderClass];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
-    Deny,
-    #[default]
-    Warn,
-    Off,
-}
 
 pub trait Inspection: Sync {
     /// The namespace label that overrides the default mode.
@@ -39,9 +31,8 @@ pub fn inspect(snapshot: &Snapshot, request: &Request<'_>) -> Vec<Finding> {
             .namespaces
             .get(new.meta().namespace.as_str())
             .and_then(|namespace| namespace.labels.get(inspection.label()));
-        let mode = label
-            .and_then(|label| clap::ValueEnum::from_str(label, false).ok())
-            .unwrap_or_else(|| inspection.default_mode(&snapshot.settings));
+        let mode =
+            label.and_then(|label| Mode::parse(label)).unwrap_or_else(|| inspection.default_mode(&snapshot.settings));
         if mode != Mode::Off {
             let findings = soften_existing(inspection.findings(snapshot, new), || {
                 request.old.map(|old| inspection.findings(snapshot, old)).unwrap_or_default()

@@ -1,11 +1,11 @@
 //! Refuses a SecretProviderClass that would fail only when a pod mounts it.
 
-use super::{Inspection, Mode};
+use super::Inspection;
 use crate::api::Kind;
-use crate::engine::model::{Resource, Settings, Snapshot};
+use crate::engine::model::{Mode, Resource, Settings, Snapshot};
 use crate::finding::Finding;
 use crate::format::secret_objects::class;
-use crate::kind::Endpoint;
+use crate::k8s::Endpoint;
 
 pub struct SecretProviderClass;
 

@@ -1,265 +1,123 @@
-//! Gathers the fragments of one key: those selected now, and those that the record remembers.
+//! Validates the fragments that sources select for one key, within each namespace's memory budget.
 
-use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::api::DeletionPolicy;
-use crate::engine::fragment::{Content, Keyring, Validation};
-use crate::engine::merge::fragment::{Fragment, FragmentOrigin, FragmentState};
+use super::cursor::Cursor;
+use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
+use crate::engine::merge::fragment::{Fragment, FragmentState};
 use crate::engine::merge::memory::{self, MemoryBudget};
-use crate::engine::model::{KeyRules, MergeSource, MergeTarget, Snapshot};
-use crate::engine::pipeline::MergeResult;
-use crate::engine::record::{FragmentId, KeyRecord, LiveContent, Record, Tag};
+use crate::engine::model::{KeyRules, MergeTarget, Selection, Snapshot};
 use crate::finding::keep_first;
-use crate::format::Merger;
 use crate::k8s::{Name, Object};
 
 /// How many findings a merge keeps for one fragment.
 const MOST_KEPT: usize = 100;
 
-pub struct Gathering<'a> {
-    pub snapshot: &'a Snapshot,
-    pub target: &'a MergeTarget,
-    /// The last merge under the same rules, whose verdicts hold for unchanged objects.
-    pub cache: Option<&'a MergeResult>,
+/// The fragments in their order. `cached` are those of the last merge under the same rules.
+pub fn selected_fragments(
+    snapshot: &Snapshot,
+    target: &MergeTarget,
+    name: &Arc<str>,
+    cached: &[Fragment],
+    memory: &mut MemoryBudget,
+) -> Vec<Fragment> {
+    let Some(key) = target.rules.keys.get(name) else { return Vec::new() };
+    let selections = snapshot.selections(target, name);
+    let earlier = find_earlier(&selections, name, cached);
+    let validator = Validator { snapshot, target, name, key };
+
+    let mut sources: Arc<[Name]> = Arc::default();
+    let mut fragments: Vec<Option<Fragment>> = selections.iter().map(|_| None).collect();
+    // Older fragments are paid for first, so that a new one never displaces them.
+    for position in oldest_first(&selections) {
+        let selection = &selections[position];
+        // Neighbours nearly always have the same sources, and then share one list.
+        if !sources.iter().eq(selection.sources.iter().copied()) {
+            sources = selection.sources.iter().copied().cloned().collect();
+        }
+        let fragment = validator.fragment(selection, earlier[position], memory);
+        fragments[position] = Some(Fragment { sources: sources.clone(), ..fragment });
+    }
+    fragments.into_iter().flatten().collect()
 }
 
-impl Gathering<'_> {
-    /// The fragments that sources select for a key, in order.
-    pub fn selected(&self, name: &Arc<str>, key: &KeyRules, memory: &mut MemoryBudget) -> Vec<Fragment> {
-        let mut found = self.selections(name);
-        let mut earlier = Cursor::default();
-        for selection in &mut found {
-            let cached = self.cache.map_or(&[][..], |merge| &merge.fragments);
-            let kms_requests = (name, &selection.id);
-            let position =
-                earlier.find(cached, |fragment| (&fragment.origin.key, &fragment.origin.id).cmp(&kms_requests));
-            selection.known = position.map(|position| &cached[position]);
-        }
-        // Older fragments are paid for first, so that a new one never displaces them.
-        let mut by_age: Vec<usize> = (0..found.len()).collect();
-        for namespace in by_age.chunk_by_mut(|a, b| found[*a].namespace() == found[*b].namespace()) {
-            namespace.sort_by_cached_key(|position| CompactString::from(found[*position].object.meta.age()));
-        }
-        let mut shared: Arc<[Name]> = Arc::default();
-        let mut fragments: Vec<Option<Fragment>> = found.iter().map(|_| None).collect();
-        for position in by_age {
-            let selection = &found[position];
-            // Neighbours nearly always have the same sources, and then share one list.
-            if !shared.iter().eq(selection.sources.iter().copied()) {
-                shared = selection.sources.iter().copied().cloned().collect();
-            }
-            fragments[position] = Some(self.validation(name, key, selection, shared.clone(), memory));
-        }
-        fragments.into_iter().flatten().collect()
-    }
+/// For each selection, the same fragment in the last merge.
+fn find_earlier<'a>(
+    selections: &[Selection<'_>],
+    name: &Arc<str>,
+    cached: &'a [Fragment],
+) -> Vec<Option<&'a Fragment>> {
+    let mut cursor = Cursor::default();
+    let find = |selection: &Selection<'_>| {
+        let sought = (name, &selection.id);
+        let position = cursor.find(cached, |fragment| (&fragment.origin.key, &fragment.origin.id).cmp(&sought))?;
+        Some(&cached[position])
+    };
+    selections.iter().map(find).collect()
+}
 
-    /// Each fragment once, by namespace and name.
-    fn selections(&self, name: &Arc<str>) -> Vec<Selection<'_>> {
-        let mut found = Vec::new();
-        for source in self.snapshot.feeding(self.target).filter(|source| source.target_key == *name) {
-            for object in self.snapshot.selected(source) {
-                let id = FragmentId { object: object.id.clone(), key: source.key.clone() };
-                found.push(Selection { id, object, opener: source, sources: vec![&source.name], known: None });
-            }
-        }
-        // Each source's objects are in order already, so this takes little more than one pass.
-        found.sort_by(|a, b| a.id.cmp(&b.id));
-        found.dedup_by(|repeat, first| {
-            if repeat.id != first.id {
-                return false;
-            }
-            first.sources.append(&mut repeat.sources);
-            first.opener = std::cmp::min_by_key(first.opener, repeat.opener, |source| source.precedence());
-            true
-        });
-        found
+/// The positions in `selections`, with those of each namespace sorted by age.
+fn oldest_first(selections: &[Selection<'_>]) -> Vec<usize> {
+    let namespace = |position: usize| &selections[position].id.object.name.namespace;
+    let mut positions: Vec<usize> = (0..selections.len()).collect();
+    for neighbours in positions.chunk_by_mut(|a, b| namespace(*a) == namespace(*b)) {
+        neighbours.sort_by_cached_key(|position| CompactString::from(selections[*position].object.meta.age()));
     }
+    positions
+}
 
-    fn validation(
-        &self,
-        name: &Arc<str>,
-        key: &KeyRules,
-        &Selection { ref id, object, opener, known, .. }: &Selection<'_>,
-        sources: Arc<[Name]>,
-        memory: &mut MemoryBudget,
-    ) -> Fragment {
+struct Validator<'a> {
+    snapshot: &'a Snapshot,
+    target: &'a MergeTarget,
+    name: &'a Arc<str>,
+    key: &'a KeyRules,
+}
+
+impl Validator<'_> {
+    fn fragment(&self, selection: &Selection<'_>, earlier: Option<&Fragment>, memory: &mut MemoryBudget) -> Fragment {
+        let object = selection.object;
         let namespace = &object.id.name.namespace;
-        let keyring = Keyring::new(self.snapshot, opener, object);
+        let keyring = Keyring::new(self.snapshot, selection.reader, object);
         let keys_version = keyring.version();
-        let known = known.filter(|known| {
-            known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object))
-                && known.keys_version == keys_version
-                && known.validation.kms_requests.is_empty()
-                && known.validation.is_over_budget != memory.has_room(namespace, known.validation.cost)
+        let unchanged = earlier.filter(|earlier| {
+            let is_same_object = earlier.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object));
+            is_same_object && earlier.keys_version == keys_version && earlier.validation.kms_requests.is_empty()
         });
-        let (origin, validation) = match known {
-            Some(known) => (known.origin.clone(), known.validation.clone()),
-            None => {
-                let origin = FragmentOrigin::new(self.target, name, id.clone(), Some(object));
-                let validation =
-                    within_budget(memory, namespace, || origin.validate(self.target, key, object, &keyring));
-                (Arc::new(origin), Arc::new(validation))
-            }
+        let origin = match unchanged {
+            Some(earlier) => earlier.origin.clone(),
+            None => Arc::new(FragmentOrigin::new(self.target, self.name, selection.id.clone(), Some(object))),
         };
-        // What did not fit is paid for too, so that nothing after it is even read.
-        memory.spend(namespace, validation.cost);
-        memory.ran_out |= validation.is_over_budget;
-        Fragment {
-            object: Some(object.clone()),
-            sources,
-            keys_version,
-            ..Fragment::new(origin, FragmentState::Selected, validation)
-        }
-    }
 
-    /// The starting content of a key, as a fragment that comes before all others.
-    pub fn starting(&self, name: &Arc<str>, validation: Validation) -> Fragment {
-        self.without_object(name, FragmentId::default(), FragmentState::Selected, validation)
-    }
-
-    fn without_object(
-        &self,
-        name: &Arc<str>,
-        id: FragmentId,
-        state: FragmentState,
-        validation: Validation,
-    ) -> Fragment {
-        let orphan = state == FragmentState::Orphaned;
-        let origin = Arc::new(FragmentOrigin { orphan, ..FragmentOrigin::new(self.target, name, id, None) });
-        Fragment::new(origin, state, Arc::new(validation))
-    }
-
-    /// Gives each fragment its live content, and adds those that are live but no longer selected.
-    /// `gone` gives their standing where the key itself is not in the spec.
-    pub fn recall(
-        &self,
-        fragments: &mut Vec<Fragment>,
-        name: &Arc<str>,
-        merger: &Merger,
-        (record, key): (&Record, &KeyRecord),
-        gone: Option<&dyn Fn(&LiveContent) -> FragmentState>,
-    ) {
-        let selected = fragments.len();
-        let (nameless, named): (Vec<_>, Vec<_>) = key.fragments.iter().partition(|live| live.id.is_nameless());
-        let by_tag = if nameless.is_empty() { HashMap::new() } else { by_tag(fragments) };
-        let mut orphans = None;
-        let mut cursor = Cursor::default();
-        for live in named.into_iter().chain(nameless) {
-            let found = if live.id.is_nameless() {
-                let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
-                tagged.copied().filter(|index| fragments[*index].previous.is_none())
-            } else {
-                cursor.find(&fragments[..selected], |fragment| fragment.origin.id.cmp(&live.id))
+        // A fragment is not even read if it is known not to fit.
+        let mut memory_cost = unchanged.map_or(1, |earlier| earlier.memory_cost);
+        let mut validation = None;
+        if memory.has_room(namespace, memory_cost) {
+            let read = match unchanged {
+                Some(earlier) if !earlier.is_over_budget => earlier.validation.clone(),
+                _ => self.validate(&origin, object, &keyring),
             };
-            let index = found.unwrap_or_else(|| {
-                let state = match gone {
-                    Some(gone) => gone(live),
-                    None => self.state(record, live, &mut orphans),
-                };
-                let fragment = self.without_object(name, live.id.clone(), state, Validation::default());
-                fragments.push(Fragment { sources: live.sources.clone(), ..fragment });
-                fragments.len() - 1
-            });
-            let fragment = &mut fragments[index];
-            let same = fragment.validation.content.clone().filter(|content| content.text == live.text);
-            fragment.previous = same.or_else(|| Content::restore(merger, live).map(Arc::new));
-            fragment.was_orphan = live.is_orphan();
-            fragment.expires = live.expires.clone();
+            memory_cost = read.cost;
+            validation = Some(read);
         }
-        if fragments.len() > selected {
-            fragments.sort_by(|a, b| a.origin.id.cmp(&b.origin.id));
+
+        let is_over_budget = !memory.has_room(namespace, memory_cost);
+        // What did not fit is paid for too, so that nothing after it is read.
+        memory.spend(namespace, memory_cost);
+        let mut clashes = Vec::new();
+        if is_over_budget {
+            memory.ran_out = true;
+            validation = None;
+            clashes.push(memory::refusal(namespace));
         }
+        let fragment = Fragment::new(origin, FragmentState::Selected, validation.unwrap_or_default());
+        Fragment { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, clashes, ..fragment }
     }
 
-    fn state(&self, record: &Record, live: &LiveContent, orphans: &mut Option<HashSet<FragmentId>>) -> FragmentState {
-        let snapshot = self.snapshot;
-        let orphans = orphans.get_or_insert_with(|| {
-            let leaving = |source: &&Arc<MergeSource>| {
-                source.meta.deleting()
-                    && source.spec.deletion_policy == DeletionPolicy::Orphan
-                    && snapshot.source_works(source)
-            };
-            let offered = |source: &Arc<MergeSource>| -> Vec<_> {
-                snapshot
-                    .selected(source)
-                    .map(|object| FragmentId { object: object.id.clone(), key: source.key.clone() })
-                    .collect()
-            };
-            snapshot.sources_of(&self.target.name).filter(leaving).flat_map(offered).collect()
-        });
-        let by_source = |name: &Name| match snapshot.sources.get(name) {
-            None if snapshot.uninstalling || record.orphaning.contains(name) => FragmentState::Orphaned,
-            Some(source) if source.meta.deleting() => {
-                let unverifiable = !snapshot.source_works(source) && record.orphaning.contains(name);
-                if snapshot.uninstalling || unverifiable || orphans.contains(&live.id) {
-                    FragmentState::Orphaned
-                } else {
-                    FragmentState::Revoked
-                }
-            }
-            Some(source) if !snapshot.source_works(source) => FragmentState::SourceInvalid,
-            _ => FragmentState::Revoked,
-        };
-        let standings: Vec<_> = live.sources.iter().map(by_source).collect();
-        let kept =
-            [FragmentState::SourceInvalid, FragmentState::Orphaned].into_iter().find(|state| standings.contains(state));
-        kept.unwrap_or(if live.is_orphan() { FragmentState::Orphaned } else { FragmentState::Revoked })
+    fn validate(&self, origin: &FragmentOrigin, object: &Object, keyring: &Keyring<'_>) -> Arc<Validation> {
+        let mut validation = validate_fragment(origin, object, &self.target.rules, self.key, keyring);
+        keep_first(&mut validation.findings, MOST_KEPT);
+        Arc::new(validation)
     }
-}
-
-/// One object that sources select.
-struct Selection<'a> {
-    id: FragmentId,
-    object: &'a Arc<Object>,
-    /// The source whose keys decrypt it.
-    opener: &'a MergeSource,
-    sources: Vec<&'a Name>,
-    /// The same fragment in the last merge.
-    known: Option<&'a Fragment>,
-}
-
-impl Selection<'_> {
-    fn namespace(&self) -> &str {
-        &self.id.object.name.namespace
-    }
-}
-
-/// Searches a sorted list for things that are mostly asked for in its own order.
-#[derive(Default)]
-struct Cursor {
-    next: usize,
-}
-
-impl Cursor {
-    fn find<T>(&mut self, sorted: &[T], compare: impl Fn(&T) -> Ordering) -> Option<usize> {
-        let is_next = sorted.get(self.next).is_some_and(|item| compare(item).is_eq());
-        let position = if is_next { self.next } else { sorted.binary_search_by(compare).ok()? };
-        self.next = position + 1;
-        Some(position)
-    }
-}
-
-/// The verdict from `validate`, unless the namespace cannot pay for it.
-fn within_budget(memory: &MemoryBudget, namespace: &str, validate: impl FnOnce() -> Validation) -> Validation {
-    let over_budget =
-        |cost| Validation { cost, is_over_budget: true, ..Validation::refused(memory::refusal(namespace)) };
-    if !memory.has_room(namespace, 1) {
-        return over_budget(1);
-    }
-    let mut validation = validate();
-    if !memory.has_room(namespace, validation.cost) {
-        return over_budget(validation.cost);
-    }
-    keep_first(&mut validation.findings, MOST_KEPT);
-    validation
-}
-
-/// The position of each fragment, by what a mark calls it.
-pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
-    let name = |fragment: &Fragment| (fragment.origin.namespace().clone(), fragment.origin.id.tag());
-    fragments.iter().map(name).zip(0..).collect()
 }

@@ -1,53 +1,61 @@
-//! Merges the keys that hold entries. They are merged together, because one principal has one
-//! mapping across all of them.
+//! Decides which entries of ours each key should hold.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::rank::{Claim, Claims, ClaimsByIdentity, leaves_out};
-use crate::access::{Policy, Table, Vital};
-use crate::engine::merge::fragment::{Fragment, FragmentOrigin, FragmentState};
+use crate::access::Policy;
+use crate::access::vital::{self, Loss, Vital};
+use crate::engine::merge::fragment::{Fragment, FragmentState};
 use crate::engine::merge::ownership::Ownership;
 use crate::finding::Finding;
-use crate::format::{Entry, Fingerprint};
+use crate::format::{Entry, Fingerprint, Table};
 
 /// One key's entries as they are, and those of ours that it should hold.
 pub struct EntryKey {
     pub ownership: Ownership,
     pub desired: Vec<Arc<Entry>>,
+    /// The foreign entries that are reported for as long as they are there.
+    pub left: BTreeSet<Fingerprint>,
+}
+
+impl EntryKey {
+    pub fn new(ownership: Ownership) -> Self {
+        Self { ownership, desired: Vec::new(), left: BTreeSet::new() }
+    }
 }
 
 /// By the key's name.
-pub type EntryKeys = std::collections::BTreeMap<Arc<str>, EntryKey>;
+pub type EntryKeys = BTreeMap<Arc<str>, EntryKey>;
 
-#[derive(Default)]
 pub struct Resolution {
     pub claims_by_identity: ClaimsByIdentity,
     /// For each fragment, those of its entries that will be in the target as ours.
     pub live: Vec<Vec<Arc<Entry>>>,
     /// The entries that should have been revoked, but are vital.
-    pub spared: Vec<(Arc<str>, Arc<Entry>, Vital)>,
+    pub spared: Vec<(Arc<Entry>, Vital)>,
     pub before: Table,
     pub after: Table,
 }
 
-pub fn resolve(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy) -> Resolution {
+impl Resolution {
+    /// The fragments' claims to the principal of `entry`, best first.
+    pub fn claims_to(&self, entry: &Entry) -> impl Iterator<Item = &Claim> {
+        self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.ranked)
+    }
+}
+
+/// Fills in each key's desired entries, and gives each fragment the findings from ranking.
+pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy) -> Resolution {
     release_starting_content(keys, fragments, policy);
-    let before = Table::new(keys.values().flat_map(|entry_key| &entry_key.ownership.listing.entries));
+    let before = Table::new(keys.values().flat_map(|key| &key.ownership.listing.entries));
     let mut spared = Vec::new();
     // A spared entry turns foreign and so outranks fragments, which calls for another round.
     loop {
         let mut round = Round::play(keys, fragments, policy);
         let after = table_after(keys);
-        let mut released = false;
-        for (entry, vital) in vital_losses(keys, &round.claims_by_identity, policy, &before, &after) {
-            for (name, entry_key) in keys.iter_mut().filter(|(_, entry_key)| entry_key.ownership.owns(&entry)) {
-                entry_key.ownership.release(&entry);
-                spared.push((name.clone(), entry.clone(), vital));
-                released = true;
-            }
-        }
-        if !released {
+        let losses = losses_to_prevent(keys, &round.claims_by_identity, policy, &before, &after);
+        if losses.is_empty() {
             round.finish(keys, fragments);
             return Resolution {
                 claims_by_identity: round.claims_by_identity,
@@ -57,124 +65,125 @@ pub fn resolve(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy
                 after,
             };
         }
+        for Loss { mapping, vital } in losses {
+            for key in keys.values_mut().filter(|key| key.ownership.owns(mapping)) {
+                key.ownership.release(mapping);
+                spared.push((mapping.clone(), vital));
+            }
+        }
     }
 }
 
-/// Who is mapped to what once each key holds its wanted entries.
+/// Who is mapped to what once each key holds its desired entries.
 pub fn table_after(keys: &EntryKeys) -> Table {
-    Table::new(&keys.values().flat_map(|entry_key| entry_key.ownership.layout(&entry_key.desired)).collect::<Vec<_>>())
+    Table::new(&keys.values().flat_map(|key| key.ownership.layout(&key.desired)).collect::<Vec<_>>())
+}
+
+/// Whether we may leave a vital entry where it is. `deniedArns` overrides the fear of a lock-out.
+pub fn can_spare(keys: &EntryKeys, policy: &Policy, entry: &Entry) -> bool {
+    !policy.denies(entry) && keys.values().any(|key| key.ownership.owns(entry))
 }
 
 /// Turns the starting entries of a key that left the spec into foreign ones.
 fn release_starting_content(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy) {
-    for (name, entry_key) in keys {
-        let released = fragments
-            .iter()
-            .filter(|fragment| fragment.state == FragmentState::Released && fragment.origin.key == *name);
-        let identities: HashSet<_> = released
-            .flat_map(|fragment| &fragment.previous)
-            .flat_map(|content| &content.entries)
-            .map(|(entry, _)| &entry.identity)
-            .collect();
-        let listing = entry_key.ownership.listing.clone();
-        listing
-            .entries
-            .iter()
-            .filter(|entry| identities.contains(&entry.identity) && !policy.denies(entry))
-            .for_each(|entry| entry_key.ownership.release(entry));
+    for fragment in fragments.iter().filter(|fragment| fragment.state == FragmentState::Released) {
+        let Some(key) = keys.get_mut(&fragment.origin.key) else { continue };
+        let starting = fragment.previous.iter().flat_map(|content| &content.entries);
+        let identities: HashSet<_> = starting.map(|(entry, _)| &entry.identity).collect();
+        let listing = key.ownership.listing.clone();
+        for entry in &listing.entries {
+            if identities.contains(&entry.identity) && !policy.denies(entry) {
+                key.ownership.release(entry);
+            }
+        }
     }
 }
 
-/// Our entries whose removal would lock somebody out. `deniedArns` overrides that.
-fn vital_losses(
+/// The entries to spare before the next round.
+fn losses_to_prevent<'a>(
     keys: &EntryKeys,
     claims_by_identity: &ClaimsByIdentity,
     policy: &Policy,
-    before: &Table,
+    before: &'a Table,
     after: &Table,
-) -> Vec<(Arc<Entry>, Vital)> {
-    let sparable =
-        |entry: &Entry| !policy.denies(entry) && keys.values().any(|entry_key| entry_key.ownership.owns(entry));
-    let lost = |entry: &Entry| match after.get(&entry.identity) {
+) -> Vec<Loss<'a, Entry>> {
+    let is_lost = |entry: &Entry| match after.get(&entry.identity) {
         None => true,
         Some(new) if new.terms == entry.terms => false,
         // Its own namespace or a trusted one may change it, but another tenant may not inherit it.
-        Some(_) => claims_by_identity.get(&entry.identity).is_some_and(|claims| {
-            let is_stranger = |best: &Claim| !best.origin.trusted && !best.held && !best.successor;
-            claims.foreign.is_empty() && claims.claims.first().is_some_and(is_stranger)
-        }),
+        Some(_) => claims_by_identity.get(&entry.identity).is_some_and(Claims::go_to_a_stranger),
     };
-    let protected: Vec<_> = before
-        .entries()
-        .filter(|entry| policy.protects(entry) && sparable(entry) && lost(entry))
-        .map(|entry| (entry.clone(), Vital::Protected))
-        .collect();
-    if !protected.is_empty() {
-        return protected;
+    let can_keep = |entry: &Entry| can_spare(keys, policy, entry);
+    let mut losses = vital::losses(before, after, can_keep, |entry| policy.protects(entry) && is_lost(entry));
+
+    // Sparing one entry may already keep another kind alive, so the rest wait for the next round.
+    if losses.iter().any(|loss| loss.vital == Vital::Protected) {
+        losses.retain(|loss| loss.vital == Vital::Protected);
+    } else {
+        losses.truncate(1);
     }
-    let last = before.last_holders_lost(after).into_iter();
-    // Sparing one may already keep another kind alive, so the next is looked for in the next round.
-    last.filter_map(|(vital, holders)| Some((holders.into_iter().rfind(|entry| sparable(entry))?.clone(), vital)))
-        .take(1)
-        .collect()
+    losses
 }
 
 /// One ranking of all claims.
 struct Round {
     claims_by_identity: ClaimsByIdentity,
     live: Vec<Vec<Arc<Entry>>>,
+    /// Each with the position of its fragment.
     findings: Vec<(usize, Finding)>,
+    /// Foreign entries that become ours, each with its key.
     adopted: Vec<(Arc<str>, Arc<Entry>)>,
 }
 
 impl Round {
     fn play(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy) -> Self {
         let vacated = vacated(fragments);
-        let claims_of = |fragment: &Fragment| {
-            if keys.contains_key(&fragment.origin.key) { claims_of(fragment, &vacated, policy) } else { Vec::new() }
-        };
-        let claims: Vec<_> = fragments.iter().map(claims_of).collect();
+        let mut by_fragment = Vec::with_capacity(fragments.len());
+        for fragment in fragments {
+            let has_entries = keys.contains_key(&fragment.origin.key);
+            by_fragment.push(if has_entries { claims_of(fragment, &vacated, policy) } else { Vec::new() });
+        }
         let mut round = Self {
-            claims_by_identity: claims_by_identity(keys, claims.iter().flatten().map(|(claim, _)| claim)),
-            live: claims.iter().map(|claims| Vec::with_capacity(claims.len())).collect(),
+            claims_by_identity: rank_claims(keys, by_fragment.iter().flatten().map(|(claim, _)| claim)),
+            live: by_fragment.iter().map(|claims| Vec::with_capacity(claims.len())).collect(),
             findings: Vec::new(),
             adopted: Vec::new(),
         };
-        keys.values_mut().for_each(|entry_key| entry_key.desired.clear());
+
+        keys.values_mut().for_each(|key| key.desired.clear());
         let mut united: HashMap<String, Arc<Entry>> = HashMap::new();
         let mut placed: HashSet<(&str, Fingerprint)> = HashSet::new();
-        for (index, (claim, line)) in
-            claims.iter().enumerate().flat_map(|(index, claims)| claims.iter().map(move |claim| (index, claim)))
-        {
-            let FragmentOrigin { key, .. } = &*claim.origin;
-            let (Some(claims), Some(entry_key)) =
-                (round.claims_by_identity.get(&claim.entry.identity), keys.get_mut(key))
-            else {
-                continue;
-            };
-            let verdict = claims.verdict(claim, policy);
-            let left_out = verdict.as_ref().is_some_and(leaves_out);
-            round.findings.extend(verdict.map(|finding| (index, finding.line(*line))));
-            if left_out {
-                continue;
-            }
-            let entry = match claim.entry.grant.as_ref().filter(|_| policy.shares(&claim.entry)) {
-                Some(grant) => united
-                    .entry(grant.arn.to_lowercase())
-                    .or_insert_with(|| Arc::new(claims.united(grant, policy)))
-                    .clone(),
-                None => claim.entry.clone(),
-            };
-            let unowned_copy = claims.has_foreign_copy(key, &entry) && !entry_key.ownership.owns(&entry);
-            if claims.has_different_foreign(&entry)
-                || (unowned_copy && !policy.adopts(&entry, claim.origin.namespace()))
-            {
-                continue;
-            }
-            round.live[index].push(claim.entry.clone());
-            if placed.insert((key, entry.fingerprint)) {
-                entry_key.desired.push(entry.clone());
-                round.adopted.extend(unowned_copy.then(|| (key.clone(), entry)));
+        for (position, own_claims) in by_fragment.iter().enumerate() {
+            for (claim, line) in own_claims {
+                let name = &claim.origin.key;
+                let Some(key) = keys.get_mut(name) else { continue };
+                let claims = &round.claims_by_identity[&claim.entry.identity];
+
+                let verdict = claims.verdict(claim, policy);
+                let is_left_out = verdict.as_ref().is_some_and(leaves_out);
+                round.findings.extend(verdict.map(|finding| (position, finding.line(*line))));
+                if is_left_out {
+                    continue;
+                }
+
+                let mut entry = claim.entry.clone();
+                if let Some(grant) = policy.shared_grant(&claim.entry) {
+                    let unite = || Arc::new(claims.united(grant, policy));
+                    entry = united.entry(grant.arn.to_lowercase()).or_insert_with(unite).clone();
+                }
+                let repeats_foreign = claims.has_foreign_copy(name, &entry) && !key.ownership.owns(&entry);
+                let stays_foreign = repeats_foreign && !policy.adopts(&entry, claim.origin.namespace());
+                if stays_foreign || claims.has_different_foreign(&entry) {
+                    continue;
+                }
+
+                round.live[position].push(claim.entry.clone());
+                if placed.insert((name, entry.fingerprint)) {
+                    key.desired.push(entry.clone());
+                    if repeats_foreign {
+                        round.adopted.push((name.clone(), entry));
+                    }
+                }
             }
         }
         round
@@ -182,22 +191,21 @@ impl Round {
 
     /// Hands out the findings, and ranks the claims as they will stand after the write.
     fn finish(&mut self, keys: &mut EntryKeys, fragments: &mut [Fragment]) {
-        for (index, finding) in self.findings.drain(..) {
-            fragments[index].clashes.push(finding);
+        for (position, finding) in self.findings.drain(..) {
+            fragments[position].clashes.push(finding);
         }
-        for (key, entry) in self.adopted.drain(..) {
-            keys.entry(key).and_modify(|entry_key| entry_key.ownership.adopt(&entry));
+        for (name, entry) in self.adopted.drain(..) {
+            keys.entry(name).and_modify(|key| key.ownership.adopt(&entry));
         }
-        let live: HashSet<_> = fragments
-            .iter()
-            .zip(&self.live)
-            .flat_map(|(fragment, live)| live.iter().map(|entry| (Arc::as_ptr(&fragment.origin), entry.fingerprint)))
-            .collect();
+        let mut live = HashSet::new();
+        for (fragment, entries) in fragments.iter().zip(&self.live) {
+            live.extend(entries.iter().map(|entry| (Arc::as_ptr(&fragment.origin), entry.fingerprint)));
+        }
         for claims in self.claims_by_identity.values_mut() {
-            for claim in &mut claims.claims {
-                claim.live = live.contains(&(Arc::as_ptr(&claim.origin), claim.entry.fingerprint));
-                claim.held = claim.live;
-                claim.successor = false;
+            for claim in &mut claims.ranked {
+                claim.is_live = live.contains(&(Arc::as_ptr(&claim.origin), claim.entry.fingerprint));
+                claim.maps_principal = claim.is_live;
+                claim.is_successor = false;
             }
             claims.sort();
         }
@@ -220,37 +228,39 @@ fn vacated(fragments: &[Fragment]) -> HashSet<(&str, &str)> {
 /// Each entry that a fragment asks for, with its line.
 fn claims_of(fragment: &Fragment, vacated: &HashSet<(&str, &str)>, policy: &Policy) -> Vec<(Claim, u32)> {
     let Some(content) = &fragment.content else { return Vec::new() };
-    let unchanged = fragment.previous.as_ref().is_some_and(|previous| Arc::ptr_eq(previous, content));
-    let previous = || {
-        fragment.previous.iter().filter(|_| !unchanged).flat_map(|previous| &previous.entries).map(|(entry, _)| entry)
-    };
-    let (live, held): (HashSet<_>, HashSet<_>) = previous().map(|entry| (entry.fingerprint, &entry.identity)).unzip();
+    let is_unchanged = fragment.previous.as_ref().is_some_and(|previous| Arc::ptr_eq(previous, content));
+    let mut previous: HashMap<&str, Vec<&Arc<Entry>>> = HashMap::new();
+    if !is_unchanged {
+        for (entry, _) in fragment.previous.iter().flat_map(|previous| &previous.entries) {
+            previous.entry(&entry.identity).or_default().push(entry);
+        }
+    }
+
     let namespace = &**fragment.origin.namespace();
-    let passes_policy = fragment.origin.trusted || fragment.is_merged_as_written();
-    let claim = |entry: &Arc<Entry>| Claim {
-        origin: fragment.origin.clone(),
-        entry: entry.clone(),
-        live: unchanged || live.contains(&entry.fingerprint),
-        held: unchanged || held.contains(&entry.identity),
-        successor: vacated.contains(&(namespace, &*entry.identity)),
-        permitted: passes_policy || policy.may_map(namespace, entry),
-    };
-    content.entries.iter().map(|(entry, line)| (claim(entry), *line)).collect()
+    let passes_policy = fragment.is_merged_as_written();
+    let mut claims = Vec::with_capacity(content.entries.len());
+    for (entry, line) in &content.entries {
+        let itself = [entry];
+        let live = if is_unchanged { &itself } else { previous.get(&*entry.identity).map_or(&[][..], Vec::as_slice) };
+        let mut claim = Claim::new(&fragment.origin, entry, live.iter().copied(), passes_policy, policy);
+        claim.is_successor = vacated.contains(&(namespace, &*entry.identity));
+        claims.push((claim, *line));
+    }
+    claims
 }
 
-fn claims_by_identity<'a>(keys: &EntryKeys, claims: impl Iterator<Item = &'a Claim>) -> ClaimsByIdentity {
-    let mut claims_by_identity = ClaimsByIdentity::new();
-    for (name, entry_key) in keys {
-        for entry in entry_key.ownership.foreign().filter(|entry| !entry.identity.is_empty()) {
-            claims_by_identity.entry(entry.identity.clone()).or_default().foreign.push((name.clone(), entry.clone()));
+fn rank_claims<'a>(keys: &EntryKeys, claims: impl Iterator<Item = &'a Claim>) -> ClaimsByIdentity {
+    let mut by_identity = ClaimsByIdentity::new();
+    for (name, key) in keys {
+        for entry in key.ownership.foreign().filter(|entry| !entry.identity.is_empty()) {
+            by_identity.entry(entry.identity.clone()).or_default().foreign.push((name.clone(), entry.clone()));
         }
     }
     for claim in claims {
-        let claims = claims_by_identity
-            .entry(claim.entry.identity.clone())
-            .or_insert_with(|| Claims { foreign: Vec::new(), claims: Vec::with_capacity(1) });
-        claims.claims.push(claim.clone());
+        // Nearly every principal has just one claim.
+        let first = || Claims { foreign: Vec::new(), ranked: Vec::with_capacity(1) };
+        by_identity.entry(claim.entry.identity.clone()).or_insert_with(first).ranked.push(claim.clone());
     }
-    claims_by_identity.values_mut().for_each(Claims::sort);
-    claims_by_identity
+    by_identity.values_mut().for_each(Claims::sort);
+    by_identity
 }

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use crate::engine::fragment::Content;
-use crate::engine::merge::fragment::{Fragment, FragmentOrigin};
+use crate::engine::fragment::{Content, FragmentOrigin};
+use crate::engine::merge::fragment::Fragment;
 use crate::engine::merge::ownership::Ownership;
 use crate::finding::{Code, Finding};
 use crate::format::{Entry, Merger, Mounts};
@@ -23,7 +23,7 @@ pub fn settle(fragments: &mut [Fragment], merger: &Merger, ownership: &Ownership
         add(&mut mounts, entry, None);
     }
     let mut by_rank: Vec<_> = fragments.iter_mut().filter(|fragment| fragment.content.is_some()).collect();
-    by_rank.sort_by(|a, b| (!a.origin.trusted, &a.origin.age).cmp(&(!b.origin.trusted, &b.origin.age)));
+    by_rank.sort_by(|a, b| a.origin.seniority().cmp(&b.origin.seniority()));
     for fragment in &by_rank {
         add_all(&mut mounts, fragment.last_good(merger).as_deref(), &fragment.origin);
     }

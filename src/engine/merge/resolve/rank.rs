@@ -4,42 +4,64 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::access::Policy;
-use crate::engine::merge::fragment::FragmentOrigin;
+use crate::access::{Grant, Policy};
+use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
-use crate::format::aws_auth::Grant;
 
 /// By identity.
 pub type ClaimsByIdentity = HashMap<Arc<str>, Claims>;
 
+/// All that want to map one principal.
 #[derive(Default)]
 pub struct Claims {
     /// Other writers' entries, each with its key, in the target's order.
     pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
-    /// Best first.
-    pub claims: Vec<Claim>,
+    /// The fragments' claims, best first.
+    pub ranked: Vec<Claim>,
 }
 
+/// One entry that one fragment asks for.
 #[derive(Clone)]
 pub struct Claim {
     pub origin: Arc<FragmentOrigin>,
     pub entry: Arc<Entry>,
-    /// This very entry of this author is in the target.
-    pub live: bool,
-    /// Some entry of this author for this identity is in the target.
-    pub held: bool,
-    /// Another fragment of its namespace had the identity until now, as before a rename.
-    pub successor: bool,
+    /// This very entry of this fragment is in the target.
+    pub is_live: bool,
+    /// Some entry of this fragment for this principal is in the target.
+    pub maps_principal: bool,
+    /// Another fragment of its namespace had the principal until now, as before a rename.
+    pub is_successor: bool,
     /// The policy lets its namespace map the principal.
-    pub permitted: bool,
+    pub is_permitted: bool,
 }
 
 impl Claim {
+    /// `live` are the fragment's entries for the same principal that are in the target now. `passes_policy`
+    /// says that the policy has no objection to the fragment as a whole.
+    pub fn new<'a>(
+        origin: &Arc<FragmentOrigin>,
+        entry: &Arc<Entry>,
+        live: impl Iterator<Item = &'a Arc<Entry>>,
+        passes_policy: bool,
+        policy: &Policy,
+    ) -> Self {
+        let mut live = live.peekable();
+        Self {
+            origin: origin.clone(),
+            entry: entry.clone(),
+            maps_principal: live.peek().is_some(),
+            is_live: live.any(|own| own.fingerprint == entry.fingerprint),
+            is_successor: false,
+            is_permitted: passes_policy || origin.trusted || policy.may_map(origin.namespace(), entry),
+        }
+    }
+
+    /// Sorts the best claim first.
     pub fn rank(&self) -> impl Ord {
         let origin = &self.origin;
-        let standing = [origin.trusted, self.permitted, self.live, self.held, self.successor];
-        (Reverse(standing), &origin.age, &origin.id, &origin.key)
+        let merits = [origin.trusted, self.is_permitted, self.is_live, self.maps_principal, self.is_successor];
+        (Reverse(merits), &origin.age, &origin.id, &origin.key)
     }
 
     /// Whether it may wait for `other` to go, where otherwise the two would conflict.
@@ -79,7 +101,13 @@ pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a
 
 impl Claims {
     pub fn sort(&mut self) {
-        self.claims.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        self.ranked.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    }
+
+    /// Whether the principal goes to a tenant's fragment that had nothing to do with it until now.
+    pub fn go_to_a_stranger(&self) -> bool {
+        let is_stranger = |best: &Claim| !best.origin.trusted && !best.maps_principal && !best.is_successor;
+        self.foreign.is_empty() && self.ranked.first().is_some_and(is_stranger)
     }
 
     /// Why `claim` is left out, or a warning if it repeats another writer's entry.
@@ -103,7 +131,7 @@ impl Claims {
         }
         // On a shared principal only usernames clash, so a claim without one has no rival.
         let has_rivals = !shared || !claim.username().is_empty();
-        let above = self.claims.iter().take_while(|other| has_rivals && other.rank() < claim.rank());
+        let above = self.ranked.iter().take_while(|other| has_rivals && other.rank() < claim.rank());
         let mut rivals = above.filter(|other| {
             let yields = other.origin.is(&claim.origin) || claim.origin.takes_over_from(&other.origin);
             let gives_no_username = shared && other.username().is_empty();
@@ -115,7 +143,7 @@ impl Claims {
         if let Some(winner) = rivals.next() {
             if differs(winner) {
                 // Waiting is in vain if another namespace keeps the present mapping too.
-                let keeper = rivals.find(|other| other.live && differs(other) && !claim.may_wait_for(other));
+                let keeper = rivals.find(|other| other.is_live && differs(other) && !claim.may_wait_for(other));
                 let blocker = if claim.may_wait_for(winner) { keeper } else { Some(winner) };
                 return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
             }
@@ -124,7 +152,7 @@ impl Claims {
                 return Some(Finding::warning(Code::Repeated, message));
             }
         }
-        let repeats = !claim.live
+        let repeats = !claim.is_live
             && self.has_foreign_copy(&claim.origin.key, &claim.entry)
             && !policy.adopts(&claim.entry, claim.origin.namespace());
         repeats.then(|| Finding::warning(Code::Repeated, format!("{} repeats a foreign entry, which will outlast this fragment; list it in adoptArns to take it over", who())))
@@ -132,7 +160,7 @@ impl Claims {
 
     /// The live entry of another fragment that `claim` would push out.
     pub fn displaced_by(&self, claim: &Claim, policy: &Policy) -> Option<&Claim> {
-        let other = self.claims.iter().find(|other| other.live && !other.origin.is(&claim.origin))?;
+        let other = self.ranked.iter().find(|other| other.is_live && !other.origin.is(&claim.origin))?;
         (!policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms).then_some(other)
     }
 
@@ -163,7 +191,7 @@ impl Claims {
     /// For a shared principal: the best claim's username, and the groups of all that stand.
     pub fn united(&self, grant: &Grant, policy: &Policy) -> Entry {
         let standing: Vec<_> = self
-            .claims
+            .ranked
             .iter()
             .filter(|claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict)))
             .collect();

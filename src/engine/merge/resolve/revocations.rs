@@ -6,20 +6,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{EntryKey, EntryKeys, Resolution, table_after};
-use crate::access::Policy;
+use super::entries::{EntryKey, EntryKeys, Resolution, can_spare, table_after};
+use crate::access::vital::{self, Loss};
+use crate::access::{Grant, Policy};
 use crate::engine::merge::fragment::Fragment;
 use crate::format::Entry;
-use crate::format::aws_auth::Grant;
 
-/// How much of a merge is to be written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Everything,
-    Revocations,
-}
-
-/// Leaves each key wanting only what it holds already, or less.
+/// Leaves each key with only what it holds already, or less.
 pub fn only(keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution, policy: &Policy) {
     keys.values_mut().for_each(drop_additions);
     keep_vital_entries(keys, resolution, policy);
@@ -33,7 +26,7 @@ pub fn only(keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resol
     }
 }
 
-fn drop_additions(EntryKey { ownership, desired }: &mut EntryKey) {
+fn drop_additions(EntryKey { ownership, desired, .. }: &mut EntryKey) {
     let owned = ownership.by_identity();
     let mut seen = HashSet::new();
     for entry in std::mem::take(desired) {
@@ -60,20 +53,12 @@ fn narrowed(old: &Arc<Entry>, new: &Entry) -> Arc<Entry> {
 /// The entry that was to replace a vital one is not written, so the vital one stays ours for now.
 fn keep_vital_entries(keys: &mut EntryKeys, resolution: &Resolution, policy: &Policy) {
     let after = table_after(keys);
-    for (_, holders) in resolution.before.last_holders_lost(&after) {
-        let Some(vital) = holders.into_iter().rfind(|entry| !policy.denies(entry)) else { continue };
-        for entry_key in keys.values_mut().filter(|entry_key| entry_key.ownership.owns(vital)) {
-            entry_key.desired.retain(|entry| !entry.label().eq_ignore_ascii_case(vital.label()));
-            entry_key.desired.push(vital.clone());
+    // A protected entry is never dropped here: ranking has spared it, or it keeps its place with fewer groups.
+    let losses = vital::losses(&resolution.before, &after, |entry| can_spare(keys, policy, entry), |_| false);
+    for Loss { mapping, .. } in losses {
+        for key in keys.values_mut().filter(|key| key.ownership.owns(mapping)) {
+            key.desired.retain(|entry| !entry.label().eq_ignore_ascii_case(mapping.label()));
+            key.desired.push(mapping.clone());
         }
-    }
-}
-
-/// In a key without entries, only a fragment that has shrunk counts as taking something away.
-pub fn hold_back_growth(fragment: &mut Fragment) {
-    let size =
-        |content: &Option<Arc<crate::engine::fragment::Content>>| crate::engine::merge::limit::bytes(content.as_ref());
-    if !fragment.origin.id.is_init() && size(&fragment.content) > size(&fragment.previous) {
-        fragment.content = fragment.previous.clone();
     }
 }

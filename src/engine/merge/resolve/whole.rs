@@ -1,10 +1,10 @@
-//! Merges a key whose whole value is ours.
+//! Merges the parts of a key without entries, and settles conflicts between them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::engine::fragment::Content;
-use crate::engine::merge::fragment::{Fragment, FragmentOrigin};
+use crate::engine::fragment::{Content, FragmentOrigin};
+use crate::engine::merge::fragment::Fragment;
 use crate::finding::{Code, Finding, keep_first};
 use crate::format::{Merging, WholeFormat};
 
@@ -12,11 +12,11 @@ use crate::format::{Merging, WholeFormat};
 const MOST_EDITS_TRIED_PER_NAMESPACE: usize = 16;
 const MOST_CONFLICTS_KEPT: usize = 20;
 
-/// One fragment's author, and what is merged from it.
+/// One fragment's origin, and what is merged from it.
 pub type Share<'a> = (&'a FragmentOrigin, Option<&'a Arc<Content>>);
 
 /// The merged text. A fragment that conflicts with live or older content keeps its live content.
-pub fn resolve(format: &dyn WholeFormat, fragments: &mut [Fragment]) -> String {
+pub fn merge_parts(format: &dyn WholeFormat, fragments: &mut [Fragment]) -> String {
     let shares: Vec<_> = fragments.iter().map(|fragment| (&*fragment.origin, fragment.content.as_ref())).collect();
     let (merged, conflicts) = combine(format, shares.iter().copied());
     if conflicts.is_empty() {
@@ -57,7 +57,8 @@ fn settle_conflicts<'a>(format: &dyn WholeFormat, fragments: &'a [Fragment]) -> 
     let (edits, additions): (Vec<_>, Vec<_>) = changes.into_iter().partition(|index| shares[*index].1.is_some());
     let mut tried: HashMap<&str, usize> = HashMap::new();
     for index in edits {
-        let (origin, content) = (shares[index].0, fragments[index].content.as_ref());
+        let origin = shares[index].0;
+        let content = fragments[index].content.as_ref();
         let tried = tried.entry(origin.namespace()).or_default();
         *tried += 1;
         if *tried > MOST_EDITS_TRIED_PER_NAMESPACE {

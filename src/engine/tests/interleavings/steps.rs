@@ -1,10 +1,11 @@
 //! What can happen to a cluster.
 
 use super::*;
+use crate::access::List;
 use crate::engine::merge::Scope;
 use crate::engine::model::WatchId;
+use crate::engine::plan::Step;
 use crate::engine::record::{KeyMark, Mark, Record};
-use crate::format::aws_auth::List;
 use crate::format::{Entry, EntryFormat};
 use crate::k8s::ObjectRef;
 
@@ -153,29 +154,35 @@ impl Run {
         self.records().flat_map(pending_in).collect()
     }
 
-    /// One pass of the reconciler, which may meet another writer or die between any two writes.
+    /// One pass of the reconciler, which may meet another writer or die between any two steps.
     pub fn reconcile(&mut self) {
-        let (merge, doubtful) = (self.merge(), self.doubtful());
-        let Some(intent) = &merge.plan.intent else { return self.sim.finish(&merge) };
+        let merge = self.merge();
+        let doubtful = self.doubtful();
+        let Some(intent) = &merge.plan.intent else { return self.sim.carry_out(&merge) };
         if self.random.u8(..4) == 0 {
             self.edit_directly(&pending_in(intent).chain(doubtful.iter().copied()).collect::<Vec<_>>());
         }
-        let earlier = merge.stored.as_ref().map(|stored| stored.record.clone().unwrap());
-        self.sim.set_record(&merge, Some(intent));
+
+        let without_intent = self.sim.snapshot.records.clone();
+        let mut steps = merge.steps();
+        assert_eq!(self.sim.take_step(&merge, &mut steps), Some(Step::StoreRecord(intent.clone())));
         match self.random.u8(..5) {
             0 => return self.frozen.push(merge),
             1 => {
-                self.sim.set_record(&merge, earlier.as_deref());
+                // The write will be refused and the intent taken back, so the model judges the edit without it.
+                let with_intent = std::mem::replace(&mut self.sim.snapshot.records, without_intent);
                 self.edit_directly(&doubtful);
-                assert!(!self.write(&merge));
-                return;
+                self.sim.snapshot.records = with_intent;
             }
             _ => {}
         }
-        if !self.write(&merge) {
-            self.sim.set_record(&merge, earlier.as_deref());
-        } else if self.random.u8(..3) > 0 {
-            self.sim.finish(&merge);
+
+        let writes = self.sim.writes;
+        assert_eq!(self.sim.take_step(&merge, &mut steps), Some(Step::WriteTarget));
+        self.check_foreign();
+        let dies = self.sim.writes > writes && self.random.u8(..3) == 0;
+        if !dies {
+            self.sim.take_steps(&merge, steps);
         }
     }
 

@@ -1,0 +1,97 @@
+//! The store, given what watches would bring.
+
+use serde_json::json;
+
+use super::*;
+use crate::engine::WatchId;
+use crate::engine::tests::{Sim, fragment, source, target, with};
+
+fn version(text: &str, version: u32) -> Resource {
+    let metadata = json!({"metadata": {"resourceVersion": version.to_string()}});
+    Sim::empty().resource(&with(fragment("a/x", text), metadata))
+}
+
+fn name() -> Name {
+    Name::new("a", "x")
+}
+
+fn named() -> WatchId {
+    WatchId::Named(ObjectRef { name: name(), ..ObjectRef::default() })
+}
+
+/// A store in which the labelled ConfigMaps have been listed, with `a/x` among them at version 5.
+fn store() -> Arc<Store> {
+    let store = Store::new((*Sim::empty().snapshot.settings).clone());
+    store.listed(&WatchId::Labelled, vec![version("five", 5)], &store.on_relist());
+    store
+}
+
+fn text(store: &Store) -> Option<String> {
+    Some(store.state().snapshot.objects.values().next()?.text("mapRoles")?.to_owned())
+}
+
+#[test]
+fn an_older_version_never_replaces_a_newer() {
+    let store = store();
+    store.put(&WatchId::Labelled, version("four", 4));
+    assert_eq!(text(&store).unwrap(), "five");
+}
+
+#[test]
+fn a_list_is_believed_even_if_its_versions_are_older() {
+    let store = store();
+    store.listed(&WatchId::Labelled, vec![version("four", 4)], &store.on_relist());
+    assert_eq!(text(&store).unwrap(), "four");
+}
+
+#[test]
+fn a_late_deletion_spares_the_object_that_was_created_again() {
+    let store = store();
+    store.remove(&WatchId::Labelled, &name(), "4");
+    assert_eq!(text(&store).unwrap(), "five");
+}
+
+#[test]
+fn an_object_stays_until_its_last_watch_drops_it() {
+    let store = store();
+    store.listed(&named(), vec![version("five", 5)], &store.on_relist());
+    store.remove(&WatchId::Labelled, &name(), "6");
+    assert_eq!(text(&store).unwrap(), "five");
+    store.close(&named());
+    assert_eq!(text(&store), None);
+}
+
+#[test]
+fn a_list_that_began_before_a_relist_does_not_count_as_synced() {
+    let store = store();
+    let began = store.on_relist();
+    store.relist();
+    store.listed(&WatchId::Labelled, Vec::new(), &began);
+    assert!(!store.state().snapshot.is_synced(&WatchId::Labelled));
+}
+
+#[test]
+fn a_reader_sees_the_old_state_while_a_change_holds_the_lock() {
+    let store = store();
+    store.change(|inner| {
+        inner.snapshot().put(version("six", 6));
+        assert_eq!(text(&store).unwrap(), "five");
+        false
+    });
+    assert_eq!(text(&store).unwrap(), "six");
+}
+
+#[test]
+fn a_planner_is_woken_only_once_readers_see_the_change() {
+    let store = store();
+    store.listed(&WatchId::MergeTargets, vec![Sim::empty().resource(&target(json!({})))], &store.on_relist());
+    store.listed(&WatchId::MergeSources, vec![Sim::empty().resource(&source("mapRoles"))], &store.on_relist());
+    let progress = store.progress(&Name::new("default", "main"));
+    let before = progress.borrow().inputs;
+    store.change(|inner| {
+        inner.replace(Some(version("five", 5)), Some(version("six", 6)));
+        assert_eq!(progress.borrow().inputs, before);
+        false
+    });
+    assert_eq!(progress.borrow().inputs, before + 1);
+}

@@ -1,0 +1,65 @@
+//! What a fragment contributes to its key.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::access::arn;
+use crate::engine::record::LiveContent;
+use crate::format::{Entry, EntryFormat, Merger, Part};
+
+/// What a fragment contributes: entries, or a part of a whole value.
+pub struct Content {
+    /// What the record keeps as the last good content.
+    pub text: Arc<str>,
+    /// Each with its line in the fragment.
+    pub entries: Vec<(Arc<Entry>, u32)>,
+    pub part: Option<Part>,
+}
+
+impl Content {
+    pub fn of_entries(format: &dyn EntryFormat, entries: Vec<(Arc<Entry>, u32)>) -> Self {
+        Self { text: format.join(&mut entries.iter().map(|(entry, _)| &**entry)).into(), entries, part: None }
+    }
+
+    pub fn of_part(part: Part) -> Self {
+        Self { text: part.text.clone(), entries: Vec::new(), part: Some(part) }
+    }
+
+    /// Reads content that was accepted earlier, whatever the rules say now.
+    pub fn restore(merger: &Merger, live: &LiveContent) -> Option<Self> {
+        let format = match merger {
+            Merger::Entries(format) => format,
+            Merger::Whole(format) => return format.read(&live.text).ok().map(Self::of_part),
+        };
+        let full_arns: HashMap<_, _> = live.full_arns.iter().map(|full| (arn::identity(full), full)).collect();
+        let mut entries = Vec::new();
+        for mut entry in format.read_target(&live.text).ok()?.entries {
+            if let Some(Entry { identity, grant: Some(grant), .. }) = Arc::get_mut(&mut entry) {
+                grant.full_arn = full_arns.get(&**identity).map(ToString::to_string);
+            }
+            entries.push((entry, 0));
+        }
+        Some(Self { text: live.text.clone(), entries, part: None })
+    }
+
+    /// Only the entries that pass `keep`. If all do, it is the very same content.
+    pub fn filtered(self: &Arc<Self>, merger: &Merger, keep: impl Fn(&Entry) -> bool) -> Arc<Self> {
+        let Merger::Entries(format) = merger else { return self.clone() };
+        if self.entries.iter().all(|(entry, _)| keep(entry)) {
+            return self.clone();
+        }
+        let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
+        Arc::new(Self::of_entries(&**format, kept))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.part
+            .as_ref()
+            .map_or_else(|| self.entries.iter().map(|(entry, _)| entry.text.len()).sum(), |part| part.bytes)
+    }
+}
+
+/// How many bytes the target grows by when `after` takes the place of `before`.
+pub fn growth(before: Option<&Content>, after: Option<&Content>) -> usize {
+    after.map_or(0, Content::bytes).saturating_sub(before.map_or(0, Content::bytes))
+}

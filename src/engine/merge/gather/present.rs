@@ -1,0 +1,142 @@
+//! Parses the text that a key has in the target now, and works out what of it is ours.
+
+use std::sync::Arc;
+
+use crate::engine::fragment::{Content, Validation, validate};
+use crate::engine::merge::fragment::{Fragment, by_tag};
+use crate::engine::merge::inputs::{Inputs, RecordOrigin};
+use crate::engine::merge::key::GatheredKey;
+use crate::engine::merge::ownership::Ownership;
+use crate::engine::merge::parsed::ParsedTexts;
+use crate::engine::record::KeyRecord;
+use crate::finding::{Code, Finding};
+use crate::format::{Merger, WholeFormat};
+
+#[derive(Default)]
+pub struct Present {
+    /// For a key that holds entries.
+    pub ownership: Option<Ownership>,
+    /// What is merged before all fragments: the key's first content, or else its `init`.
+    pub starting: Option<Validation>,
+}
+
+/// Fails with the reason why the key must not be written. A record that was recovered from a mark is
+/// completed here, since that takes the parsed text.
+pub fn read(
+    inputs: &Inputs<'_>,
+    key: &mut GatheredKey<'_>,
+    selected: &[Fragment],
+    earlier: Option<&ParsedTexts>,
+    parsed: &mut ParsedTexts,
+) -> Result<Present, Finding> {
+    if let Some(finding) = key.rules.and_then(|rules| rules.format_change(&key.record)) {
+        return Err(finding);
+    }
+    if inputs.object.is_some_and(|object| object.holds(&key.name)) && key.present.is_none() {
+        return Err(unreadable(inputs, key, "the key", Finding::error(Code::NotText, "it holds binary data")));
+    }
+
+    let text = key.present.cloned().unwrap_or_default();
+    let rules = &inputs.target.rules;
+    let mut present = Present::default();
+    match key.merger.clone() {
+        Merger::Entries(format) => {
+            let listing = match earlier.and_then(|earlier| earlier.listing(rules, &key.name, &text)) {
+                Some(listing) => listing,
+                None => {
+                    let listing = format.read_target(&text);
+                    Arc::new(listing.map_err(|finding| unreadable(inputs, key, "the key's text", finding))?)
+                }
+            };
+            parsed.add_listing(&key.name, text, listing.clone());
+            if key.record.mark.is_some() {
+                key.record.to_mut().match_entries(&key.name, &*format, &listing);
+            }
+            present.ownership = Some(Ownership::new(listing, &key.record));
+        }
+        Merger::Whole(format) => {
+            if !earlier.is_some_and(|earlier| earlier.has_whole(rules, &key.name, &text)) {
+                format.matches(&text, "").map_err(|finding| unreadable(inputs, key, "the key's text", finding))?;
+            }
+            parsed.add_whole(&key.name, text);
+            recover_first_content(inputs, key, format, selected)?;
+            present.starting = first_content(inputs, key, format)?;
+        }
+    }
+
+    if let Some(rules) = key.rules
+        && present.starting.is_none()
+        && key.record.first.is_none()
+        && !rules.init.is_empty()
+    {
+        present.starting = Some(validate(rules, inputs.policy(), None, &rules.init));
+    }
+    Ok(present)
+}
+
+/// After a loss of the record, tells the first content of a key without entries from its fragments' text.
+fn recover_first_content(
+    inputs: &Inputs<'_>,
+    key: &mut GatheredKey<'_>,
+    format: &dyn WholeFormat,
+    selected: &[Fragment],
+) -> Result<(), Finding> {
+    if key.record.mark.is_some() && !key.record.to_mut().match_text(&key.name, format, key.present) {
+        let message = "the record is lost and the text does not fit its mark, so the first content cannot be told from the fragments'; restore the record, or remove the key from the target to have it merged afresh";
+        return Err(Finding::error(Code::OwnershipLost, message).at(&inputs.place(&key.name)));
+    }
+    if let Some(present) = key.present
+        && inputs.record_origin == RecordOrigin::Lost
+    {
+        let parts = selected.iter().rev().filter_map(|fragment| fragment.validation.content.as_ref()?.part.as_ref());
+        let first = parts.fold(present.to_string(), |text, part| format.unmerge(&text, part));
+        key.record.to_mut().first = Some(first.into());
+    }
+    if key.record.unclaimed.is_some() {
+        claim(key.record.to_mut(), format, selected, key.present.is_some());
+    }
+    Ok(())
+}
+
+/// Takes each fragment that has come back out of the unclaimed text, so that nothing is doubled.
+fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[Fragment], key_is_present: bool) {
+    let Some(mut unclaimed) = record.unclaimed.take() else { return };
+    if !key_is_present {
+        return;
+    }
+    for (name, index) in by_tag(selected) {
+        let Some(part) = selected[index].validation.content.as_ref().and_then(|content| content.part.as_ref()) else {
+            continue;
+        };
+        if unclaimed.awaited.remove(&name) {
+            unclaimed.text = format.unmerge(&unclaimed.text, part).into();
+        }
+    }
+    if !unclaimed.awaited.is_empty() {
+        record.unclaimed = Some(unclaimed);
+    } else if unclaimed.holds_first {
+        record.first = Some(unclaimed.text);
+    }
+}
+
+fn first_content(
+    inputs: &Inputs<'_>,
+    key: &GatheredKey<'_>,
+    format: &dyn WholeFormat,
+) -> Result<Option<Validation>, Finding> {
+    if key.rules.is_none() {
+        return Ok(None);
+    }
+    let unclaimed = key.record.unclaimed.as_ref().map(|unclaimed| &unclaimed.text);
+    let Some(first) = unclaimed.or(key.record.first.as_ref()) else { return Ok(None) };
+    match format.read(first) {
+        Ok(part) => Ok(Some(Validation { content: Some(Arc::new(Content::of_part(part))), ..Validation::default() })),
+        Err(mut findings) => Err(unreadable(inputs, key, "the key's first content", findings.swap_remove(0))),
+    }
+}
+
+fn unreadable(inputs: &Inputs<'_>, key: &GatheredKey<'_>, what: &str, finding: Finding) -> Finding {
+    let message =
+        format!("{what} cannot be parsed, so the key is not written until that is mended: {}", finding.message);
+    Finding { code: Code::UnreadableTarget, message, ..finding }.at(&inputs.place(&key.name))
+}

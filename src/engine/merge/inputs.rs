@@ -1,0 +1,60 @@
+//! What every stage of one merge reads, and none changes.
+
+use crate::access::Policy;
+use crate::engine::model::{MergeTarget, Snapshot};
+use crate::engine::record::{Mark, Record};
+use crate::k8s::{Object, Place};
+
+pub struct Inputs<'a> {
+    pub snapshot: &'a Snapshot,
+    pub target: &'a MergeTarget,
+    /// The object that is merged into, if it exists.
+    pub object: Option<&'a Object>,
+    /// What was ours before this merge.
+    pub record: &'a Record,
+    pub record_origin: RecordOrigin,
+    /// The mark that the object has now.
+    pub mark: Option<&'a Mark>,
+    pub action: Action,
+    pub scope: Scope,
+}
+
+impl Inputs<'_> {
+    pub fn policy(&self) -> &Policy {
+        &self.target.rules.policy
+    }
+
+    /// The place of one key of the object.
+    pub fn place(&self, key: &str) -> Place {
+        self.record.target.place().key(key)
+    }
+}
+
+/// What is to be done with the target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Merge,
+    /// Take our content out, because the MergeTarget is deleted or names another object.
+    Revoke,
+    /// Let go of the target and change no data. What is ours in it waits for the next MergeTarget.
+    Orphan,
+}
+
+/// How much of a merge is to be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Everything,
+    Revocations,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordOrigin {
+    /// A record, a mark or cmmc's status says what is ours.
+    Known,
+    /// Nothing has been merged into the target before.
+    New,
+    /// cmmc's status will say what is ours, once the target can be parsed.
+    AwaitingTakeover,
+    /// Something has been merged into the target before, and nothing says what.
+    Lost,
+}

@@ -1,0 +1,137 @@
+//! Everything that one merge found out. The reconciler takes the plan from it, and admission looks things up in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::engine::fragment::{FragmentOrigin, Validation};
+use crate::engine::merge::{
+    ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget,
+};
+use crate::engine::model::{MergeTarget, StoredRecord};
+use crate::engine::plan::{Plan, Steps};
+use crate::engine::record::FragmentId;
+use crate::finding::Finding;
+use crate::format::{Entry, Table};
+use crate::k8s::{Name, Object, ObjectRef};
+use crate::sops::KmsKey;
+
+pub enum Phase {
+    Active,
+    /// A watch has not been listed yet, so there is no plan. Holds the reason, if it is failing.
+    Waiting(Option<String>),
+    /// Nothing is merged, for these reasons.
+    Invalid(Vec<Finding>),
+}
+
+pub struct MergeResult {
+    pub target: Arc<MergeTarget>,
+    /// The object that the plan writes.
+    pub id: Option<ObjectRef>,
+    pub object: Option<Arc<Object>>,
+    pub stored: Option<StoredRecord>,
+    pub phase: Phase,
+    pub scope: Scope,
+    /// Why a watch that the merge rests on is not known to be alive. The scope is then `Revocations`.
+    pub blind: Option<String>,
+    /// The sources that were being deleted, and whether a CRD was, when the plan was made.
+    pub leaving: Vec<Name>,
+    pub uninstalling: bool,
+    /// By key, then by namespace and name.
+    pub fragments: Vec<Fragment>,
+    /// Findings on the keys, not on any one fragment.
+    pub problems: Vec<Finding>,
+    /// Those of `problems` that keep the target from following its fragments.
+    pub blockers: Vec<Finding>,
+    pub orphans: Orphans,
+    pub memory: MemoryBudget,
+    pub plan: Plan,
+    /// Who is mapped to what, now and once the plan is carried out.
+    pub before: Table,
+    pub after: Table,
+    /// Each key's text once the plan is carried out.
+    pub texts: BTreeMap<Arc<str>, Arc<str>>,
+    /// The index in which admission looks a principal up.
+    pub claims_by_identity: ClaimsByIdentity,
+    pub size: SizeBudget,
+    pub parsed: ParsedTexts,
+}
+
+impl MergeResult {
+    /// A merge of nothing, for a MergeTarget that has only just been seen.
+    pub fn empty(target: &Arc<MergeTarget>) -> Self {
+        Self {
+            target: target.clone(),
+            id: None,
+            object: None,
+            stored: None,
+            phase: Phase::Waiting(None),
+            scope: Scope::Everything,
+            blind: None,
+            leaving: Vec::new(),
+            uninstalling: false,
+            fragments: Vec::new(),
+            problems: Vec::new(),
+            blockers: Vec::new(),
+            orphans: Orphans::default(),
+            memory: MemoryBudget::default(),
+            plan: Plan::default(),
+            before: Table::default(),
+            after: Table::default(),
+            texts: BTreeMap::new(),
+            claims_by_identity: ClaimsByIdentity::new(),
+            size: SizeBudget::default(),
+            parsed: ParsedTexts::new(&target.rules),
+        }
+    }
+
+    pub fn fragment(&self, key: &str, id: &FragmentId) -> Option<&Fragment> {
+        let compare = |fragment: &Fragment| (&*fragment.origin.key, &fragment.origin.id).cmp(&(key, id));
+        self.fragments.binary_search_by(compare).ok().map(|index| &self.fragments[index])
+    }
+
+    /// The validation of the fragment in `object`, if this merge found no fault in the same text under the
+    /// same rules. The old object of an update nearly always has one.
+    pub fn clean_validation(
+        &self,
+        target: &MergeTarget,
+        origin: &FragmentOrigin,
+        object: &Object,
+    ) -> Option<Arc<Validation>> {
+        let known = self.fragment(&origin.key, &origin.id)?;
+        let is_same = Arc::ptr_eq(&self.target.rules, &target.rules)
+            && known.keys_version.is_none()
+            && !known.is_over_budget
+            && object.text(&origin.id.key) == Some(known.text()?);
+        (is_same && known.validation.findings.is_empty()).then(|| known.validation.clone())
+    }
+
+    /// The fragments that an entry of the target comes from, each with its own version of it.
+    pub fn authors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (String, &'a Entry)> {
+        let claims = self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.ranked);
+        let giving = claims.filter(|claim| {
+            claim.is_live && (claim.entry.terms == entry.terms || self.target.rules.policy.shares(entry))
+        });
+        giving
+            .filter(|claim| claim.entry.label().eq_ignore_ascii_case(entry.label()))
+            .map(|claim| (claim.origin.label(), &*claim.entry))
+    }
+
+    /// The answers from KMS that could unlock fragments.
+    pub fn kms_requests(&self) -> Vec<KmsKey> {
+        self.fragments.iter().flat_map(|fragment| &fragment.validation.kms_requests).cloned().collect()
+    }
+
+    /// The objects whose live content the plan revokes.
+    pub fn revoked(&self) -> impl Iterator<Item = &ObjectRef> {
+        let gone = self
+            .fragments
+            .iter()
+            .filter(|fragment| fragment.state == FragmentState::Revoked && fragment.origin.id.is_object());
+        gone.map(|fragment| &fragment.origin.id.object)
+    }
+
+    /// The steps that carry out its plan.
+    pub fn steps(&self) -> Steps {
+        Steps::new(&self.plan, self.stored.as_ref().and_then(|stored| stored.record.as_ref().ok()))
+    }
+}

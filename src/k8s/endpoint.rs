@@ -1,0 +1,87 @@
+//! The kinds of object that the engine knows, and where the API server serves each.
+
+use super::name::Name;
+use crate::api::{self, Kind};
+
+/// Where the API server serves a kind.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub kind: &'static str,
+}
+
+pub const SECRETS: Endpoint = Endpoint { group: "", version: "v1", plural: "secrets", kind: "Secret" };
+
+const CONFIG_MAPS: Endpoint = Endpoint { group: "", version: "v1", plural: "configmaps", kind: "ConfigMap" };
+const SECRET_PROVIDER_CLASSES: Endpoint = Endpoint {
+    group: "secrets-store.csi.x-k8s.io",
+    version: "v1",
+    plural: "secretproviderclasses",
+    kind: "SecretProviderClass",
+};
+pub const MERGE_TARGETS: Endpoint =
+    Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergetargets", kind: "MergeTarget" };
+pub const MERGE_SOURCES: Endpoint =
+    Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergesources", kind: "MergeSource" };
+pub const NAMESPACES: Endpoint = Endpoint { group: "", version: "v1", plural: "namespaces", kind: "Namespace" };
+/// Flux's, and those of the Helm Operator before it. Only their values are looked at.
+pub static HELM_RELEASES: [Endpoint; 2] = [
+    Endpoint { group: "helm.toolkit.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
+    Endpoint { group: "helm.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
+];
+
+impl Endpoint {
+    /// What to tell a user about a failed call, given its HTTP status and message.
+    pub fn explain(&self, code: Option<u16>, message: &str) -> String {
+        match code {
+            Some(404) if !self.group.is_empty() && !message.contains("namespaces") => {
+                format!("the CRD {}.{} is not installed", self.plural, self.group)
+            }
+            Some(403) if *self == SECRETS && message.contains("cannot") => {
+                "mergegate has no access to these Secrets; apply deploy/with-secrets, or set the chart's withSecrets"
+                    .into()
+            }
+            _ => message.to_owned(),
+        }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// The path of an object, or of a collection if `name` has no name.
+    pub fn path(&self, name: &Name) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        let namespace =
+            if name.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", name.namespace) };
+        let slash = if name.name.is_empty() { "" } else { "/" };
+        format!("/{root}/{}{namespace}/{}{slash}{}", self.api_version(), self.plural, name.name)
+    }
+
+    /// Whether an object of this `apiVersion` and `kind` belongs here, in any version.
+    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
+        kind == self.kind && api_version.split_once('/').map_or("", |(group, _)| group) == self.group
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
+
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.endpoint().serves(api_version, kind))
+    }
+
+    pub fn endpoint(self) -> &'static Endpoint {
+        match self {
+            Self::ConfigMap => &CONFIG_MAPS,
+            Self::Secret => &SECRETS,
+            Self::SecretProviderClass => &SECRET_PROVIDER_CLASSES,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.endpoint().kind
+    }
+}

@@ -1,0 +1,128 @@
+//! Answers a scrape. Gauges are read off the store each time, so a deleted resource leaves no series behind.
+
+use std::sync::atomic::AtomicU64;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::cluster::Store;
+use crate::engine::{ClusterState, Phase, Snapshot, TARGET_BYTES};
+use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name};
+use crate::metrics::{MetricLabels, Metrics, named};
+use crate::reconcile::synced::{Synced, assess};
+
+/// Anyone who can write a status could invent more types, and so more series.
+const OUR_CONDITIONS: [&str; 4] = ["Ready", "cmmc/Validation", "Synced", "Stalled"];
+
+pub fn encode(metrics: &Metrics, store: &Store, is_leader: bool) -> Result<String, std::fmt::Error> {
+    let state = store.state();
+    let snapshot = &state.snapshot;
+    let mut registry = Registry::default();
+    metrics.register(&mut registry);
+    register_merge_counts(&mut registry, store, snapshot);
+    register_targets(&mut registry, store, &state);
+    register_conditions(&mut registry, snapshot);
+
+    let leader = Gauges::new(&mut registry, "mergegate_leader", "Whether this replica writes");
+    leader.set(Vec::new(), is_leader.into());
+    let failing = Gauges::new(&mut registry, "mergegate_watches_failing", "Watches that are not known to be alive");
+    failing.set(Vec::new(), snapshot.failures.len());
+    let unmanaged = Gauges::new(
+        &mut registry,
+        "mergegate_unmanaged_entries",
+        "Entries of ours in aws-auth while no MergeTarget has it",
+    );
+    unmanaged.set(Vec::new(), snapshot.unmanaged_entries());
+
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+struct Gauges(Family<MetricLabels, Gauge>);
+
+impl Gauges {
+    fn new(registry: &mut Registry, name: &str, help: &str) -> Self {
+        let family = Family::default();
+        registry.register(name, help, family.clone());
+        Self(family)
+    }
+
+    fn set(&self, labels: MetricLabels, value: usize) {
+        self.0.get_or_create(&labels).set(value as i64);
+    }
+}
+
+fn register_merge_counts(registry: &mut Registry, store: &Store, snapshot: &Snapshot) {
+    let merges = Family::<MetricLabels, Counter>::default();
+    let merge_time = Family::<MetricLabels, Counter<f64, AtomicU64>>::default();
+    for name in snapshot.targets.keys() {
+        let progress = *store.progress(name).borrow();
+        merges.get_or_create(&named(name, [])).inc_by(progress.merges);
+        merge_time.get_or_create(&named(name, [])).inc_by(progress.merge_time.as_secs_f64());
+    }
+    registry.register("mergegate_merges", "Merges by MergeTarget", merges);
+    registry.register("mergegate_merge_seconds", "Time spent merging by MergeTarget", merge_time);
+}
+
+fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState) {
+    let synced = Gauges::new(
+        registry,
+        "mergegate_target_synced",
+        "Whether a target is known to hold what its accepted fragments say",
+    );
+    let orphans = Gauges::new(
+        registry,
+        "mergegate_orphaned_entries",
+        "Entries of ours that stay although no selected fragment gives them",
+    );
+    for target in state.snapshot.targets.values() {
+        let merge = state.merge(target);
+        let is_synced = match assess(target, &merge, &store.health(&target.name)) {
+            Synced::Yes => true,
+            Synced::Soon => !matches!(merge.phase, Phase::Waiting(_)),
+            Synced::No(..) => false,
+        };
+        synced.set(named(&target.name, []), is_synced.into());
+        orphans.set(named(&target.name, []), merge.orphans.count);
+    }
+
+    let rejected = Gauges::new(registry, "mergegate_rejected_fragments", "Fragments that are not merged in full");
+    let size = Gauges::new(registry, "mergegate_target_size_bytes", "The size of a target's data");
+    let limit = Gauges::new(registry, "mergegate_target_size_limit_bytes", "The most that a target can hold");
+    for (name, merge) in &state.merges {
+        rejected.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.is_rejected()).count());
+        size.set(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
+        limit.set(named(name, []), TARGET_BYTES);
+    }
+}
+
+/// The gauges that cmmc has.
+fn register_conditions(registry: &mut Registry, snapshot: &Snapshot) {
+    let sources = Gauges::new(
+        registry,
+        "cmmc_resource_sources",
+        "Objects that a MergeSource selects, or MergeSources that feed a MergeTarget",
+    );
+    let conditions =
+        Gauges::new(registry, "cmmc_resource_condition", "The conditions of MergeTargets and MergeSources");
+    let add = |kind: &str, name: &Name, known: &[Condition], count: usize| {
+        sources.set(named(name, [("kind", kind)]), count);
+        for condition in known.iter().filter(|condition| OUR_CONDITIONS.contains(&condition.type_.as_str())) {
+            for status in ["True", "False", "Unknown"] {
+                let labels = named(name, [("kind", kind), ("type", &condition.type_), ("status", status)]);
+                conditions.set(labels, (condition.status == status).into());
+            }
+        }
+    };
+    for target in snapshot.targets.values() {
+        add(MERGE_TARGETS.kind, &target.name, &target.status.conditions, snapshot.sources_of(&target.name).count());
+    }
+    for source in snapshot.sources.values() {
+        let selected = if snapshot.source_works(source) { snapshot.selected(source).count() } else { 0 };
+        add(MERGE_SOURCES.kind, &source.name, &source.status.conditions, selected);
+    }
+}
