@@ -117,6 +117,13 @@ spec:
                       type: string
                     nullable: true
                     type: array
+                  bindings:
+                    description: 'What to do when RBAC makes a tenant''s username or group an admin, or binds it outside its team: Warn (the default), Deny or Ignore.'
+                    enum:
+                    - Ignore
+                    - Warn
+                    - Deny
+                    type: string
                   deniedArns:
                     description: Principals whose merged entries are removed at once, and that no fragment may add.
                     items:
@@ -128,6 +135,13 @@ spec:
                     minimum: 0
                     nullable: true
                     type: integer
+                  mode:
+                    description: Audit merges what the lists, teams and bindings would refuse, and reports it. Enforce (the default) refuses what is new. Revoke also takes away live entries that the lists or teams forbid.
+                    enum:
+                    - Audit
+                    - Enforce
+                    - Revoke
+                    type: string
                   protectedArns:
                     description: Principals whose entries are never revoked and cannot be removed by a direct write.
                     items:
@@ -137,6 +151,44 @@ spec:
                     description: Principals that many fragments may map. Their groups are united and a trusted fragment gives the username.
                     items:
                       type: string
+                    type: array
+                  teams:
+                    description: What each team may use besides the allowed lists, and no other tenant may.
+                    items:
+                      properties:
+                        accounts:
+                          description: Adds to allowedAccounts.
+                          items:
+                            type: string
+                          type: array
+                        arns:
+                          description: Adds to allowedArns, and reserves these principals for the team.
+                          items:
+                            type: string
+                          type: array
+                        groups:
+                          description: Adds to allowedGroups, and reserves these groups for the team.
+                          items:
+                            type: string
+                          type: array
+                        maxLifetime:
+                          description: A fragment with an entry that needs this team must expire within this time, such as 8h or 30d.
+                          nullable: true
+                          type: string
+                        name:
+                          description: What messages call the team.
+                          type: string
+                        namespaces:
+                          description: The team's namespaces, as names or patterns. A namespace may be in several teams.
+                          items:
+                            type: string
+                          type: array
+                        usernames:
+                          description: Adds to allowedUsernames, and reserves these usernames for the team.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     type: array
                   trustedNamespaces:
                     description: Namespaces whose fragments are free of the tenant rules. The default is the target's namespace.

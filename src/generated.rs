@@ -41,6 +41,7 @@ fn the_chart_holds_the_manifests_that_kustomize_installs() {
         "webhook-config/mutating.yaml",
         "certs/component/certificates.yaml",
         "deploy/monitoring/monitoring.yaml",
+        "deploy/tenant-role/tenant-role.yaml",
     ] {
         let text = std::fs::read_to_string(xtask::root().join(path)).unwrap();
         assert_current(

@@ -14,7 +14,7 @@ use crate::reviews::{self, ENTRIES_PER_TEAM, TEAMS};
 const ROUNDS: usize = 45;
 const ITEMS: &str = r#"{"type": "array", "items": {"required": ["rolearn", "username"], "properties": {"rolearn": {"pattern": "^arn:aws:iam::111122223333:"}, "groups": {"maxItems": 5}}}}"#;
 
-const MERGE_TARGET: &str =
+pub const MERGE_TARGET: &str =
     "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/kube-system-aws-auth";
 
 /// A fragment of one entry that the production policy allows.
@@ -25,19 +25,19 @@ fn bystander(n: usize) -> Value {
     labelled(fragment(&format!("{namespace}/f{n}"), &text), json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}))
 }
 
-struct Load {
+pub struct Load {
     peers: Peers,
     reviews: Vec<(Value, bool)>,
 }
 
 impl Load {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (peers, reviews): (_, Vec<_>) = (Peers::new(), (0..500).map(reviews::update).collect());
         peers.write("reviews", &reviews.iter().map(|(review, _)| format!("{review}\n")).collect::<String>());
         Self { peers, reviews }
     }
 
-    fn verify(&self, port: u16, path: &str) {
+    pub fn verify(&self, port: u16, path: &str) {
         let server = Api::at(port, &self.peers.folder().join("ca.crt"), "");
         for (review, good) in &self.reviews {
             let response = server.call("POST", path, review).unwrap()["response"].clone();
@@ -70,7 +70,7 @@ impl Load {
 
     /// The mean rate and median p99 of each server, which take turns so that a slow minute hits all alike.
     /// A median of rates would jump, since a shared core runs at one of two speeds.
-    fn compare<const N: usize>(&self, servers: [(u16, &str); N]) -> [(f64, f64); N] {
+    pub fn compare<const N: usize>(&self, servers: [(u16, &str); N]) -> [(f64, f64); N] {
         let rounds: Vec<_> = (0..ROUNDS).map(|_| servers.map(|(port, path)| self.run(port, path))).collect();
         std::array::from_fn(|index| {
             let rate = rounds.iter().map(|round| round[index].0).sum::<f64>() / ROUNDS as f64;
@@ -78,7 +78,7 @@ impl Load {
         })
     }
 
-    fn mergegate(&self, fragments: usize) -> Cluster {
+    pub fn mergegate(&self, fragments: usize) -> Cluster {
         let mut cluster = Cluster::installed("deploy");
         cluster.start_with(|command| _ = command.arg("--cert-dir").arg(self.peers.folder()));
         cluster.api.put(&aws_auth(NODE)).unwrap();

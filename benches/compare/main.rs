@@ -15,14 +15,16 @@ mod measure;
 mod merges;
 mod peers;
 mod reviews;
+mod teams;
 mod tenants;
 
 use std::process::ExitCode;
 
 type Part = fn(&mut measure::Table);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("admission", admission::run),
+    ("teams", teams::run),
     ("latency", latency::run),
     ("burst", cluster::burst),
     ("idle", cluster::idle),

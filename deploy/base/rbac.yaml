@@ -23,6 +23,10 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]
+# To see what a tenant's usernames and groups are bound to. Everything else works without this.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
@@ -86,3 +90,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mergegate}
 subjects:
 - {kind: ServiceAccount, name: mergegate, namespace: mergegate-system}
+---
+# All that explain, diff and check --cluster need. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mergegate-auditor
+  labels:
+    app.kubernetes.io/name: mergegate
+rules:
+- apiGroups: [""]
+  resources: [configmaps, namespaces]
+  verbs: [list]
+- apiGroups: [config.cmmc.k8s.cash.app]
+  resources: [mergetargets, mergesources]
+  verbs: [list]
+- apiGroups: [secrets-store.csi.x-k8s.io]
+  resources: [secretproviderclasses]
+  verbs: [list]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+  verbs: [list]

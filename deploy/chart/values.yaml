@@ -26,6 +26,8 @@ serviceAccountAnnotations: {}
 
 # Let the server read and write Secrets in every namespace, for Secret targets and SOPS.
 withSecrets: false
+# Let each namespace's admin write its own MergeTargets and MergeSources.
+tenantRole: false
 # Take certificates from cert-manager, in place of the server's own.
 certManager: false
 # Add a ServiceMonitor and alert rules. Needs the Prometheus Operator's CRDs.

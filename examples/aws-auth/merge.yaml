@@ -12,6 +12,7 @@ spec:
   policy:
     allowedGroups: ["{namespace}", "{namespace}:*"]
     allowedUsernames: ["{namespace}:*"]
+    bindings: Deny
 ---
 apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeSource

@@ -2,18 +2,31 @@
 //!
 //! A [`Grant`] gives one IAM principal (`arn`) a username and groups, which may hold templates (`template`).
 //! A store's own type carries a grant by implementing [`Mapping`]. A [`MappingTable`] holds the mappings that
-//! count, and `vital` compares two tables for a lock-out. A [`Policy`] says what a tenant may grant.
+//! count, and `vital` compares two tables for a lock-out.
+//!
+//! A [`Policy`] has `teams`. Seen from one namespace it is a [`Tenant`], which checks a mapping against the lists,
+//! and in `escalation` against what `rbac` gives its names.
 
 pub mod arn;
+mod escalation;
 mod grant;
 mod lint;
+mod names;
 pub mod pattern;
 mod policy;
+mod prefix_index;
+mod rbac;
 mod table;
+mod teams;
 pub mod template;
+mod tenant;
 pub mod vital;
 
-pub use grant::{Grant, List, MASTERS, Mapping, NODES};
+pub use grant::{Grant, List, MASTERS, Mapping, NODES, RESERVED_PREFIXES};
 pub use lint::check_spec;
+pub use names::{GivenName, MappingPart, NameKind};
 pub use policy::Policy;
+pub use rbac::{BINDING_BYTES_PER_NAMESPACE, Rbac, RbacBody, RbacObject};
 pub use table::MappingTable;
+pub use teams::{Team, parse_lifetime};
+pub use tenant::{Objection, Tenant};

@@ -51,9 +51,7 @@ impl Principals {
     pub fn new(arns: &[String]) -> Self {
         let mut principals = Self::default();
         for text in arns {
-            // Dropping the path from role/ci/* would turn it into every role.
-            let identity =
-                if has_wild_path(text) { text.to_lowercase() } else { arn::identity(&arn::canonical(text)).into() };
+            let identity = as_identity(text);
             if identity.contains(['*', '{']) {
                 principals.patterns.push(identity);
             } else {
@@ -66,6 +64,17 @@ impl Principals {
     pub fn has(&self, identity: &str, namespace: &str) -> bool {
         self.exact.contains(identity) || any_matches(&self.patterns, namespace, identity)
     }
+}
+
+/// An ARN or a pattern of ARNs, in the form that identities have.
+pub fn as_identity(text: &str) -> String {
+    // Dropping the path from role/ci/* would turn it into every role.
+    if has_wild_path(text) { text.to_lowercase() } else { arn::identity(&arn::canonical(text)).into() }
+}
+
+/// What every match of a pattern begins with.
+pub fn fixed_start(pattern: &str) -> &str {
+    pattern.split(['*', '{']).next().unwrap_or_default()
 }
 
 /// Whether a pattern tries to pick roles by their path, which no identity has.

@@ -76,3 +76,55 @@ pub fn could_begin(outline: &str, prefix: &str) -> bool {
     }
     spelt >> prefix.len() == 1
 }
+
+/// What every filling of the holes begins with.
+pub fn fixed_start(outline: &str) -> &str {
+    outline.split(HOLE).next().unwrap_or_default()
+}
+
+/// Whether some filling of the holes gives `name`.
+pub fn could_be(outline: &str, name: &str) -> bool {
+    overlaps(outline, name, None)
+}
+
+/// Whether some filling of the holes matches `pattern`, in which `*` is any text.
+pub fn could_match(outline: &str, pattern: &str) -> bool {
+    overlaps(outline, pattern, Some(b'*'))
+}
+
+fn overlaps(outline: &str, pattern: &str, wildcard: Option<u8>) -> bool {
+    let pattern = pattern.as_bytes();
+    let is_hole = |byte: u8| char::from(byte) == HOLE;
+    let is_wild = |byte: u8| Some(byte) == wildcard;
+    // Comparing the fixed ends first spares a long name most of the work.
+    let ends = outline.bytes().rev().zip(pattern.iter().copied().rev());
+    if ends.take_while(|(ours, theirs)| !is_hole(*ours) && !is_wild(*theirs)).any(|(ours, theirs)| ours != theirs) {
+        return false;
+    }
+
+    // At n: the outline so far can take the pattern to its nth byte.
+    let mut reached = vec![false; pattern.len() + 1];
+    let pass_over = |reached: &mut [bool], can_pass: &dyn Fn(u8) -> bool| {
+        for (at, byte) in pattern.iter().enumerate() {
+            reached[at + 1] |= reached[at] && can_pass(*byte);
+        }
+    };
+    reached[0] = true;
+    pass_over(&mut reached, &is_wild);
+    for byte in outline.bytes() {
+        if is_hole(byte) {
+            pass_over(&mut reached, &|expected| expected != b':');
+            continue;
+        }
+        for at in (0..reached.len()).rev() {
+            let stays = reached[at] && pattern.get(at).is_some_and(|expected| is_wild(*expected));
+            let advances = at > 0 && reached[at - 1] && pattern[at - 1] == byte;
+            reached[at] = stays || advances;
+        }
+        pass_over(&mut reached, &is_wild);
+        if !reached.contains(&true) {
+            return false;
+        }
+    }
+    reached[pattern.len()]
+}

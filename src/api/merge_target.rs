@@ -143,6 +143,57 @@ pub struct PolicySpec {
     /// Principals whose foreign entries are taken over by a fragment that repeats them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt_arns: Vec<String>,
+    /// Audit merges what the lists, teams and bindings would refuse, and reports it. Enforce (the default) refuses what is new. Revoke also takes away live entries that the lists or teams forbid.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: PolicyMode,
+    /// What to do when RBAC makes a tenant's username or group an admin, or binds it outside its team: Warn (the default), Deny or Ignore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bindings: BindingsMode,
+    /// What each team may use besides the allowed lists, and no other tenant may.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub teams: Vec<TeamSpec>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PolicyMode {
+    Audit,
+    #[default]
+    Enforce,
+    Revoke,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum BindingsMode {
+    Ignore,
+    #[default]
+    Warn,
+    Deny,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TeamSpec {
+    /// What messages call the team.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    /// The team's namespaces, as names or patterns. A namespace may be in several teams.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
+    /// Adds to allowedAccounts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accounts: Vec<String>,
+    /// Adds to allowedArns, and reserves these principals for the team.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub arns: Vec<String>,
+    /// Adds to allowedGroups, and reserves these groups for the team.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<String>,
+    /// Adds to allowedUsernames, and reserves these usernames for the team.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usernames: Vec<String>,
+    /// A fragment with an entry that needs this team must expire within this time, such as 8h or 30d.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_lifetime: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
+use k8s_openapi::jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::runtime::Runtime;
 
@@ -13,8 +14,9 @@ use super::input::Input;
 use super::note;
 use super::report::Report;
 use crate::access::List;
-use crate::cluster::{self, Cluster, records};
+use crate::cluster::{self, ApiError, Cluster, records};
 use crate::engine::{ClusterState, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId};
+use crate::k8s::{Endpoint, RBAC_FORBIDDEN};
 
 #[derive(Args)]
 pub struct ClusterArgs {
@@ -68,10 +70,11 @@ impl LiveCluster {
         Ok((before, after, report))
     }
 
-    /// The cluster, with whatever the resources in `input` would select or write. Secrets that
-    /// may not be read are left out with a note; anything else that is missing is an error.
+    /// The cluster, with whatever the resources in `input` would select or write. Secrets, roles and
+    /// bindings that may not be read are left out with a note; anything else that is missing is an error.
     pub fn snapshot(&self, settings: Settings, input: &Input) -> anyhow::Result<Snapshot> {
-        let mut snapshot = Snapshot::new(settings);
+        let settings = Settings { server_namespace: self.server_namespace.to_string(), ..settings };
+        let mut snapshot = Snapshot::new(settings, Timestamp::now());
         let mut read = BTreeSet::new();
         let mut guess_ownership = false;
         loop {
@@ -90,6 +93,7 @@ impl LiveCluster {
                 .watch_ids()
                 .into_iter()
                 .chain(with_files.watch_ids())
+                .chain(WatchId::rbac())
                 .chain(unknown.map(|object| WatchId::Named(object.id.clone())));
             let watch_ids: Vec<_> =
                 wanted.collect::<Vec<_>>().into_iter().filter(|watch_id| read.insert(watch_id.clone())).collect();
@@ -116,12 +120,18 @@ impl LiveCluster {
                     // A CRD that is not installed has no objects.
                     Err(error) if error.code() == Some(404) && !endpoint.group.is_empty() => {}
                     Err(error) if error.code() == Some(403) && watch_id == WatchId::Records => guess_ownership = true,
+                    Err(error) if error.code() == Some(403) && endpoint.is_rbac() => {
+                        snapshot.failures.insert(watch_id, RBAC_FORBIDDEN.into());
+                    }
                     Err(error) if error.code() == Some(403) && endpoint.plural == "secrets" => {
                         note(&format!("Secrets are left out: {error}"))
                     }
                     Err(error) => bail!("cannot list {}: {error}", endpoint.plural),
                 }
             }
+        }
+        if let Some(why) = snapshot.rbac_failure() {
+            note(&format!("roles and bindings are left out: {why}"));
         }
         if guess_ownership && !snapshot.targets.is_empty() {
             note(&format!(
@@ -131,6 +141,13 @@ impl LiveCluster {
             guess(&mut snapshot);
         }
         Ok(snapshot)
+    }
+
+    /// Everything of one kind in one namespace, for somebody who has rights only there.
+    pub fn list_within(&self, endpoint: &'static Endpoint, namespace: &str) -> Result<Vec<Resource>, ApiError> {
+        let objects = self.runtime.block_on(self.cluster.list_within(endpoint, namespace))?;
+        let manifests = objects.into_iter().filter_map(|object| cluster::manifest(endpoint, object));
+        Ok(manifests.filter_map(|manifest| Resource::new(manifest, &Settings::default())).collect())
     }
 }
 

@@ -5,24 +5,25 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use clap::Args;
+use k8s_openapi::jiff::Timestamp;
 
 use super::input::{Input, InputArgs};
 use super::live::ClusterArgs;
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
 use crate::access::List;
-use crate::engine::{ClusterState, MergeResult};
+use crate::engine::{ClusterState, Fragment, MergeResult, Snapshot};
 use crate::finding::Finding;
 use crate::format::{Entry, EntryFormat, Table};
-use crate::k8s::{Data, ObjectRef};
+use crate::k8s::ObjectRef;
 
 #[derive(Args)]
 pub struct MappingArgs {
     /// Read manifests (a file, a folder, or - for standard input) and not the cluster. May be repeated
     #[arg(long, short, value_name = "PATH")]
-    filename: Vec<PathBuf>,
+    pub filename: Vec<PathBuf>,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub cluster: ClusterArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -36,11 +37,17 @@ pub struct Mappings {
     pub merge: Option<Arc<MergeResult>>,
     /// Whether a MergeTarget of the user's has aws-auth.
     pub managed: bool,
+    pub snapshot: Snapshot,
 }
 
 impl MappingArgs {
-    /// `paths` are more files, from the command's own arguments.
+    /// `paths` are more files, from the command's own arguments. With no file at all, the cluster is read.
     pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Mappings> {
+        self.read_from(paths, |_| true)
+    }
+
+    /// Files that are not `enough` by themselves are laid over the cluster.
+    pub fn read_from(&self, paths: &[PathBuf], enough: impl Fn(&Input) -> bool) -> anyhow::Result<Mappings> {
         let settings = self.engine.local_settings()?;
         let paths = [&self.filename, paths].concat();
         let id = ObjectRef::aws_auth();
@@ -48,8 +55,11 @@ impl MappingArgs {
         if !input.unusable.is_empty() {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
         }
+        let reads_cluster = paths.is_empty() || !enough(&input);
         let state = ClusterState::new(if paths.is_empty() {
             self.cluster.connect()?.snapshot(settings, &input)?
+        } else if reads_cluster {
+            input.applied_to(&self.cluster.connect()?.snapshot(settings, &input)?)
         } else {
             input.snapshot(settings)
         });
@@ -57,12 +67,13 @@ impl MappingArgs {
             note(&caveat.finding.to_string());
         }
         let merge = state.merge_of(&id).cloned();
-        let data: Data = if paths.is_empty() {
+        let data = if reads_cluster {
             state.snapshot.objects.get(&id).map(|object| object.data.clone())
         } else {
             state.result(&id)
-        }
-        .unwrap_or_default();
+        };
+        let data = data.unwrap_or_default();
+
         let mut entries = Vec::new();
         let mut unreadable = Vec::new();
         for list in List::ALL {
@@ -72,14 +83,22 @@ impl MappingArgs {
             }
         }
         let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
-        Ok(Mappings { table: Table::new(&entries), entries, unreadable, merge, managed })
+        Ok(Mappings { table: Table::new(&entries), entries, unreadable, merge, managed, snapshot: state.snapshot })
     }
 }
 
 impl Mappings {
     /// The fragments that say so. None for a foreign entry.
+    pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Fragment> {
+        self.merge.iter().flat_map(|merge| merge.givers(entry)).map(|(fragment, _)| fragment)
+    }
+
     pub fn authors(&self, entry: &Entry) -> Vec<String> {
-        self.merge.iter().flat_map(|merge| merge.authors(entry)).map(|(label, _)| label).collect()
+        self.givers(entry).map(|fragment| fragment.origin.label()).collect()
+    }
+
+    pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
+        self.merge.as_ref()?.expiry_of(entry)
     }
 
     /// A role's ARN with its path, where a fragment or another entry gives one.
@@ -87,7 +106,7 @@ impl Mappings {
         let from_fragment = self
             .merge
             .iter()
-            .flat_map(|merge| merge.authors(entry))
+            .flat_map(|merge| merge.givers(entry))
             .find_map(|(_, own)| own.grant.as_ref()?.full_arn.clone());
         from_fragment.or_else(|| {
             self.namesakes(entry)

@@ -9,6 +9,7 @@ mod live;
 mod mappings;
 mod render;
 mod report;
+mod rights;
 mod serve;
 mod split;
 

@@ -107,6 +107,7 @@ impl Serve {
             cert_lifetime: self.cert_lifetime,
             shutdown_delay: self.shutdown_delay,
             settings: Settings {
+                server_namespace: self.namespace,
                 kms: Some(KmsAccess { keys: self.kms_key, roles: self.kms_role }),
                 ..self.engine.settings()
             },

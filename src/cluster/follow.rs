@@ -15,6 +15,7 @@ use super::query::Query;
 use super::records;
 use super::store::Store;
 use super::watch::{Event, Watch};
+use crate::access::BINDING_BYTES_PER_NAMESPACE;
 use crate::engine::{CachedBytes, Resource, StoredRecord, WatchId};
 use crate::k8s::{Endpoint, Name};
 use crate::runtime::{Lanes, Tasks};
@@ -93,7 +94,7 @@ pub async fn follow_object(
 /// What the error counter calls a watch. Tenants choose names and selectors, so those stay out of it.
 fn kind_of(watch_id: &WatchId) -> &'static str {
     match watch_id {
-        WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => "all",
+        WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources | WatchId::Rbac(_) => "all",
         WatchId::Records => "records",
         WatchId::Labelled => "labelled",
         WatchId::Selected { .. } => "selected",
@@ -117,6 +118,7 @@ struct Listing {
     records: HashMap<String, StoredRecord>,
     /// The bytes in `resources` from each namespace. The limit must hold before the store sees them.
     cached: HashMap<Arc<str>, CachedBytes>,
+    binding_bytes: HashMap<Arc<str>, usize>,
 }
 
 impl Drop for Follower {
@@ -196,6 +198,14 @@ impl Follower {
             } else {
                 *object = Arc::new(self.watch_id.stub_of(object));
             }
+        }
+        if let Resource::Rbac(object) = &mut resource {
+            let bytes = self.list.binding_bytes.entry(object.name.namespace.clone()).or_default();
+            let is_too_much = *bytes + object.footprint() > BINDING_BYTES_PER_NAMESPACE;
+            if is_too_much && self.store.state().snapshot.limits_bindings_in(&object.name.namespace) {
+                *object = Arc::new(object.unread());
+            }
+            *bytes += object.footprint();
         }
         self.list.resources.push(resource);
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinError;
 
 use super::store::Store;
@@ -13,6 +14,7 @@ use crate::runtime::{Lanes, Tasks, reusing_memory};
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
 const QUICK: Duration = Duration::from_millis(10);
+const BETWEEN_LOOKS_AT_THE_CLOCK: Duration = Duration::from_secs(2);
 /// How soon fragments that KMS did not unlock are tried again.
 const FIRST_RETRY: Duration = Duration::from_secs(3);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -30,13 +32,16 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
     let mut progress = store.progress(&name);
     let mut done = 0;
     let mut retry = None;
+    let mut next_change = None;
     loop {
         let changed =
             async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.seen()) };
-        let seen = match tokio::time::timeout(retry.unwrap_or(Duration::MAX), changed).await {
-            Ok(Ok(seen)) => seen,
-            Ok(Err(_)) => return,
-            Err(_) => {
+        let seen = tokio::select! {
+            seen = changed => match seen {
+                Ok(seen) => seen,
+                Err(_) => return,
+            },
+            () = until_due(retry, next_change) => {
                 store.retry(&name);
                 continue;
             }
@@ -44,20 +49,23 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
         let mut turn = take_turn().await;
         let seen = if is_admin { seen } else { progress.borrow().seen() };
         done = seen.inputs;
-        let state = store.state();
-        let Some(target) = state.snapshot.targets.get(&name) else { return };
+        let snapshot = store.snapshot_now();
+        let Some(target) = snapshot.targets.get(&name) else { return };
+        let earlier = store.state().merges.get(&name).cloned();
         let started = Instant::now();
-        let mut merged = merge(state.snapshot.clone(), target, state.merges.get(&name).cloned()).await;
+        let mut merged = merge(snapshot.clone(), target, earlier).await;
         let took = started.elapsed();
         if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.kms_requests().is_empty()) {
             drop(turn);
-            let answered = kms.answered(&state.snapshot, locked.kms_requests()).await;
+            let answered = kms.answered(&snapshot, locked.kms_requests()).await;
             turn = take_turn().await;
             merged = merge(answered, target, Some(locked.clone())).await;
         }
-        drop(state);
+        drop(snapshot);
+        next_change = None;
         match merged {
             Ok(merge) => {
+                next_change = merge.next_change();
                 retry = (!merge.kms_requests().is_empty())
                     .then(|| retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LAST_RETRY)));
                 if merge.plan.is_empty() && !matches!(merge.phase, Phase::Waiting(_)) {
@@ -73,6 +81,18 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
         }
         drop(turn);
     }
+}
+
+/// Waits for `retry` to pass or for `moment` to come, or for ever if there is neither.
+async fn until_due(retry: Option<Duration>, moment: Option<Timestamp>) {
+    let by_the_clock = async {
+        let Some(moment) = moment else { return std::future::pending().await };
+        // A timer does not follow the clock when that is set, or while the machine sleeps.
+        while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(moment)) {
+            tokio::time::sleep(left.min(BETWEEN_LOOKS_AT_THE_CLOCK)).await;
+        }
+    };
+    let _ = tokio::time::timeout(retry.unwrap_or(Duration::MAX), by_the_clock).await;
 }
 
 async fn merge(

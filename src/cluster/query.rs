@@ -7,7 +7,7 @@ use kube::api::ListParams;
 use crate::api;
 use crate::engine::WatchId;
 use crate::engine::record::RECORD_LABEL;
-use crate::k8s::{Endpoint, NAMESPACES, Name};
+use crate::k8s::{Endpoint, Name};
 
 #[derive(Clone)]
 pub struct Query {
@@ -20,7 +20,9 @@ pub struct Query {
 impl Query {
     pub fn of(watch_id: &WatchId, server_namespace: &Arc<str>) -> Self {
         let (namespace, labels, fields) = match watch_id {
-            WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources => (None, None, None),
+            WatchId::Namespaces | WatchId::MergeTargets | WatchId::MergeSources | WatchId::Rbac(_) => {
+                (None, None, None)
+            }
             WatchId::Records => (Some(server_namespace.clone()), Some(RECORD_LABEL.to_owned()), None),
             WatchId::Labelled => (None, Some(api::MERGE_LABEL.to_owned()), None),
             WatchId::Selected { namespace, selector, .. } => {
@@ -39,7 +41,7 @@ impl Query {
 
     /// A query for at most one object, which is cheap to answer from etcd and needs no more rights than this.
     pub fn narrowest(&self) -> Self {
-        let is_namespaced = *self.endpoint != NAMESPACES;
+        let is_namespaced = self.endpoint.is_namespaced();
         Self {
             endpoint: self.endpoint,
             namespace: self.namespace.clone().or(is_namespaced.then(|| "default".into())),

@@ -6,9 +6,9 @@
 //!                 │
 //! fragment        │  validate each fragment alone (cached)
 //!                 ▼
-//! merge        gather ─> limit ─> resolve ─> Desired
-//!                                               │
-//! plan                     text_store ─> planner ─> Plan ─> Steps
+//! merge        gather ─> limit ─> bindings ─> resolve ─> Desired
+//!                 │
+//! plan         text_store ─> planner ─> Plan ─> Steps
 //!                 │
 //! pipeline     MergeResult: all of the above for one MergeTarget
 //!                 │
@@ -27,9 +27,10 @@ pub mod record;
 #[cfg(test)]
 pub mod tests;
 
-pub use merge::{Fragment, Scope, TARGET_BYTES};
+pub use merge::{Fragment, Scope, TARGET_BYTES, namespace_limit, over_namespace_limit, unread_bindings};
 pub use model::{
-    CachedBytes, KmsAccess, MergeSource, MergeTarget, Mode, Resource, Settings, Snapshot, StoredRecord, WatchId,
+    CachedBytes, Destination, KmsAccess, MergeSource, MergeTarget, Mode, Resource, Settings, Snapshot, StoredRecord,
+    WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use plan::{Cause, Change, RecordChange, Step, Withheld, Write, WriteOutcome};

@@ -34,6 +34,21 @@ impl Code {
     pub fn fix(self) -> &'static str {
         self.texts()[2]
     }
+
+    /// Whether the lists, the teams or the bindings give it. `mode: Audit` turns these into warnings.
+    pub fn is_staged(self) -> bool {
+        matches!(
+            self,
+            Self::AccountNotAllowed
+                | Self::ArnNotAllowed
+                | Self::GroupNotAllowed
+                | Self::UsernameNotAllowed
+                | Self::TeamName
+                | Self::Lifetime
+                | Self::AdminName
+                | Self::BoundName
+        )
+    }
 }
 
 codes! {
@@ -101,6 +116,22 @@ codes! {
             "Use a group that fits a pattern, however its templates are filled.";
         UsernameNotAllowed = "username-not-allowed", "A username outside `allowedUsernames`, or none",
             "Use a username that fits a pattern, however its templates are filled.";
+        TeamName = "team-name", "A role, group or username that another team lists",
+            "Use one of your own, or have your team list it too.";
+        AdminName = "admin-name", "A group that a ClusterRoleBinding gives `cluster-admin`",
+            "Use another name, or have the policy list this one in full.";
+        BoundName = "bound-name", "A group that a RoleBinding in another team's namespace names",
+            "Use a name of your own, or have the policy list this one in full.";
+        BindingsUnread = "bindings-unread", "A server that may not list RoleBindings",
+            "Apply the current ClusterRole, or set `bindings: Ignore`.";
+        Lifetime = "lifetime", "An on-call group in a fragment that never expires",
+            "Set `mergegate.io/expires` to a time within the team's `maxLifetime`.";
+        InvalidExpiry = "invalid-expiry", "`mergegate.io/expires: 2027-01-08`",
+            "Give a date, a time and a zone, as in `2027-01-08T17:00:00Z`.";
+        Expired = "expired", "A fragment whose `mergegate.io/expires` has passed",
+            "Delete it, or set a later time.";
+        Revoked = "revoked", "A live entry outside `allowedGroups`, under `mode: Revoke`",
+            "Change the entry to fit the policy.";
         SharedUsername = "shared-username", "A tenant giving a username to a role in `sharedArns`",
             "Leave the username out.";
         DeniedArn = "denied-arn", "A principal in `deniedArns`", "Remove the entry.";

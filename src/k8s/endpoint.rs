@@ -4,7 +4,7 @@ use super::name::Name;
 use crate::api::{self, Kind};
 
 /// Where the API server serves a kind.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {
     pub group: &'static str,
     pub version: &'static str,
@@ -32,6 +32,16 @@ pub static HELM_RELEASES: [Endpoint; 2] = [
     Endpoint { group: "helm.fluxcd.io", version: "*", plural: "helmreleases", kind: "HelmRelease" },
 ];
 
+const RBAC: &str = "rbac.authorization.k8s.io";
+/// Unlike any other failure to read roles and bindings, this one is somebody's choice and will last.
+pub const RBAC_FORBIDDEN: &str = "listing them is forbidden";
+pub static RBAC_KINDS: [Endpoint; 4] = [
+    Endpoint { group: RBAC, version: "v1", plural: "clusterroles", kind: "ClusterRole" },
+    Endpoint { group: RBAC, version: "v1", plural: "clusterrolebindings", kind: "ClusterRoleBinding" },
+    Endpoint { group: RBAC, version: "v1", plural: "roles", kind: "Role" },
+    Endpoint { group: RBAC, version: "v1", plural: "rolebindings", kind: "RoleBinding" },
+];
+
 impl Endpoint {
     /// What to tell a user about a failed call, given its HTTP status and message.
     pub fn explain(&self, code: Option<u16>, message: &str) -> String {
@@ -43,12 +53,21 @@ impl Endpoint {
                 "mergegate has no access to these Secrets; apply deploy/with-secrets, or set the chart's withSecrets"
                     .into()
             }
+            Some(403) if self.is_rbac() => RBAC_FORBIDDEN.into(),
             _ => message.to_owned(),
         }
     }
 
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn is_rbac(&self) -> bool {
+        self.group == RBAC
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        *self != NAMESPACES && !(self.is_rbac() && self.kind.starts_with("Cluster"))
     }
 
     /// The path of an object, or of a collection if `name` has no name.

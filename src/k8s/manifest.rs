@@ -39,6 +39,11 @@ pub struct Manifest {
     pub immutable: bool,
     pub spec: Value,
     pub status: Value,
+    // Only roles and bindings have the rest.
+    pub rules: Value,
+    pub aggregation_rule: Value,
+    pub subjects: Value,
+    pub role_ref: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -116,7 +121,8 @@ pub struct Annotations {
 }
 
 impl Annotations {
-    const OURS: [&'static str; 5] = [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS, api::MARK];
+    const OURS: [&'static str; 7] =
+        [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS, api::MARK, api::EXPIRES, api::STATUS];
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.ours.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
@@ -141,7 +147,7 @@ impl<'de> Visitor<'de> for Annotations {
             self.any = true;
             match Self::OURS.iter().find(|ours| **ours == key) {
                 Some(ours) => {
-                    // Thousands of objects are held, and most have two of these.
+                    // Thousands of objects are held, and most have three of these.
                     self.ours.reserve_exact(1);
                     self.ours.push((ours, map.next_value()?));
                 }

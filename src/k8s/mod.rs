@@ -8,7 +8,9 @@ pub mod name;
 mod object;
 mod place;
 
-pub use endpoint::{Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, SECRETS};
+pub use endpoint::{
+    Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, RBAC_FORBIDDEN, RBAC_KINDS, SECRETS,
+};
 pub use manifest::{Data, Manifest, Meta, items};
 pub use name::{Labels, NAMESPACE_NAME_LABEL, Name, is_data_key, is_namespace};
 pub use object::{Object, ObjectRef};

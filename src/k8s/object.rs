@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::manifest::{Data, Manifest, Meta};
 use super::name::Name;
 use super::place::Place;
-use crate::api::Kind;
+use crate::api::{self, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectRef {
@@ -111,6 +111,18 @@ impl Object {
     /// A stub may hold any key.
     pub fn holds(&self, key: &str) -> bool {
         self.is_stub || self.data.contains_key(key) || self.binary.iter().any(|binary| binary == key)
+    }
+
+    /// Whether a merge would make the same of either as a fragment. Our own annotations on it change nothing.
+    pub fn is_the_same_fragment(&self, other: &Self) -> bool {
+        let has_the_same = |name| self.meta.annotations.get(name) == other.meta.annotations.get(name);
+        self.meta.uid == other.meta.uid
+            && self.meta.labels == other.meta.labels
+            && self.meta.deleting() == other.meta.deleting()
+            && self.is_stub == other.is_stub
+            && self.data == other.data
+            && self.binary == other.binary
+            && [api::EXPIRES, api::CHANGED_BY].into_iter().all(has_the_same)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

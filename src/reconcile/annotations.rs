@@ -1,13 +1,13 @@
-//! Keeps the watched-by annotation on fragments, and takes it off objects that are no longer any.
+//! Keeps the watched-by annotation on fragments, and takes ours off objects that are no longer any.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Reconciler;
 use super::housekeeping::{done, has_basics};
-use crate::api::WATCHED_BY;
+use crate::api::{STATUS, WATCHED_BY};
 use crate::cluster::ApiError;
-use crate::engine::Resource;
-use crate::k8s::ObjectRef;
+use crate::engine::{Resource, Snapshot};
+use crate::k8s::{Object, ObjectRef};
 
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let round = || async {
@@ -17,10 +17,7 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
         let mut unchecked = reconciler.store.take_unchecked();
         if unchecked.all {
             let snapshot = &reconciler.store.state().snapshot;
-            let wrong = snapshot
-                .objects
-                .values()
-                .filter(|object| object.meta.annotations.get(WATCHED_BY) != snapshot.watched_by(object).as_deref());
+            let wrong = snapshot.objects.values().filter(|object| correction(snapshot, object).is_some());
             unchecked.objects.extend(wrong.map(|object| object.id.clone()));
         }
         let mut all_done = true;
@@ -45,10 +42,20 @@ async fn correct(reconciler: &Reconciler, id: &ObjectRef) -> Result<(), ApiError
     else {
         return Ok(());
     };
-    let desired = reconciler.store.state().snapshot.watched_by(&object);
-    if object.meta.annotations.get(WATCHED_BY) != desired.as_deref() {
-        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": {WATCHED_BY: desired}}});
+    let annotations = correction(&reconciler.store.state().snapshot, &object);
+    if let Some(annotations) = annotations {
+        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": annotations}});
         reconciler.cluster.patch(id.kind.endpoint(), &id.name, &patch).await?;
     }
     Ok(())
+}
+
+/// The patch to an object's annotations, if they are wrong.
+fn correction(snapshot: &Snapshot, object: &Object) -> Option<Value> {
+    let has = |name| object.meta.annotations.get(name);
+    match snapshot.watched_by(object) {
+        Some(watchers) if has(WATCHED_BY) != Some(&watchers) => Some(json!({WATCHED_BY: watchers})),
+        None if has(WATCHED_BY).or(has(STATUS)).is_some() => Some(json!({WATCHED_BY: null, STATUS: null})),
+        _ => None,
+    }
 }

@@ -22,7 +22,7 @@ pub struct Auditor {
 }
 
 impl Auditor {
-    /// Reports what other writers changed, and what is newly rejected.
+    /// Reports what other writers changed, and each warning that is new.
     pub fn observe(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
         let generation = merge.target.meta.generation;
         let landed = self.landed(merge);
@@ -34,25 +34,11 @@ impl Auditor {
             foreign.for_each(|change| report(reconciler, merge, change));
         }
         self.known = Some((generation, merge.before.clone()));
-        let rejections = merge.fragments.iter().filter(|fragment| fragment.is_rejected()).map(|fragment| {
-            let findings = fragment.findings(&merge.target);
-            (
-                Some(&fragment.origin.id),
-                "FragmentRejected",
-                listed(findings.iter().filter(|finding| finding.is_error())).join("; "),
-            )
-        });
-        let problems = merge
-            .problems
-            .iter()
-            .filter(|problem| problem.is_error())
-            .map(|problem| (None, "TargetProblem", problem.to_string()));
-        let warnings = merge.problems.iter().filter(|problem| !problem.is_error()).chain(&merge.orphans.named);
-        let notes = warnings.take(LISTED).map(|warning| (None, "AccessRemains", warning.to_string()));
         let mut reported = HashSet::new();
-        for (fragment, reason, message) in rejections.chain(problems).chain(notes) {
+        for Warning { fragment, reason, message } in warnings(merge) {
             if !self.reported.contains(&message) {
-                tracing::warn!(merge_target = %merge.target.name, reason, findings = message, "not merged as asked");
+                let summary = if reason == EXPIRING { "access ends soon" } else { "not merged as asked" };
+                tracing::warn!(merge_target = %merge.target.name, reason, findings = message, "{summary}");
                 reconciler.events.send(subject(merge, fragment), true, reason, &message);
             }
             reported.insert(message);
@@ -97,6 +83,42 @@ impl Auditor {
     }
 }
 
+const EXPIRING: &str = "AccessExpiring";
+
+/// Something that is reported once, for as long as it lasts.
+struct Warning<'a> {
+    fragment: Option<&'a FragmentId>,
+    reason: &'static str,
+    message: String,
+}
+
+fn warnings(merge: &MergeResult) -> Vec<Warning<'_>> {
+    let mut all = Vec::new();
+    let mut add = |fragment, reason, message| all.push(Warning { fragment, reason, message });
+    for fragment in &merge.fragments {
+        let id = Some(&fragment.origin.id);
+        if fragment.is_rejected() {
+            let findings = fragment.findings(&merge.target);
+            add(id, "FragmentRejected", listed(findings.iter().filter(|finding| finding.is_error())).join("; "));
+        }
+        let objections = fragment.objections(&merge.target);
+        if !objections.is_empty() {
+            add(id, "PolicyObjects", listed(&objections).join("; "));
+        }
+    }
+    for (fragment, end) in merge.expiring() {
+        add(Some(&fragment.origin.id), EXPIRING, format!("what {} gives ends at {end}", fragment.origin.label()));
+    }
+    for problem in merge.problems.iter().filter(|problem| problem.is_error()) {
+        add(None, "TargetProblem", problem.to_string());
+    }
+    for warning in merge.problems.iter().filter(|problem| !problem.is_error()).chain(&merge.orphans.named).take(LISTED)
+    {
+        add(None, "AccessRemains", warning.to_string());
+    }
+    all
+}
+
 /// The fragment's object, where its team looks, or else the MergeTarget.
 fn subject<'a>(merge: &'a MergeResult, fragment: Option<&FragmentId>) -> (&'static Endpoint, &'a Meta) {
     let object =
@@ -127,6 +149,7 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
         groups_before = groups(&change.before),
         groups_after = groups(&change.after),
         cause = change.cause.name(),
+        expires = change.expires.map(|end| end.to_string()),
         fragment,
         user,
         field_manager = manager,
@@ -134,6 +157,9 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
         "mapping changed"
     );
     let sources = [
+        change.expires.map(|end| format!("; until {end}")),
+        (change.cause == Cause::Expired).then(|| "; expired".to_owned()),
+        (change.cause == Cause::Policy).then(|| "; forbidden by the policy".to_owned()),
         fragment.map(|fragment| format!("; fragment {fragment}")),
         user.map(|user| format!("; by {user}")),
         manager.map(|manager| format!("; a direct write by {manager}")),

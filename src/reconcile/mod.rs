@@ -2,7 +2,8 @@
 //!
 //! Each MergeTarget has a `writer`, which takes the newest merge, has the API server `confirm` what the plan rests
 //! on, and hands it to `apply`. `audit` logs what changed. Apart from the writers, so that they never hold one
-//! up, `housekeeping` keeps statuses and finalizers, `annotations` marks fragments, and `abandoned` deletes old records.
+//! up, `housekeeping` keeps statuses and finalizers, `annotations` and `status_annotations` mark fragments,
+//! and `abandoned` deletes old records.
 
 mod abandoned;
 mod annotations;
@@ -10,9 +11,11 @@ mod apply;
 mod audit;
 mod confirm;
 mod events;
+mod fragment_status;
 mod housekeeping;
 mod pace;
 mod status;
+mod status_annotations;
 mod status_size;
 pub mod synced;
 mod writer;
@@ -68,6 +71,7 @@ pub async fn run(
         result = Tasks::supervise(store.on_structure(), is_present, |name| writer::run(reconciler.clone(), name)) => result,
         result = housekeeping::run(&reconciler) => result,
         result = annotations::run(&reconciler) => result,
+        result = status_annotations::run(&reconciler) => result,
         result = abandoned::run(&reconciler) => result,
         () = sending => Ok(()),
     }

@@ -9,7 +9,7 @@ use super::synced::{Cause, Synced, assess};
 use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
 use crate::cluster::Health;
 use crate::engine::record::Record;
-use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot};
+use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot, unread_bindings};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::k8s::Meta;
 
@@ -17,6 +17,7 @@ use crate::k8s::Meta;
 const LONGEST_CONDITION: usize = 1000;
 const LONGEST_VALIDATION: usize = 300;
 const LONGEST_REJECTION: usize = 1000;
+const MOST_OBJECTIONS: usize = 100;
 const MOST_REJECTIONS: usize = 500;
 const LONGEST_TEXT: usize = 16 << 10;
 /// Together far below etcd's 1.5 MiB, which the spec and kubectl's copy of it need too.
@@ -63,7 +64,8 @@ pub fn of_target(
     status.observed_generation = target.meta.generation;
     status.conditions = conditions(&target.status.conditions, &target.meta, says);
     let mut room = Room(ROOM_FOR_NOTES);
-    status.notes = listed(faults).into_iter().chain(notes(target, merge)).filter(|note| room.take(note)).collect();
+    status.notes =
+        listed(faults).into_iter().chain(notes(snapshot, target, merge)).filter(|note| room.take(note)).collect();
     if rejections.len() > rejected.len() {
         let more = rejections.len() - rejected.len();
         status.notes.push(format!("{more} more fragments are rejected; see their Events"));
@@ -124,8 +126,9 @@ fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<Str
 }
 
 /// Each kind of note is cut by itself, so that a tenant's many cannot hide the others.
-fn notes(target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
+fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
     let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
+    notes.extend(unread_bindings(snapshot, &target.rules).map(|finding| finding.to_string()));
     notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
     notes.extend(merge.orphans.named.iter().map(Finding::to_string));
     if merge.orphans.count > merge.orphans.named.len() {
@@ -135,6 +138,16 @@ fn notes(target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
     let first_waits = waiting
         .filter_map(|fragment| fragment.findings(target).into_iter().find(|finding| finding.code == Code::Waiting));
     notes.extend(first_waits.map(|finding| finding.to_string()));
+    let objected = in_turns(merge.fragments.iter().filter(|fragment| fragment.has_objections()));
+    for fragment in objected.iter().take(MOST_OBJECTIONS) {
+        notes.extend(fragment.objections(target).first().map(Finding::to_string));
+    }
+    if objected.len() > MOST_OBJECTIONS {
+        notes.push(format!(
+            "the policy objects to {} more fragments; see their Events",
+            objected.len() - MOST_OBJECTIONS
+        ));
+    }
     notes
 }
 

@@ -65,7 +65,7 @@ pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Syn
         };
         return Synced::No(Cause::Behind, format!("A change has waited for over {LONGEST_LAG:?}: {cause}."));
     }
-    if !is_current || matches!(merge.phase, Phase::Waiting(_)) || !merge.plan.is_empty() {
+    if !is_current || merge.awaits_rbac || matches!(merge.phase, Phase::Waiting(_)) || !merge.plan.is_empty() {
         return Synced::Soon;
     }
     let faults = spec_faults(target, merge);

@@ -87,7 +87,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
 
 /// After `failed` could not be carried out in full, carries out what it takes away.
 async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>, auditor: &mut Auditor) {
-    let snapshot = reconciler.store.state().snapshot.clone();
+    let snapshot = reconciler.store.snapshot_now();
     let Some(target) = snapshot.targets.get(&failed.target.name).cloned() else { return };
     if failed.scope == Scope::Revocations || !reconciler.leadership.is_held() {
         return;

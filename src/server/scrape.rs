@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::cluster::Store;
-use crate::engine::{ClusterState, Phase, Snapshot, TARGET_BYTES};
+use crate::engine::{ClusterState, Fragment, Phase, Snapshot, TARGET_BYTES};
 use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name};
 use crate::metrics::{MetricLabels, Metrics, named};
 use crate::reconcile::synced::{Synced, assess};
@@ -24,6 +24,7 @@ pub fn encode(metrics: &Metrics, store: &Store, is_leader: bool) -> Result<Strin
     metrics.register(&mut registry);
     register_merge_counts(&mut registry, store, snapshot);
     register_targets(&mut registry, store, &state);
+    register_policy(&mut registry, &state);
     register_conditions(&mut registry, snapshot);
 
     let leader = Gauges::new(&mut registry, "mergegate_leader", "Whether this replica writes");
@@ -97,6 +98,23 @@ fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState
         rejected.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.is_rejected()).count());
         size.set(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
         limit.set(named(name, []), TARGET_BYTES);
+    }
+}
+
+fn register_policy(registry: &mut Registry, state: &ClusterState) {
+    let objected =
+        Gauges::new(registry, "mergegate_objected_fragments", "Fragments that are merged although the policy objects");
+    let expiring = Gauges::new(registry, "mergegate_expiring_fragments", "Merged fragments that have an end");
+    let expired = Gauges::new(registry, "mergegate_expired_fragments", "Fragments whose end has passed");
+    let next = Gauges::new(registry, "mergegate_next_expiry_timestamp_seconds", "When the next fragment ends");
+    for (name, merge) in &state.merges {
+        let ends: Vec<_> = merge.fragments.iter().filter_map(Fragment::expires).collect();
+        objected.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.has_objections()).count());
+        expiring.set(named(name, []), ends.len());
+        expired.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.has_expired()).count());
+        if let Some(first) = ends.iter().min() {
+            next.set(named(name, []), usize::try_from(first.as_second()).unwrap_or_default());
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use compact_str::CompactString;
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -127,7 +128,7 @@ impl Review {
     }
 
     pub fn request(&self) -> Request<'_> {
-        Request { old: self.old.as_ref(), new: self.new.as_ref(), user: &self.user.username }
+        Request { old: self.old.as_ref(), new: self.new.as_ref(), user: &self.user.username, now: Timestamp::now() }
     }
 }
 

@@ -423,6 +423,35 @@ impl Cluster {
         self.kubectl(&format!("apply --as={user} -f -"), object)
     }
 
+    /// Runs one of our commands as the admin.
+    pub fn run(&self, arguments: &str, input: &str) -> Ran {
+        let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
+        command.env("KUBECONFIG", self.plane.kubeconfig());
+        Ran::of(command, input)
+    }
+
+    /// A new ServiceAccount in `default`, as the flag with which a command runs as it.
+    pub fn service_account(&self, name: &str) -> String {
+        self.kubectl(&format!("create serviceaccount {name}"), "").ok();
+        let token = self.kubectl(&format!("create token {name}"), "").ok().out;
+        format!("--kubeconfig={}", self.plane.write_kubeconfig(name, token.trim()).unwrap().display())
+    }
+
+    /// The status annotation of a fragment.
+    pub fn status(&self, name: &str) -> String {
+        let annotations = &self.api.get(&path(&fragment(name, "")))["metadata"]["annotations"];
+        annotations["mergegate.io/status"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// Starts the controllers, and waits until they have filled in the built-in roles.
+    pub fn aggregate_roles(&mut self) {
+        self.plane.start_controllers().unwrap();
+        eventually_holds(
+            || self.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin").to_string(),
+            "pods/log",
+        );
+    }
+
     /// Gives a user RBAC rules in a namespace, or everywhere.
     pub fn grant(&self, user: &str, namespace: Option<&str>, rules: Value) {
         let (scope, prefix) = namespace.map_or(("Cluster", String::new()), |namespace| ("", format!("{namespace}/")));
@@ -513,4 +542,21 @@ impl Drop for Cluster {
             eprintln!("the server's log ends:\n{}", &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]);
         }
     }
+}
+
+/// A binding of one group to a ClusterRole. Without a namespace in `name` it is cluster-wide.
+pub fn binding(name: &str, group: &str, role: &str) -> Value {
+    let kind = if name.contains('/') { "RoleBinding" } else { "ClusterRoleBinding" };
+    let rest =
+        json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [{"kind": "Group", "name": group}]});
+    object("rbac.authorization.k8s.io/v1", kind, name, rest)
+}
+
+pub fn expiring(fragment: Value, seconds: i64) -> Value {
+    let end = k8s_openapi::jiff::Timestamp::from_second(k8s_openapi::jiff::Timestamp::now().as_second() + seconds);
+    with(fragment, json!({"metadata": {"annotations": {"mergegate.io/expires": end.unwrap().to_string()}}}))
+}
+
+pub fn entry(arn: &str, username: &str, group: &str) -> String {
+    json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()
 }

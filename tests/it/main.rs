@@ -1,6 +1,7 @@
 //! The built binary, with real kubectl, helm and kube-apiserver. One test binary keeps linking short.
 
 mod admission;
+mod auditing;
 mod check;
 mod connecting;
 mod costly;
@@ -14,6 +15,7 @@ mod operator;
 mod ownership;
 mod provider_class;
 mod proxy;
+mod rbac_oracle;
 mod reconciling;
 mod reports;
 mod repositories;
@@ -23,6 +25,7 @@ mod serving;
 mod sops;
 mod source;
 mod takeover;
+mod teams;
 mod tenants;
 mod upgrade;
 mod walkthrough;

@@ -28,7 +28,7 @@ fn messy() -> Value {
 }
 
 /// As the authenticator builds it: by ARN in lower case, the last winning.
-fn effective(data: &Value) -> BTreeMap<String, Value> {
+pub fn effective(data: &Value) -> BTreeMap<String, Value> {
     let entries = ["mapRoles", "mapUsers", "mapAccounts"]
         .into_iter()
         .flat_map(|key| serde_yaml::from_str::<Vec<Value>>(data[key].as_str().unwrap()).unwrap());
@@ -45,12 +45,6 @@ fn effective(data: &Value) -> BTreeMap<String, Value> {
     entries.filter_map(keyed).collect()
 }
 
-fn run_on(cluster: &Cluster, arguments: &str, input: &str) -> Ran {
-    let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
-    command.env("KUBECONFIG", cluster.plane.kubeconfig());
-    Ran::of(command, input)
-}
-
 fn with_messy_aws_auth() -> Cluster {
     let cluster = Cluster::bare();
     cluster.api.create(&messy()).unwrap();
@@ -59,11 +53,11 @@ fn with_messy_aws_auth() -> Cluster {
 
 /// Installs mergegate, and applies what `split` prints.
 fn adopt(cluster: &mut Cluster) {
-    let split = run_on(cluster, "split", "").ok();
+    let split = cluster.run("split", "").ok();
     cluster.plane.install("deploy", cluster.port).unwrap();
     cluster.start(&[]);
     cluster.kubectl("apply -f -", &split.out).ok();
-    eventually(|| run_on(cluster, "explain", "").ok().out.matches("kube-system/aws-auth-entry-").count(), 4);
+    eventually(|| cluster.run("explain", "").ok().out.matches("kube-system/aws-auth-entry-").count(), 4);
     eventually(|| cluster.roles().matches("role/dev").count(), 1);
 }
 
@@ -94,7 +88,7 @@ fn in_use() -> Cluster {
 #[test]
 fn an_audit_finds_what_is_wrong_with_a_hand_kept_aws_auth() {
     let cluster = with_messy_aws_auth();
-    let audit = run_on(&cluster, "check --cluster --context=local", "");
+    let audit = cluster.run("check --cluster --context=local", "");
     assert_eq!(audit.code, 1);
     assert_holds(
         &audit.out,
@@ -111,7 +105,7 @@ fn an_audit_finds_what_is_wrong_with_a_hand_kept_aws_auth() {
 #[test]
 fn split_leaves_out_what_it_cannot_take_over_safely() {
     let cluster = with_messy_aws_auth();
-    let split = run_on(&cluster, "split", "").ok();
+    let split = cluster.run("split", "").ok();
     assert_holds(
         &split.err,
         &[
@@ -120,8 +114,8 @@ fn split_leaves_out_what_it_cannot_take_over_safely() {
             "role/ci/deployer\" stays",
         ],
     );
-    assert_eq!(run_on(&cluster, "split -", &messy().to_string()).out, split.out);
-    assert_eq!(run_on(&cluster, "diff -", &split.out).ok().out, "");
+    assert_eq!(cluster.run("split -", &messy().to_string()).out, split.out);
+    assert_eq!(cluster.run("diff -", &split.out).ok().out, "");
 }
 
 #[test]
@@ -149,7 +143,7 @@ fn a_change_under_review_is_compared_with_the_cluster() {
         roles("kube-system/aws-auth-entry-dev", &role("dev", "system:masters")),
         fragment_of("kube-system/aws-auth-entry-u1", "mapUsers", "[]"),
     ]);
-    let (before, diff) = (cluster.api.get(AWS_AUTH), run_on(&cluster, "diff -", &change.to_string()));
+    let (before, diff) = (cluster.api.get(AWS_AUTH), cluster.run("diff -", &change.to_string()));
     assert_eq!((diff.code, cluster.api.get(AWS_AUTH)), (1, before));
     assert_holds(
         &diff.out,
@@ -160,10 +154,10 @@ fn a_change_under_review_is_compared_with_the_cluster() {
         ],
     );
     assert_holds(
-        &run_on(&cluster, "check --cluster -", &roles("b/x", &role("twice", "b")).to_string()).out,
+        &cluster.run("check --cluster -", &roles("b/x", &role("twice", "b")).to_string()).out,
         &["not in allowedUsernames", "different, foreign entry"],
     );
-    assert_eq!(run_on(&cluster, "diff -", &roles("b/x", &role("twice", "b")).to_string()).code, 2);
+    assert_eq!(cluster.run("diff -", &roles("b/x", &role("twice", "b")).to_string()).code, 2);
 }
 
 #[test]
@@ -180,12 +174,12 @@ fn explain_says_what_a_caller_becomes_or_why_not() {
         ("rejected", 1, &["rejected: b/x mapRoles line 4"]),
         ("admn", 1, &["nearest spelling is arn:aws:iam::111122223333:role/Admin"]),
     ] {
-        let explained = run_on(&cluster, "explain -", &caller(role));
+        let explained = cluster.run("explain -", &caller(role));
         assert_holds(&explained.out, says);
         assert_eq!(explained.code, code);
     }
     assert_holds(
-        &run_on(&cluster, "explain arn:aws:iam::012345671234:user/anyone", "").ok().out,
+        &cluster.run("explain arn:aws:iam::012345671234:user/anyone", "").ok().out,
         &["username: arn:aws:iam::012345671234:user/anyone"],
     );
 }
@@ -197,14 +191,14 @@ fn someone_who_may_not_read_secrets_gets_the_same_answer_and_is_told_what_it_res
     cluster.grant("system:serviceaccount:default:reader", None, json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "namespaces", "mergetargets", "mergesources"], "verbs": ["list"]}]));
     let reader =
         cluster.plane.write_kubeconfig("reader", cluster.kubectl("create token reader", "").out.trim()).unwrap();
-    let guessed = run_on(&cluster, &format!("explain --kubeconfig={}", reader.display()), "").ok();
-    assert_eq!((guessed.out, guessed.err.contains("cannot be read")), (run_on(&cluster, "explain", "").out, true));
+    let guessed = cluster.run(&format!("explain --kubeconfig={}", reader.display()), "").ok();
+    assert_eq!((guessed.out, guessed.err.contains("cannot be read")), (cluster.run("explain", "").out, true));
 }
 
 #[test]
 fn export_carries_over_what_it_can_and_notes_the_rest() {
     let cluster = in_use();
-    let export = run_on(&cluster, "export access-entries --cluster-name=c --region=r", "").ok();
+    let export = cluster.run("export access-entries --cluster-name=c --region=r", "").ok();
     assert_holds(
         &export.err,
         &[

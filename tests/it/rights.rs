@@ -4,10 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn entry(arn: &str, username: &str, group: &str) -> String {
-    json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()
-}
-
 fn strict_policy() -> Value {
     json!({
         "allowedAccounts": ["111122223333"], "allowedArns": ["arn:aws:iam::*:role/{namespace}.*"], "allowedGroups": ["{namespace}", "{namespace}:*"],

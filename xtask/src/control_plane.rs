@@ -152,11 +152,11 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Without these a deleted namespace never goes away.
+    /// Without these a deleted namespace never goes away, and the roles admin, edit and view are empty.
     pub fn start_controllers(&mut self) -> Result<()> {
         let mut command = isolated(self.tools.join("kube-controller-manager"), self.folder());
         command.arg("--kubeconfig").arg(self.kubeconfig()).args([
-            "--controllers=namespace,garbagecollector,serviceaccount",
+            "--controllers=namespace,garbagecollector,serviceaccount,clusterrole-aggregation",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",

@@ -1,5 +1,5 @@
 {{- /* files/ holds generated copies of the manifests that Kustomize installs. */}}
-{{- $wanted := dict "rbac" true "validating" true "mutating" true "secrets" .Values.withSecrets "certificates" .Values.certManager "monitoring" .Values.monitoring }}
+{{- $wanted := dict "rbac" true "validating" true "mutating" true "secrets" .Values.withSecrets "certificates" .Values.certManager "monitoring" .Values.monitoring "tenant-role" .Values.tenantRole }}
 {{- range $name, $on := $wanted }}
 {{- if $on }}
 {{- $text := $.Files.Get (printf "files/%s.yaml" $name) | replace "mergegate-system" $.Release.Namespace | replace "port: 9443" (printf "port: %d" (int $.Values.ports.webhook)) }}

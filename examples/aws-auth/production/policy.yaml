@@ -18,6 +18,22 @@ spec:
     allowedArns: ["arn:aws:iam::*:role/{namespace}.*"]
     allowedGroups: ["{namespace}", "{namespace}:*"]
     allowedUsernames: ["{namespace}:*"]
+    # Without this, a namespace called platform-ops could grant an admin group of the same name.
+    bindings: Deny
+    # On a cluster that is in use, begin with Audit and end with Revoke.
+    mode: Enforce
+    teams:
+    - name: payments
+      namespaces: [payments, payments-staging]
+      accounts: ["444455556666"]
+      arns: ["arn:aws:iam::*:role/AWSReservedSSO_Payments_*"]
+      groups: ["payments:*"]
+      usernames: ["payments:*"]
+    # A fragment that grants prod-admin must expire within eight hours.
+    - name: payments-oncall
+      namespaces: [payments]
+      groups: [prod-admin]
+      maxLifetime: 8h
     maxBytesPerNamespace: 16384
     sharedArns: ["arn:aws:iam::111122223333:role/ci"]
     protectedArns:

@@ -1,43 +1,15 @@
-//! The differences between two versions of a target: principals in aws-auth, and paths elsewhere.
+//! The differences between two versions of a target, by path. `principals` has those of aws-auth.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::access::{Grant, List};
-use crate::engine::Change;
+use super::row::{LONGEST_SHOWN, Row};
+use crate::access::List;
 use crate::finding::cut;
-use crate::format::aws_auth;
 use crate::k8s::{Data, ObjectRef};
 use crate::yaml::{self, Content, Node};
 
-pub const LONGEST_SHOWN: usize = 500;
-
-pub struct Row {
-    pub subject: String,
-    /// Absent if there is nothing, and empty if there is something that may not be shown.
-    pub before: Option<String>,
-    pub after: Option<String>,
-    /// A word for a change that a reviewer must not miss.
-    pub alarm: Option<&'static str>,
-}
-
-impl Row {
-    /// A sign and a word.
-    pub fn change(&self) -> (char, &'static str) {
-        match (&self.before, &self.after) {
-            (None, _) => ('+', "added"),
-            (_, None) => ('-', "removed"),
-            _ => ('~', "changed"),
-        }
-    }
-}
-
 pub fn of(id: &ObjectRef, before: &Data, after: &Data) -> Vec<Row> {
     let mut rows = Vec::new();
-    if id.is_aws_auth() {
-        rows.extend(
-            Change::between(&aws_auth::table_of(before), &aws_auth::table_of(after)).into_iter().map(principal_row),
-        );
-    }
     let before = leaves(id, before);
     let after = leaves(id, after);
     let shown = |value: Option<&Node>| {
@@ -47,20 +19,10 @@ pub fn of(id: &ObjectRef, before: &Data, after: &Data) -> Vec<Row> {
         let old = before.get(path);
         let new = after.get(path);
         if !old.zip(new).is_some_and(|(old, new)| old.means_the_same(new)) {
-            rows.push(Row { subject: path.clone(), before: shown(old), after: shown(new), alarm: None });
+            rows.push(Row { subject: path.clone(), before: shown(old), after: shown(new), ..Row::default() });
         }
     }
     rows
-}
-
-fn principal_row(change: Change) -> Row {
-    let is_privileged = change.before.iter().chain(&change.after).any(Grant::is_privileged);
-    Row {
-        subject: change.principal,
-        before: change.before.map(|grant| grant.to_string()),
-        after: change.after.map(|grant| grant.to_string()),
-        alarm: is_privileged.then_some("privileged"),
-    }
 }
 
 /// The values in every key but aws-auth's own, by path.

@@ -1,22 +1,24 @@
 //! `mergegate diff`: who gains and loses what, by meaning and not by text.
 
 mod changes;
+mod principals;
+mod row;
 mod rules;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use serde_json::json;
 
 use super::input::{Input, InputArgs, kustomization_in};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
 use crate::engine::{ClusterState, Settings};
-use crate::finding::{Code, printable};
+use crate::finding::Code;
 use crate::k8s::ObjectRef;
-use changes::Row;
+use row::Row;
 
 #[derive(Args)]
 pub struct Diff {
@@ -31,7 +33,7 @@ pub struct Diff {
     /// The namespace of objects that name none. The default is the context's
     #[arg(long, short)]
     namespace: Option<String>,
-    /// Text, or Markdown for a pull request
+    /// Text, Markdown for a pull request, or JSON
     #[arg(long, short, default_value = "text")]
     output: Output,
     #[command(flatten)]
@@ -44,6 +46,7 @@ pub struct Diff {
 enum Output {
     Text,
     Markdown,
+    Json,
 }
 
 impl Diff {
@@ -55,17 +58,19 @@ impl Diff {
             return Ok(UNUSABLE);
         }
         let merged = before.merges.values().chain(after.merges.values()).filter_map(|merge| merge.id.clone());
-        let mut out = String::new();
+        let mut sections = Vec::new();
         for id in merged.chain([ObjectRef::aws_auth()]).collect::<BTreeSet<_>>() {
             if let (Some(old), Some(new)) = (before.merge_of(&id), after.merge_of(&id)) {
-                let title = format!("MergeTarget {}", new.target.name);
-                out += &self.output.section(&title, &rules::changes(&old.target, &new.target));
+                sections.push((format!("MergeTarget {}", new.target.name), rules::changes(&old.target, &new.target)));
             }
+            let mut rows = if id.is_aws_auth() { principals::changes(&before, &after) } else { Vec::new() };
             let [old, new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
-            out += &self.output.section(&id.to_string(), &changes::of(&id, &old, &new));
+            rows.extend(changes::of(&id, &old, &new));
+            sections.push((id.to_string(), rows));
         }
-        print(&out)?;
-        Ok(if out.is_empty() { 0 } else { FAILED })
+        sections.retain(|(_, rows)| !rows.is_empty());
+        print(&self.output.write(&sections))?;
+        Ok(if sections.is_empty() { 0 } else { FAILED })
     }
 
     fn states(&self) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
@@ -107,50 +112,15 @@ fn refuse_differing_definitions(report: &mut Report, input: &Input, state: &Clus
 }
 
 impl Output {
-    fn section(self, title: &str, rows: &[Row]) -> String {
+    /// Each section comes with its title.
+    fn write(self, sections: &[(String, Vec<Row>)]) -> String {
         match self {
-            _ if rows.is_empty() => String::new(),
-            Self::Text => text(title, rows),
-            Self::Markdown => markdown(title, rows),
-        }
-    }
-}
-
-fn text(title: &str, rows: &[Row]) -> String {
-    let mut out = format!("{title}\n");
-    for row in rows {
-        let (sign, _) = row.change();
-        let alarm = row.alarm.map(|alarm| format!("  {}", alarm.to_uppercase())).unwrap_or_default();
-        let _ = writeln!(out, "{sign} {}{alarm}", printable(&row.subject));
-        for (label, value) in [("was", &row.before), ("now", &row.after)] {
-            if let Some(value) = value.as_ref().filter(|value| !value.is_empty()) {
-                let _ = writeln!(out, "    {label}: {}", printable(value));
+            Self::Text => sections.iter().map(|(title, rows)| row::text(title, rows)).collect(),
+            Self::Markdown => sections.iter().map(|(title, rows)| row::markdown(title, rows)).collect(),
+            Self::Json => {
+                let changes = sections.iter().flat_map(|(title, rows)| rows.iter().map(|row| row.json(title)));
+                format!("{:#}\n", json!({"changes": Vec::from_iter(changes)}))
             }
         }
     }
-    out
-}
-
-fn markdown(title: &str, rows: &[Row]) -> String {
-    // As entities inside <code>, nothing can end a cell, open a link or mention anyone.
-    let code = |text: &str| {
-        let safe = |c: char| if "&<>|`*_[]\\~$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
-        if text.is_empty() {
-            String::new()
-        } else {
-            format!("<code>{}</code>", printable(text).chars().map(safe).collect::<String>())
-        }
-    };
-    let mut out = format!("### {}\n\n| Change | What | Before | After |\n|---|---|---|---|\n", code(title));
-    for row in rows {
-        let [before, after] = [&row.before, &row.after].map(|value| code(value.as_deref().unwrap_or_default()));
-        let _ = writeln!(
-            out,
-            "| {}{} | {} | {before} | {after} |",
-            row.change().1,
-            row.alarm.map(|alarm| format!(", **{alarm}**")).unwrap_or_default(),
-            code(&row.subject)
-        );
-    }
-    out + "\n"
 }

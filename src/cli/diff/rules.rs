@@ -1,10 +1,12 @@
 //! The differences between two versions of a MergeTarget that change what fragments may do.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::changes::{LONGEST_SHOWN, Row};
+use super::row::{LONGEST_SHOWN, Row};
+use crate::access::parse_lifetime;
 use crate::engine::MergeTarget;
 use crate::finding::cut;
 use crate::k8s::items;
@@ -23,7 +25,13 @@ pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
         }
         let is_looser = loosens(field, before.unwrap_or(&Value::Null), after.unwrap_or(&Value::Null));
         let alarm = is_looser.then_some("loosened");
-        rows.push(Row { subject: format!("spec.{field}"), before: shown(before), after: shown(after), alarm });
+        rows.push(Row {
+            subject: format!("spec.{field}"),
+            before: shown(before),
+            after: shown(after),
+            alarm,
+            ..Row::default()
+        });
     }
     rows
 }
@@ -38,6 +46,13 @@ fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
     for (field, value) in spec["policy"].as_object().into_iter().flatten() {
         rules.insert(format!("policy.{field}"), value.clone());
     }
+    rules.remove("policy.teams");
+    for team in items(&spec["policy"]["teams"]) {
+        let name = team["name"].as_str().unwrap_or_default();
+        for (field, value) in team.as_object().into_iter().flatten().filter(|(field, _)| *field != "name") {
+            rules.insert(format!("policy.teams.{name}.{field}"), value.clone());
+        }
+    }
     for (key, key_spec) in spec["data"].as_object().into_iter().flatten() {
         rules.insert(format!("data.{key}.jsonSchema"), key_spec["jsonSchema"].clone());
     }
@@ -51,7 +66,20 @@ fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
 /// Whether the change may let somebody grant more, or keep access that would have gone.
 fn loosens(field: &str, before: &Value, after: &Value) -> bool {
     let has_more = |more: &Value, less: &Value| items(more).iter().any(|item| !items(less).contains(item));
+    if field.starts_with("policy.teams.") {
+        let lifetime = |value: &Value| value.as_str().and_then(parse_lifetime).unwrap_or(Duration::MAX);
+        return match field.rsplit('.').next() {
+            Some("maxLifetime") => lifetime(after) > lifetime(before),
+            Some("namespaces" | "accounts") => has_more(after, before),
+            // What a team no longer lists is no longer kept from other tenants.
+            _ => has_more(after, before) || has_more(before, after),
+        };
+    }
+    // The default is left out of a spec, and lies between the other two.
+    let is_laxer = |lax: &str, strict: &str| *after == lax || *before == strict;
     match field.strip_prefix("policy.").unwrap_or(field) {
+        "mode" => is_laxer("Audit", "Revoke"),
+        "bindings" => is_laxer("Ignore", "Deny"),
         "deniedArns" | "protectedArns" => has_more(before, after),
         "trustedNamespaces" | "sharedArns" | "adoptArns" => has_more(after, before),
         "maxBytesPerNamespace" => !before.is_null() && (after.is_null() || after.as_u64() > before.as_u64()),

@@ -86,12 +86,14 @@ impl Document {
         let field =
             |path: &str| locate(node, path).and_then(|(_, value)| value.spelling()).filter(|own| !own.is_empty());
         let own_name = field("metadata.name").or(field("metadata.generateName")).unwrap_or_default();
+        let namespace = relabelling.namespace.as_deref().or(field("metadata.namespace")).unwrap_or(context.namespace);
         let name = if *endpoint == NAMESPACES {
             Name::new("", relabelling.namespace.as_deref().unwrap_or(own_name))
+        } else if endpoint.is_rbac() {
+            // kustomize renames a role and the references to it alike, so the names in the files still fit.
+            Name::new(if endpoint.is_namespaced() { namespace } else { "" }, own_name)
         } else {
-            let namespace = relabelling.namespace.as_deref().or(field("metadata.namespace"));
-            let relabelled = format!("{}{own_name}{}", relabelling.prefix, relabelling.suffix);
-            Name::new(namespace.unwrap_or(context.namespace), &relabelled)
+            Name::new(namespace, &format!("{}{own_name}{}", relabelling.prefix, relabelling.suffix))
         };
         let place = Place::new(kind, &name);
         let mut findings = shape_findings(node, &place);
@@ -111,6 +113,10 @@ impl Document {
                     findings.push(Finding::error(Code::InvalidSpec, format!("not a valid {kind}: {why}")).at(&place))
                 }
             }
+        }
+        // Roles and bindings are only consulted. Their own faults are for other tools to find.
+        if endpoint.is_rbac() {
+            findings.clear();
         }
         let patches = context.overlays.patches_of(file, kind, own_name);
         let unjudged = if field("sops.mac").is_some() {

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{API_VERSION, Kind};
 use crate::engine::{Resource, Settings, Snapshot};
@@ -159,7 +160,7 @@ impl Input {
 
     /// The files as a cluster.
     pub fn snapshot(&self, settings: Settings) -> Snapshot {
-        self.applied_to(&Snapshot::new(settings))
+        self.applied_to(&Snapshot::new(settings, Timestamp::now()))
     }
 
     pub fn applied_to(&self, cluster: &Snapshot) -> Snapshot {
@@ -174,7 +175,7 @@ fn judged_kind(kind: &str) -> Option<&'static str> {
 
 /// Why kubectl would refuse an object that is surely meant to be of one of our kinds.
 fn slip_in_kind(node: &Node, api_version: &str, kind: &str) -> Option<String> {
-    let meant = Resource::endpoints().find(|known| {
+    let meant = Resource::endpoints().filter(|known| !known.is_rbac()).find(|known| {
         known.kind.eq_ignore_ascii_case(kind) && (api_version.is_empty() || known.serves(api_version, known.kind))
     });
     if let Some(known) = meant {

@@ -8,14 +8,10 @@ use crate::engine::{Resource, Snapshot};
 use crate::finding::{Code, Finding};
 use crate::k8s::Place;
 
-/// The errors that a patch to a MergeTarget could lift.
-const SET_BY_THE_SPEC: [Code; 11] = [
+/// The errors that a patch to a MergeTarget could lift, besides those that `mode` stages.
+const SET_BY_THE_SPEC: [Code; 7] = [
     Code::ReservedName,
     Code::TrustedOnly,
-    Code::AccountNotAllowed,
-    Code::ArnNotAllowed,
-    Code::GroupNotAllowed,
-    Code::UsernameNotAllowed,
     Code::SharedUsername,
     Code::DeniedArn,
     Code::NamespaceSize,
@@ -69,7 +65,8 @@ pub(super) fn qualify(found: &mut Vec<(&Document, Finding)>, documents: &[&Docum
         let Some(object) = document.resource.as_ref().and_then(Resource::as_object) else { continue };
         let sources: Vec<_> = snapshot.selecting(object).collect();
         let mut targets = sources.iter().filter_map(|source| snapshot.targets.get(source.merge_target.as_ref()?));
-        if SET_BY_THE_SPEC.contains(&finding.code) && targets.any(|target| patched.contains(&target.place())) {
+        let is_set_by_spec = SET_BY_THE_SPEC.contains(&finding.code) || finding.code.is_staged();
+        if is_set_by_spec && targets.any(|target| patched.contains(&target.place())) {
             *finding = finding.clone().softened();
             finding.message += " (unless the patch to its MergeTarget allows it)";
             continue;
@@ -129,7 +126,7 @@ fn is_merged_or_checked(resource: &Resource, snapshot: &Snapshot) -> bool {
                 || snapshot.owner_of(&object.id).is_some()
                 || snapshot.selecting(object).next().is_some()
         }
-        Resource::Namespace(_) | Resource::Release(_) => false,
+        Resource::Namespace(_) | Resource::Release(_) | Resource::Rbac(_) => false,
     }
 }
 

@@ -6,6 +6,8 @@ mod text;
 
 use std::collections::{HashMap, HashSet};
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::input::{Document, Input, Located, definitions, implied};
 use super::{FAILED, UNUSABLE};
 use crate::access::List;
@@ -18,7 +20,7 @@ use crate::k8s::{Object, ObjectRef, Place};
 pub struct Report(pub Vec<Located>);
 
 fn creating(resource: &Resource) -> Request<'_> {
-    Request { old: None, new: Some(resource), user: "" }
+    Request { old: None, new: Some(resource), user: "", now: Timestamp::now() }
 }
 
 /// A MergeTarget's own verdict already covers its init and its schema, a target's its syntax, and a
@@ -50,7 +52,7 @@ impl Report {
             located.extend(judge_together(only, state));
             return Self::sorted(located);
         }
-        let empty = Snapshot::new((*state.snapshot.settings).clone());
+        let empty = Snapshot::new((*state.snapshot.settings).clone(), state.snapshot.now);
         for documents in &clusters {
             let resources: Vec<_> = documents.iter().filter_map(|document| document.usable()).collect();
             located.extend(judge_together(documents, &ClusterState::new(implied::apply(&resources, &empty))));
@@ -66,7 +68,8 @@ impl Report {
             let new = resource.in_place_of(old.as_ref());
             // A changed spec is judged in the state before it, which shows what would stop passing.
             let state = if old.is_some() && resource.as_object().is_none() { before } else { after };
-            admit::admit(state, &Request { old: old.as_ref(), new: Some(&new), user: "" }).findings
+            admit::admit(state, &Request { old: old.as_ref(), new: Some(&new), user: "", now: Timestamp::now() })
+                .findings
         });
         caveats::qualify(&mut found, &documents, &after.snapshot);
         let mut located = caveats::on_input(input, &after.snapshot);

@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -86,7 +87,7 @@ pub struct Unchecked {
 
 impl Store {
     pub fn new(settings: Settings) -> Arc<Self> {
-        let mut snapshot = Snapshot::new(settings);
+        let mut snapshot = Snapshot::new(settings, Timestamp::now());
         snapshot.synced = Some(Default::default());
         let inner = Inner { state: Arc::new(ClusterState { snapshot, ..ClusterState::default() }), ..Inner::default() };
         Arc::new(Self {
@@ -100,6 +101,13 @@ impl Store {
 
     pub fn state(&self) -> Arc<ClusterState> {
         self.published.lock().clone()
+    }
+
+    /// The snapshot with the present time, as a merge needs it.
+    pub fn snapshot_now(&self) -> Snapshot {
+        let mut snapshot = self.state().snapshot.clone();
+        snapshot.now = Timestamp::now();
+        snapshot
     }
 
     pub fn on_structure(&self) -> watch::Receiver<()> {
@@ -302,18 +310,23 @@ impl Inner {
         let snapshot = &self.state.snapshot;
         match resource {
             Resource::Object(object) => {
-                old.iter()
-                    .chain(&new)
-                    .filter_map(Resource::as_object)
-                    .flat_map(|object| snapshot.concerned_with(object))
-                    .for_each(|target| self.touch(target));
+                let versions: Vec<_> = old.iter().chain(&new).filter_map(Resource::as_object).collect();
+                // Every fragment gets a status annotation, and merging again for each would take long.
+                let is_unchanged = matches!(versions[..], [old, new] if old.is_the_same_fragment(new));
+                if !is_unchanged || snapshot.owner_of(&object.id).is_some() {
+                    versions
+                        .iter()
+                        .flat_map(|object| snapshot.concerned_with(object))
+                        .for_each(|target| self.touch(target));
+                }
                 // The labels of a target decide whether it feeds another in a loop.
                 if relabelled && snapshot.owner_of(&object.id).is_some() {
                     self.touch_readers(&WatchId::Named(object.id.clone()));
                 }
                 let annotation = object.meta.annotations.get(api::WATCHED_BY);
                 let watchers = if new.is_some() { snapshot.watched_by(object) } else { None };
-                if annotation != watchers.as_deref() {
+                let has_stale_status = watchers.is_none() && object.meta.annotations.get(api::STATUS).is_some();
+                if annotation != watchers.as_deref() || has_stale_status {
                     self.unchecked.objects.insert(object.id.clone());
                 }
                 return false;
@@ -324,6 +337,18 @@ impl Inner {
                 return false;
             }
             Resource::Namespace(_) => self.touch_all(),
+            Resource::Rbac(_) => {
+                let [old, new] = [&old, &new].map(|version| match version {
+                    Some(Resource::Rbac(object)) if object.concerns_tenants() => Some(&object.body),
+                    _ => None,
+                });
+                if old != new
+                    && let Some(owner) = snapshot.owner_of(&ObjectRef::aws_auth())
+                {
+                    self.touch(&owner.name);
+                }
+                return false;
+            }
             _ => {
                 let same_spec = both.is_some_and(|(old, new)| {
                     (&old.uid, old.generation, old.deleting()) == (&new.uid, new.generation, new.deleting())

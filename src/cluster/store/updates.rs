@@ -173,13 +173,12 @@ impl Store {
 impl Inner {
     /// Holds `resource` in place of `old`, unless it adds nothing to that.
     fn take(&mut self, watch_id: &WatchId, old: Option<Resource>, resource: Resource) -> bool {
-        let is_stub = |resource: &Resource| resource.as_object().is_some_and(|object| object.is_stub);
         let same = old.as_ref().filter(|old| old.meta().resource_version == resource.meta().resource_version);
-        if same.is_some_and(|same| !is_stub(same)) {
+        if same.is_some_and(|same| !same.is_stub()) {
             return false;
         }
         let resource = self.state.snapshot.to_cache(watch_id, resource);
-        if same.is_some() && is_stub(&resource) {
+        if same.is_some() && resource.is_stub() {
             return false;
         }
         self.replace(old, Some(resource))

@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::lock_out::node_mapping_lost;
 use crate::access::vital::{self, Loss};
+use crate::access::{GivenName, Tenant};
+use crate::api::BindingsMode;
 use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
-use crate::engine::merge::{Claim, Claims, Fragment, memory, overlap, shared_without_owner, whole};
+use crate::engine::merge::{Claim, Claims, Deadline, Fragment, memory, overlap, shared_without_owner, whole};
 use crate::engine::model::{KeyRules, MergeTarget, Snapshot};
 use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
@@ -38,7 +42,13 @@ impl<'a> Candidate<'a> {
     }
 
     /// Adds the findings that arise only beside other fragments.
-    pub fn beside_others(&mut self, validation: &Validation, sibling_growth: usize, findings: &mut Vec<Finding>) {
+    pub fn beside_others(
+        &mut self,
+        snapshot: &Snapshot,
+        validation: &Validation,
+        sibling_growth: usize,
+        findings: &mut Vec<Finding>,
+    ) {
         let Some(content) = &validation.content else { return };
         self.growth = growth(self.current.as_deref(), Some(content));
         if let Some(refusal) = self.size_refusal(content, sibling_growth) {
@@ -48,6 +58,9 @@ impl<'a> Candidate<'a> {
         let merged = match &self.key.merger {
             Merger::Entries(format) => {
                 self.rank(content, validation.forbidden.is_empty(), findings);
+                if !self.is_crowded_out && self.target.rules.checks_bindings() {
+                    self.check_bindings(snapshot, content, findings);
+                }
                 findings.extend(self.vital_losses(content));
                 findings.extend(self.shared_without_owners(content));
                 if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
@@ -80,8 +93,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// What becomes of the fragment if its faults keep it from being merged.
-    pub fn refusal(&self, validation: &Validation) -> Option<String> {
-        let is_accepted = !self.is_crowded_out && validation.accepted(self.current.as_ref()).is_some();
+    pub fn refusal(&self, validation: &Validation, deadline: &Deadline) -> Option<String> {
+        let is_accepted = !self.is_crowded_out && deadline.accepted(validation, self.current.as_ref()).is_some();
         if is_accepted {
             return None;
         }
@@ -95,6 +108,15 @@ impl<'a> Candidate<'a> {
             return Some(fate.into());
         }
         Some(format!("{fate}, but for what it no longer mentions, which is revoked: {}", cut(&dropped.join(", "), 400)))
+    }
+
+    /// When its live content ends, if the request asks for longer and its faults keep that from counting.
+    pub fn unrenewed_end(&self, validation: &Validation, deadline: &Deadline) -> Option<Timestamp> {
+        if deadline.renews(validation) && !self.is_crowded_out {
+            return None;
+        }
+        let end = self.merge.fragment(&self.origin.key, &self.origin.id)?.expires()?;
+        deadline.at.is_none_or(|asked| asked > end).then_some(end)
     }
 
     /// Why even a good fragment would not reach the target for now.
@@ -153,6 +175,26 @@ impl<'a> Candidate<'a> {
                 Some(Finding::warning(Code::Outranks, message))
             };
             findings.extend(claims.verdict(&claim, policy).or_else(outranks).map(|finding| finding.line(*line)));
+        }
+    }
+
+    fn check_bindings(&self, snapshot: &Snapshot, content: &Content, findings: &mut Vec<Finding>) {
+        let Some(namespace) = self.origin.tenant() else { return };
+        let policy = &self.target.rules.policy;
+        let tenant = Tenant::new(policy, namespace);
+        for (entry, line) in &content.entries {
+            let Some(grant) = &entry.grant else { continue };
+            let is_live = |name: &GivenName<'_>| {
+                let claims = self.merge.claims_by_identity.get(&entry.identity).into_iter().flat_map(|own| &own.ranked);
+                let live = claims.filter(|claim| claim.is_live && claim.origin.namespace() == namespace);
+                live.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| grant.gives(name))
+            };
+            let found = tenant.check_bindings(&snapshot.rbac, grant, is_live);
+            findings.extend(found.into_iter().map(|finding| finding.line(*line)));
+        }
+        if policy.spec.bindings == BindingsMode::Deny && snapshot.rbac_failure().is_some() {
+            let message = "its names were not checked against all roles and bindings, because those cannot be read";
+            findings.push(Finding::warning(Code::BindingsUnread, message));
         }
     }
 

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::candidate::Candidate;
+use crate::api;
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
-use crate::engine::merge::memory;
+use crate::engine::merge::{Deadline, memory};
 use crate::engine::model::{Destination, MergeSource, Snapshot, cached_bytes};
 use crate::engine::pipeline::ClusterState;
 use crate::engine::record::FragmentId;
@@ -12,9 +15,10 @@ use crate::finding::{Code, Finding, any_error, is_full, soften_existing};
 use crate::k8s::Object;
 use crate::sops::KmsKey;
 
-pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object) -> Vec<Finding> {
-    let Outcome { findings, fragments } = review(state, new);
-    let mut findings = soften_existing(findings, || old.map(|old| review(state, old).findings).unwrap_or_default());
+pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object, now: Timestamp) -> Vec<Finding> {
+    let Outcome { findings, fragments } = review(state, new, now);
+    let mut findings =
+        soften_existing(findings, || old.map(|old| review(state, old, now).findings).unwrap_or_default());
     let snapshot = &state.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
         let refusal = cached_bytes::refusal(&new.id.name.namespace).at(&new.id.place());
@@ -27,7 +31,10 @@ pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object) -> Vec<Fi
     // Whoever makes an edit that is admitted takes it for merged, unless the reply says first of all that it is not.
     let is_edited = |notice: &Finding| {
         let key = notice.place.as_ref().and_then(|place| place.key.as_deref()).unwrap_or_default();
-        old.is_none_or(|old| old.text(key) != new.text(key) || old.meta.labels != new.meta.labels)
+        old.is_none_or(|old| {
+            let has_new_end = old.meta.annotations.get(api::EXPIRES) != new.meta.annotations.get(api::EXPIRES);
+            has_new_end || old.text(key) != new.text(key) || old.meta.labels != new.meta.labels
+        })
     };
     fragments.iter().filter_map(Reviewed::notice).filter(is_edited).chain(findings).collect()
 }
@@ -42,16 +49,20 @@ struct Outcome<'a> {
 struct Reviewed<'a> {
     candidate: Candidate<'a>,
     validation: Arc<Validation>,
+    deadline: Deadline,
     has_error: bool,
 }
 
 impl Reviewed<'_> {
     /// What becomes of the fragment if its faults keep it from being merged.
     fn refusal(&self) -> Option<String> {
-        if !self.has_error {
+        if !self.has_error || self.deadline.has_passed {
             return None;
         }
-        self.candidate.refusal(&self.validation)
+        let refusal = self.candidate.refusal(&self.validation, &self.deadline);
+        let Some(end) = self.candidate.unrenewed_end(&self.validation, &self.deadline) else { return refusal };
+        let fate = refusal.unwrap_or_else(|| "not merged in full until its faults are mended".into());
+        Some(format!("{fate}; it still ends at {end}"))
     }
 
     /// A warning if the fragment would not be merged although the request is admitted.
@@ -83,10 +94,10 @@ pub fn kms_requests(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
     decrypting(snapshot, object).filter_map(kms_requests).flatten().collect()
 }
 
-fn review<'a>(state: &'a ClusterState, object: &'a Object) -> Outcome<'a> {
+fn review<'a>(state: &'a ClusterState, object: &'a Object, now: Timestamp) -> Outcome<'a> {
     let mut outcome = Outcome::default();
     for destination in state.snapshot.destinations(object) {
-        outcome.add(state, object, &destination);
+        outcome.add(state, object, &destination, now);
         if is_full(&mut outcome.findings) {
             break;
         }
@@ -95,7 +106,7 @@ fn review<'a>(state: &'a ClusterState, object: &'a Object) -> Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    fn add(&mut self, state: &ClusterState, object: &Object, destination: &Destination<'a>) {
+    fn add(&mut self, state: &ClusterState, object: &Object, destination: &Destination<'a>, now: Timestamp) {
         let &Destination { reader, target, key } = destination;
         let snapshot = &state.snapshot;
         let merge = state.merge(target);
@@ -122,12 +133,16 @@ impl<'a> Outcome<'a> {
         let grown = earlier().filter(|other| other.target.name == target.name).map(|other| other.growth).sum();
         let mut candidate = Candidate::new(target, key, merge, origin);
         let mut findings: Vec<_> = validation.findings.iter().cloned().map(Finding::for_admission).collect();
+        let mut deadline = Deadline::check(Some(object), &validation, &target.rules.policy, now);
+        findings.append(&mut deadline.findings);
         match candidate.pay(snapshot, &validation, spent) {
             Some(refusal) => findings.push(refusal),
-            None => candidate.beside_others(&validation, grown, &mut findings),
+            // What gives nothing clashes with nothing.
+            None if deadline.has_passed => {}
+            None => candidate.beside_others(snapshot, &validation, grown, &mut findings),
         }
 
-        let reviewed = Reviewed { candidate, validation, has_error: any_error(&findings) };
+        let reviewed = Reviewed { candidate, validation, deadline, has_error: any_error(&findings) };
         if reviewed.has_error && target.rules.admits_faults() {
             let fate = reviewed.refusal().unwrap_or_else(|| "not merged in full".into());
             let message = format!("admitted because enforcement is Warn, but {fate}");

@@ -13,7 +13,10 @@ mod hints;
 pub mod inspect;
 mod lock_out;
 mod mutate;
+mod preview;
 mod resource;
+
+use k8s_openapi::jiff::Timestamp;
 
 use super::model::Resource;
 use super::pipeline::ClusterState;
@@ -33,6 +36,7 @@ pub struct Request<'a> {
     /// Absent in a delete.
     pub new: Option<&'a Resource>,
     pub user: &'a str,
+    pub now: Timestamp,
 }
 
 #[derive(Default)]
@@ -61,7 +65,7 @@ pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let mut verdict = alone(state, request);
     if let Some(Resource::Object(new)) = request.new {
         let old = request.old.and_then(Resource::as_object).map(|old| &**old);
-        verdict.findings.extend(fragment::check(state, old, new));
+        verdict.findings.extend(fragment::check(state, old, new, request.now));
     }
     verdict
 }
@@ -69,7 +73,7 @@ pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
 /// Warnings of what a changed spec does to fragments. It takes a whole merge, and denies nothing.
 pub fn preview(state: &ClusterState, request: &Request<'_>) -> Vec<Finding> {
     match request.new {
-        Some(new @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) => resource::preview(state, new),
+        Some(new @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) => preview::preview(state, new, request.now),
         _ => Vec::new(),
     }
 }

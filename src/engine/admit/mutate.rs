@@ -36,6 +36,9 @@ fn annotate(snapshot: &Snapshot, old: Option<&Object>, new: &Object, user: &str)
         return Vec::new();
     }
     let untouched = old.filter(|old| {
+        if old.meta.annotations.get(api::EXPIRES) != new.meta.annotations.get(api::EXPIRES) {
+            return false;
+        }
         let same = |source: &&std::sync::Arc<crate::engine::model::MergeSource>| {
             old.text(&source.key) == new.text(&source.key)
                 && snapshot.selecting(old).any(|earlier| earlier.name == source.name)

@@ -1,12 +1,10 @@
 //! Checks a MergeTarget or a MergeSource.
 
-use std::sync::Arc;
-
 use crate::access::List;
+use crate::api::BindingsMode;
 use crate::engine::fragment::validate;
-use crate::engine::merge::{Fragment, MemoryBudget, memory};
+use crate::engine::merge::{MemoryBudget, memory, unread_bindings};
 use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot};
-use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::k8s::ObjectRef;
 
@@ -100,6 +98,9 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
             .at(&place.key("spec.policy")),
         );
     }
+    if policy.bindings == BindingsMode::Deny {
+        findings.extend(unread_bindings(snapshot, rules).map(|finding| finding.at(&place.key("spec.policy.bindings"))));
+    }
     if rules.spec.suspend && !policy.denied_arns.is_empty() {
         findings.push(
             Finding::warning(Code::NoEffect, "deniedArns revokes nothing while suspend is true")
@@ -107,37 +108,4 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
         );
     }
     findings
-}
-
-/// Warns of the fragments that pass now, or are not selected now, and would fail after the request.
-pub fn preview(state: &ClusterState, new: &Resource) -> Vec<Finding> {
-    let name = match new {
-        Resource::MergeTarget(target) => Some(&target.name),
-        Resource::MergeSource(source) => source.merge_target.as_ref(),
-        _ => None,
-    };
-    let mut snapshot = state.snapshot.clone();
-    snapshot.put(new.clone());
-    let Some(target) = name.and_then(|name| snapshot.targets.get(name)) else { return Vec::new() };
-    let before: Arc<MergeResult> = state.merge(target);
-    let after = MergeResult::new(&snapshot, target, Some(&before));
-    let warning = |fragment: &Fragment| {
-        let known = before
-            .fragment(&fragment.origin.key, &fragment.origin.id)
-            .map(|known| known.findings(&before.target))
-            .unwrap_or_default();
-        let finding = soften_existing(fragment.findings(target), || known).into_iter().find(Finding::is_error)?;
-        let fate = match (finding.code, &fragment.previous) {
-            (Code::KeyUnreachable, _) => return Some(finding.softened()),
-            (Code::DeniedArn, _) => "loses an entry",
-            (_, Some(_)) => "no longer passes; its live entries stay",
-            (_, None) => "does not pass and will not be merged",
-        };
-        Some(Finding {
-            code: Code::NoLongerPasses,
-            message: format!("{fate}: {}", finding.message),
-            ..finding.softened()
-        })
-    };
-    after.fragments.iter().filter(|fragment| fragment.is_rejected()).filter_map(warning).collect()
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::content::Content;
-use crate::access::Policy;
+use crate::access::{MappingPart, Objection, Policy, Team, Tenant};
 use crate::engine::model::KeyRules;
 use crate::finding::{Code, Finding, any_error, is_full};
 use crate::format::schema::Schema;
-use crate::format::{EntryFormat, Fingerprint, Merger};
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Written};
 use crate::k8s::Place;
 use crate::sops::KmsKey;
 use crate::yaml::Node;
@@ -33,6 +34,14 @@ impl Mentions {
     }
 }
 
+/// An entry that needs a team with a `maxLifetime`.
+pub struct TimedEntry {
+    pub entry: Arc<Entry>,
+    pub line: u32,
+    pub team: String,
+    pub max_lifetime: Duration,
+}
+
 /// The result of checking one fragment by itself.
 #[derive(Default)]
 pub struct Validation {
@@ -41,6 +50,8 @@ pub struct Validation {
     pub findings: Vec<Finding>,
     /// The entries that are well formed, but that the policy or the schema forbids.
     pub forbidden: Vec<Fingerprint>,
+    /// The entries that may live only so long. Whether they do depends on the time, and is left to the merge.
+    pub timed: Vec<TimedEntry>,
     /// Present for a text of entries that has no content.
     pub mentions: Option<Box<Mentions>>,
     /// The answers from KMS that could unlock it.
@@ -64,12 +75,12 @@ impl Validation {
         finding.at(place)
     }
 
-    /// The content to merge in place of `previous`. A forbidden entry that is already live does
-    /// not block the rest: after a policy is tightened, a team can still add and remove entries.
-    pub fn accepted(&self, previous: Option<&Arc<Content>>) -> Option<Arc<Content>> {
-        if !self.forbidden.is_empty() {
+    /// The content to merge in place of `previous`. A forbidden entry that is already live does not block the
+    /// rest: after a policy is tightened, a team can still add and remove entries. `too_lasting` are forbidden too.
+    pub fn accepted(&self, previous: Option<&Arc<Content>>, too_lasting: &[Fingerprint]) -> Option<Arc<Content>> {
+        if !self.forbidden.is_empty() || !too_lasting.is_empty() {
             let live: HashSet<_> = previous?.entries.iter().map(|(entry, _)| entry.fingerprint).collect();
-            if !self.forbidden.iter().all(|fingerprint| live.contains(fingerprint)) {
+            if !self.forbidden.iter().chain(too_lasting).all(|fingerprint| live.contains(fingerprint)) {
                 return None;
             }
         }
@@ -131,27 +142,53 @@ fn validate_entries(
     let schema = if too_slow.is_some() { None } else { schema };
     validation.findings.extend(too_slow);
     let mut well_formed = !any_error(&validation.findings);
+    let tenant = tenant.map(|namespace| Tenant::new(policy, namespace));
     let mut entries = Vec::with_capacity(written.len());
-    for item in written {
+    for Written { entry, node } in written {
         if is_full(&mut validation.findings) {
             well_formed = false;
             break;
         }
-        let line = item.node.line;
-        let mut objections =
-            tenant.map(|namespace| policy.check_tenant(namespace, &item.entry, &item.node)).unwrap_or_default();
-        if tenant.is_some() && policy.shares(&item.entry) {
-            validation.findings.retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
+        let entry = Arc::new(entry);
+        let line = node.line;
+        let mut findings = Vec::new();
+        if let Some(tenant) = &tenant {
+            for Objection { part, finding } in tenant.objections(&entry) {
+                findings.push(policy.staged(finding).line(line_of(&entry, &node, part)));
+            }
+            if findings.is_empty()
+                && let Some(Team { spec, max_lifetime: Some(max_lifetime), .. }) = tenant.limiting_team(&entry)
+            {
+                let team = spec.name.clone();
+                validation.timed.push(TimedEntry { entry: entry.clone(), line, team, max_lifetime: *max_lifetime });
+            }
+            if policy.shares(&entry) {
+                validation
+                    .findings
+                    .retain(|finding| finding.code != Code::MissingUsername || finding.line != Some(line));
+            }
         }
-        objections.extend(schema.map(|schema| schema.check_part(&Node::list([item.node]))).unwrap_or_default());
-        if !objections.is_empty() {
-            validation.forbidden.push(item.entry.fingerprint);
-            validation.findings.append(&mut objections);
+        findings.extend(schema.map(|schema| schema.check_part(&Node::list([node]))).unwrap_or_default());
+        // A list that is cut short ends in an error, so nothing passes by having too many findings.
+        is_full(&mut findings);
+        if any_error(&findings) {
+            validation.forbidden.push(entry.fingerprint);
         }
-        entries.push((Arc::new(item.entry), line));
+        validation.findings.append(&mut findings);
+        entries.push((entry, line));
     }
     if well_formed {
         validation.content = Some(Arc::new(Content::of_entries(format, entries)));
     }
     validation
+}
+
+fn line_of(entry: &Entry, node: &Node, part: MappingPart) -> u32 {
+    let field = match part {
+        MappingPart::Whole => None,
+        MappingPart::Arn => entry.grant.as_ref().and_then(|grant| node.get(grant.list.arn_field())),
+        MappingPart::Username => node.get("username"),
+        MappingPart::Group(index) => node.get("groups").and_then(Node::as_list).and_then(|groups| groups.get(index)),
+    };
+    field.unwrap_or(node).line
 }

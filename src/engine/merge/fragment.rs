@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
+use super::expiry::{self, Ending};
 use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
 use crate::engine::model::MergeTarget;
 use crate::engine::record::{LiveContent, Tag};
@@ -39,8 +42,8 @@ pub struct Fragment {
     pub previous: Option<Arc<Content>>,
     /// Whether the record has `previous` as an orphan.
     pub was_orphan: bool,
-    /// When `previous` ends.
-    pub expires: Option<Box<str>>,
+    /// Absent for the many that neither have nor had an end.
+    pub ending: Option<Box<Ending>>,
     /// What is merged now.
     pub content: Option<Arc<Content>>,
     /// The findings that arise only beside other fragments.
@@ -60,7 +63,7 @@ impl Fragment {
             is_over_budget: false,
             previous: None,
             was_orphan: false,
-            expires: None,
+            ending: None,
             content: None,
             clashes: Vec::new(),
         }
@@ -73,6 +76,42 @@ impl Fragment {
     /// Whether one of its entries waits for another fragment of its namespace to go.
     pub fn is_waiting(&self) -> bool {
         self.clashes.iter().any(|finding| finding.code == Code::Waiting)
+    }
+
+    /// Whether it is merged although the lists, the teams or the bindings object.
+    pub fn has_objections(&self) -> bool {
+        self.validation.findings.iter().chain(&self.clashes).any(is_objection)
+    }
+
+    pub fn objections(&self, target: &MergeTarget) -> Vec<Finding> {
+        if !self.has_objections() {
+            return Vec::new();
+        }
+        self.findings(target).into_iter().filter(is_objection).collect()
+    }
+
+    /// When what is merged from it ends.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.ending.as_ref()?.of(self.content.as_ref()?)
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.is_over)
+    }
+
+    /// What the record says is in the target, even if its time is up.
+    pub fn in_target(&self) -> Option<&Arc<Content>> {
+        self.previous.as_ref().or_else(|| self.ending.as_ref()?.lapsed.as_ref())
+    }
+
+    /// The first moment after `now` at which a merge would make something else of it.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        let annotated = self.ending.as_ref()?.annotated;
+        let warning = self.expires().and_then(|end| end.checked_sub(expiry::NOTICE).ok());
+        let short_enough =
+            self.validation.timed.iter().filter_map(|timed| annotated?.checked_sub(timed.max_lifetime).ok());
+        let moments = [self.expires(), annotated, warning].into_iter().flatten().chain(short_enough);
+        moments.filter(|moment| *moment > now).min()
     }
 
     pub fn text(&self) -> Option<&Arc<str>> {
@@ -119,7 +158,7 @@ impl Fragment {
             sources: if self.state == FragmentState::Orphaned { Arc::default() } else { self.sources.clone() },
             text,
             full_arns: entries.iter().filter_map(|entry| entry.grant.as_ref()?.full_arn.clone()).collect(),
-            expires: if self.is_merged_as_written() { None } else { self.expires.clone() },
+            expires: self.expires().map(|end| end.to_string().into()),
         }
     }
 }
@@ -128,4 +167,8 @@ impl Fragment {
 pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
     let name = |fragment: &Fragment| (fragment.origin.namespace().clone(), fragment.origin.id.tag());
     fragments.iter().map(name).zip(0..).collect()
+}
+
+fn is_objection(finding: &Finding) -> bool {
+    !finding.is_error() && finding.code.is_staged()
 }

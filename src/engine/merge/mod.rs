@@ -2,12 +2,15 @@
 //!
 //! 1. `gather` reads the target's keys, and gives each fragment the content that it would have alone.
 //! 2. `limit` holds back the fragments that would overflow a size limit.
-//! 3. `resolve` settles what fragments claim against each other and against other writers. It gives [`Desired`].
-//! 4. `report` says what stays although no fragment gives it.
+//! 3. `bindings` holds back the new mappings whose names RBAC gives too much.
+//! 4. `resolve` settles what fragments claim against each other and against other writers. It gives [`Desired`].
+//! 5. `report` says what stays although no fragment gives it.
 //!
 //! Before them, `find_record` works out which record to begin from. No stage writes anything, or says how.
 //! That is left to `plan`.
 
+mod bindings;
+pub mod expiry;
 mod find_record;
 mod fragment;
 mod gather;
@@ -23,6 +26,8 @@ mod resolve;
 mod size;
 mod takeover;
 
+pub use bindings::{check_bindings, unread_bindings};
+pub use expiry::Deadline;
 pub use find_record::FoundRecord;
 pub use fragment::{Fragment, FragmentState};
 pub use gather::{Cache, Gathered, gather};
@@ -35,4 +40,4 @@ pub use report::{Orphans, report};
 pub use resolve::{
     Claim, Claims, ClaimsByIdentity, Desired, DesiredText, EntryKey, Resolution, resolve, shared_without_owner, whole,
 };
-pub use size::{SizeBudget, TARGET_BYTES, overlap};
+pub use size::{SizeBudget, TARGET_BYTES, namespace_limit, over_namespace_limit, overlap};

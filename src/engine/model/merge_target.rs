@@ -8,7 +8,7 @@ use super::key_rules::KeyRules;
 use super::schemas::Schemas;
 use super::settings::Settings;
 use crate::access::{List, Policy, check_spec};
-use crate::api::{Enforcement, MergeTargetSpec, MergeTargetStatus};
+use crate::api::{BindingsMode, Enforcement, MergeTargetSpec, MergeTargetStatus};
 use crate::finding::{Code, Finding};
 use crate::json_size;
 use crate::k8s::{MERGE_TARGETS, Manifest, Meta, Name, ObjectRef, Place};
@@ -78,7 +78,7 @@ impl MergeTarget {
         let (errors, warnings): (Vec<_>, _) = frame.findings.into_iter().partition(Finding::is_error);
         faults.found.extend(errors);
         let rules = Rules {
-            policy: Policy::new(&spec.policy, &target.name.namespace),
+            policy: Policy::new(&spec.policy, &target.name.namespace, &settings.privileged_namespaces()),
             policy_findings: check_spec(&spec.policy, &faults.place),
             spec,
             spec_bytes,
@@ -117,6 +117,11 @@ fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, KeyRules>
 impl Rules {
     pub fn grants_access(&self) -> bool {
         self.keys.values().any(|key| List::of(key.format).is_some())
+    }
+
+    /// This cluster's RBAC says nothing about mappings that are merged into any other object.
+    pub fn checks_bindings(&self) -> bool {
+        self.spec.policy.bindings != BindingsMode::Ignore && self.object.as_ref().is_some_and(ObjectRef::is_aws_auth)
     }
 
     /// Whether a faulty fragment is admitted. It is not merged either way.

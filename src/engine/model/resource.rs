@@ -7,9 +7,12 @@ use serde_json::Value;
 use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
 use super::settings::Settings;
+use crate::access::{RbacBody, RbacObject};
 use crate::api::Kind;
 use crate::finding::Finding;
-use crate::k8s::{Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, Manifest, Meta, NAMESPACES, Object, Place};
+use crate::k8s::{
+    Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, Manifest, Meta, NAMESPACES, Object, Place, RBAC_KINDS,
+};
 
 pub struct Release {
     endpoint: &'static Endpoint,
@@ -21,6 +24,7 @@ pub struct Release {
 pub enum Resource {
     Release(Arc<Release>),
     Namespace(Arc<Meta>),
+    Rbac(Arc<RbacObject>),
     MergeTarget(Arc<MergeTarget>),
     MergeSource(Arc<MergeSource>),
     Object(Arc<Object>),
@@ -33,6 +37,7 @@ impl Resource {
             .map(Kind::endpoint)
             .chain([&MERGE_TARGETS, &MERGE_SOURCES, &NAMESPACES])
             .chain(&HELM_RELEASES)
+            .chain(&RBAC_KINDS)
     }
 
     pub fn endpoint_of(api_version: &str, kind: &str) -> Option<&'static Endpoint> {
@@ -50,6 +55,8 @@ impl Resource {
             Self::MergeSource(Arc::new(MergeSource::new(manifest, settings)))
         } else if is(&NAMESPACES) {
             Self::Namespace(Arc::new(manifest.metadata))
+        } else if let Some(endpoint) = RBAC_KINDS.iter().find(|endpoint| is(endpoint)) {
+            Self::Rbac(Arc::new(RbacObject::new(endpoint, manifest)))
         } else {
             let endpoint = HELM_RELEASES.iter().find(|endpoint| is(endpoint))?;
             Self::Release(Arc::new(Release { endpoint, meta: manifest.metadata, spec: manifest.spec }))
@@ -60,6 +67,7 @@ impl Resource {
         match self {
             Self::Namespace(meta) => meta,
             Self::Release(release) => &release.meta,
+            Self::Rbac(object) => &object.meta,
             Self::MergeTarget(target) => &target.meta,
             Self::MergeSource(source) => &source.meta,
             Self::Object(object) => &object.meta,
@@ -70,6 +78,7 @@ impl Resource {
         match self {
             Self::Namespace(_) => &NAMESPACES,
             Self::Release(release) => release.endpoint,
+            Self::Rbac(object) => object.endpoint,
             Self::MergeTarget(_) => &MERGE_TARGETS,
             Self::MergeSource(_) => &MERGE_SOURCES,
             Self::Object(object) => object.id.kind.endpoint(),
@@ -117,6 +126,15 @@ impl Resource {
         match self {
             Self::Object(object) => Some(object),
             _ => None,
+        }
+    }
+
+    /// Whether only its name was kept, because its namespace has too much.
+    pub fn is_stub(&self) -> bool {
+        match self {
+            Self::Object(object) => object.is_stub,
+            Self::Rbac(object) => object.body == RbacBody::Unread,
+            _ => false,
         }
     }
 }

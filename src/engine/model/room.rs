@@ -8,7 +8,7 @@ use super::resource::Resource;
 use super::snapshot::Snapshot;
 use super::watch_id::WatchId;
 use crate::api::Kind;
-use crate::k8s::{Object, items};
+use crate::k8s::{Object, ObjectRef, items};
 
 impl Snapshot {
     /// Whether `object` can be held whole, in place of any earlier version.
@@ -29,8 +29,22 @@ impl Snapshot {
             || holds_keys()
     }
 
+    /// An unread binding can only let others join a group that is bound in the same namespace. So only
+    /// tenants have a limit, and one who exceeds it harms nobody else.
+    pub fn limits_bindings_in(&self, namespace: &str) -> bool {
+        let is_privileged =
+            || self.owner_of(&ObjectRef::aws_auth()).is_some_and(|owner| owner.rules.policy.is_privileged(namespace));
+        !namespace.is_empty() && !self.settings.is_admin(namespace) && !is_privileged()
+    }
+
     /// `resource` from a watch, as it is to be held.
     pub fn to_cache(&self, watch_id: &WatchId, resource: Resource) -> Resource {
+        if let Resource::Rbac(object) = &resource
+            && self.limits_bindings_in(&object.name.namespace)
+            && !self.rbac.has_room_for(object)
+        {
+            return Resource::Rbac(Arc::new(object.unread()));
+        }
         let Resource::Object(object) = &resource else { return resource };
         if watch_id.is_unbounded() && !object.is_stub && !self.has_room_for(object) {
             return Resource::Object(Arc::new(watch_id.stub_of(object)));

@@ -5,6 +5,8 @@ use std::sync::Arc;
 #[derive(Clone, Default)]
 pub struct Settings {
     pub admin_namespaces: Vec<String>,
+    /// Empty where it is not known.
+    pub server_namespace: String,
     pub ciphertext: Mode,
     pub secret_provider_class: Mode,
     pub azure_client_id: String,
@@ -20,6 +22,12 @@ pub struct Settings {
 impl Settings {
     pub fn is_admin(&self, namespace: &str) -> bool {
         self.admin_namespaces.iter().any(|admin| admin == namespace)
+    }
+
+    /// The namespaces in which a strong right amounts to cluster-admin, whatever any policy trusts.
+    pub fn privileged_namespaces(&self) -> Vec<String> {
+        let others = ["kube-system", &self.server_namespace].into_iter().filter(|name| !name.is_empty());
+        self.admin_namespaces.iter().cloned().chain(others.map(str::to_owned)).collect()
     }
 
     pub fn may_reach(&self, from: &str, namespace: &str) -> bool {

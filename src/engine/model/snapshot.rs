@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
+use k8s_openapi::jiff::Timestamp;
 
 use super::by_namespace::Resources;
 use super::cached_bytes::CachedBytes;
@@ -13,6 +14,7 @@ use super::merge_target::MergeTarget;
 use super::resource::Resource;
 use super::settings::Settings;
 use super::watch_id::WatchId;
+use crate::access::Rbac;
 use crate::api::Kind;
 use crate::engine::record::{Record, Unreadable};
 use crate::finding::{Code, Finding};
@@ -34,10 +36,13 @@ pub struct StoredRecord {
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub settings: Arc<Settings>,
+    /// The time at which it is merged. In a running server, whoever merges sets it first.
+    pub now: Timestamp,
     pub namespaces: OrdMap<Arc<str>, Arc<Meta>>,
     pub targets: Resources<MergeTarget>,
     pub sources: Resources<MergeSource>,
     pub objects: OrdMap<ObjectRef, Arc<Object>>,
+    pub rbac: Rbac,
     /// By the UID of their MergeTarget.
     pub records: OrdMap<String, StoredRecord>,
     /// The watches that have been listed in full. `None` where there are no watches.
@@ -60,13 +65,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), ..Self::default() }
+    pub fn new(settings: Settings, now: Timestamp) -> Self {
+        Self { settings: Arc::new(settings), now, ..Self::default() }
     }
 
     pub fn put(&mut self, resource: Resource) {
         match resource {
             Resource::Release(_) => {}
+            Resource::Rbac(object) => self.rbac.put(object),
             Resource::Namespace(meta) => drop(self.namespaces.insert(meta.name.as_str().into(), meta)),
             Resource::Object(object) => self.set_object(&object.id.clone(), Some(object)),
             Resource::MergeSource(source) => {
@@ -91,6 +97,7 @@ impl Snapshot {
     pub fn get(&self, endpoint: &Endpoint, name: &Name) -> Option<Resource> {
         match Kind::ALL.into_iter().find(|kind| kind.endpoint() == endpoint) {
             Some(kind) => self.objects.get(&ObjectRef { name: name.clone(), kind }).cloned().map(Resource::Object),
+            None if endpoint.is_rbac() => self.rbac.get(endpoint, name).cloned().map(Resource::Rbac),
             None if *endpoint == MERGE_TARGETS => self.targets.get(name).cloned().map(Resource::MergeTarget),
             None if *endpoint == MERGE_SOURCES => self.sources.get(name).cloned().map(Resource::MergeSource),
             None if *endpoint == NAMESPACES => self.namespaces.get(&name.name).cloned().map(Resource::Namespace),
@@ -101,6 +108,7 @@ impl Snapshot {
     pub fn remove(&mut self, resource: &Resource) {
         match resource {
             Resource::Release(_) => {}
+            Resource::Rbac(object) => self.rbac.remove(object),
             Resource::Namespace(meta) => drop(self.namespaces.remove(meta.name.as_str())),
             Resource::Object(object) => self.set_object(&object.id, None),
             Resource::MergeSource(source) => {

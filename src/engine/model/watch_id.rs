@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{Kind, MERGE_LABEL};
-use crate::k8s::{Endpoint, Labels, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Object, ObjectRef, SECRETS};
+use crate::k8s::{Endpoint, Labels, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, Object, ObjectRef, RBAC_KINDS, SECRETS};
 
 /// One watch. Together they cover what is selected or targeted, and no other object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,8 @@ pub enum WatchId {
         key: Arc<str>,
     },
     Named(ObjectRef),
+    /// All roles or bindings of one kind.
+    Rbac(&'static Endpoint),
     /// The Secrets of this name, which hold age identities.
     Keys {
         namespace: Option<Arc<str>>,
@@ -32,6 +34,10 @@ impl WatchId {
     /// Those without which no verdict can be trusted.
     pub const BASIC: [Self; 5] =
         [Self::Namespaces, Self::MergeTargets, Self::MergeSources, Self::Records, Self::Labelled];
+
+    pub fn rbac() -> impl Iterator<Item = Self> {
+        RBAC_KINDS.iter().map(Self::Rbac)
+    }
 
     /// The one namespace that it looks into, if there is just one.
     pub fn namespace(&self) -> Option<&Arc<str>> {
@@ -45,6 +51,7 @@ impl WatchId {
     pub fn endpoint(&self) -> &'static Endpoint {
         match self {
             Self::Namespaces => &NAMESPACES,
+            Self::Rbac(endpoint) => endpoint,
             Self::MergeTargets => &MERGE_TARGETS,
             Self::MergeSources => &MERGE_SOURCES,
             Self::Records | Self::Keys { .. } => &SECRETS,

@@ -7,7 +7,7 @@ use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
 use super::snapshot::Snapshot;
 use super::watch_id::WatchId;
-use crate::k8s::ObjectRef;
+use crate::k8s::{ObjectRef, RBAC_FORBIDDEN};
 
 impl Snapshot {
     pub fn is_synced(&self, watch_id: &WatchId) -> bool {
@@ -19,6 +19,21 @@ impl Snapshot {
         watch_ids.iter().all(|watch_id| {
             self.is_synced(watch_id) || (self.failures.contains_key(watch_id) && !WatchId::BASIC.contains(watch_id))
         })
+    }
+
+    /// Whether roles or bindings are still being listed.
+    pub fn awaits_rbac(&self) -> bool {
+        !self.has_settled(&WatchId::rbac().collect())
+    }
+
+    /// Why some roles or bindings cannot be read.
+    pub fn rbac_failure(&self) -> Option<&String> {
+        WatchId::rbac().find_map(|watch_id| self.failures.get(&watch_id))
+    }
+
+    /// The same, unless the reason is a lack of rights.
+    pub fn rbac_outage(&self) -> Option<&String> {
+        WatchId::rbac().filter_map(|watch_id| self.failures.get(&watch_id)).find(|why| *why != RBAC_FORBIDDEN)
     }
 
     /// The watches that the present resources call for.
@@ -38,10 +53,12 @@ impl Snapshot {
     ) -> BTreeSet<WatchId> {
         let targets = targets.filter_map(|target| self.written_by(target)).cloned();
         let sources = sources.filter(|source| self.source_works(source)).flat_map(|source| source.watch_ids());
-        WatchId::BASIC
-            .into_iter()
-            .chain(targets.chain([ObjectRef::aws_auth()]).map(WatchId::Named))
-            .chain(sources)
-            .collect()
+        let named = targets.chain([ObjectRef::aws_auth()]).map(WatchId::Named);
+        let mut all: BTreeSet<_> = WatchId::BASIC.into_iter().chain(named).chain(sources).collect();
+        // They are read before aws-auth has a MergeTarget, so that its first fragments are checked too.
+        if self.owner_of(&ObjectRef::aws_auth()).is_none_or(|owner| owner.rules.checks_bindings()) {
+            all.extend(WatchId::rbac());
+        }
+        all
     }
 }

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use super::fragment::cost;
 use super::merge::{
-    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, MemoryBudget, RecordOrigin, Scope, gather,
-    limit, memory, report, resolve,
+    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, MemoryBudget, RecordOrigin, Scope,
+    check_bindings, gather, limit, memory, report, resolve,
 };
 use super::model::{MergeTarget, Snapshot, WatchId};
 use super::plan::{KeyPlan, Plan, RecordChange, audit, plan, text_store};
+use crate::api::BindingsMode;
 use crate::k8s::ObjectRef;
 pub use cluster_state::ClusterState;
 pub use result::{MergeResult, Phase};
@@ -28,7 +29,14 @@ impl MergeResult {
         let mut merge = Self::begin(snapshot, target);
         let watch_ids = merge.watch_ids(snapshot);
         merge.blind = watch_ids.iter().find_map(|watch_id| snapshot.failures.get(watch_id)).cloned();
-        merge.scope = if merge.blind.is_some() { Scope::Revocations } else { scope };
+        let denies_by_bindings =
+            target.rules.checks_bindings() && target.rules.spec.policy.bindings == BindingsMode::Deny;
+        if denies_by_bindings {
+            // A name that got in unchecked would be live, and so would never be taken away again.
+            merge.awaits_rbac = snapshot.awaits_rbac();
+            merge.blind = merge.blind.or_else(|| snapshot.rbac_outage().cloned());
+        }
+        merge.scope = if merge.blind.is_some() || merge.awaits_rbac { Scope::Revocations } else { scope };
 
         let mut obstacles = merge.obstacles(snapshot);
         if obstacles.is_empty() && !merge.pay_for_schemas() {
@@ -69,6 +77,7 @@ impl MergeResult {
             stored: snapshot.records.get(&target.meta.uid).cloned(),
             leaving: leaving.map(|source| source.name.clone()).collect(),
             uninstalling: snapshot.uninstalling,
+            now: snapshot.now,
             memory: MemoryBudget::new(snapshot, target),
             ..Self::empty(target)
         }
@@ -94,7 +103,8 @@ impl MergeResult {
 
         let Gathered { keys, ownerships, fragments, blockers, mut parsed, memory } = gather(&inputs, cache, memory);
         let limited = limit(&inputs, &keys, &ownerships, fragments);
-        let desired = resolve(&inputs, &keys, ownerships, limited.fragments);
+        let checked = check_bindings(&inputs, limited.fragments);
+        let desired = resolve(&inputs, &keys, ownerships, checked);
         let report = report(&inputs, &keys, &desired);
         let encoded = text_store::encode(&inputs, &keys, &desired, limited.is_cramped, &mut parsed);
         let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys);

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::engine::fragment::{FragmentOrigin, Validation};
 use crate::engine::merge::{
-    ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget,
+    ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget, expiry,
 };
 use crate::engine::model::{MergeTarget, StoredRecord};
 use crate::engine::plan::{Plan, Steps};
@@ -33,6 +35,10 @@ pub struct MergeResult {
     pub scope: Scope,
     /// Why a watch that the merge rests on is not known to be alive. The scope is then `Revocations`.
     pub blind: Option<String>,
+    /// Roles and bindings are still being listed, and the scope is `Revocations` until they are.
+    pub awaits_rbac: bool,
+    /// The time for which it was made.
+    pub now: Timestamp,
     /// The sources that were being deleted, and whether a CRD was, when the plan was made.
     pub leaving: Vec<Name>,
     pub uninstalling: bool,
@@ -67,6 +73,8 @@ impl MergeResult {
             phase: Phase::Waiting(None),
             scope: Scope::Everything,
             blind: None,
+            awaits_rbac: false,
+            now: Timestamp::default(),
             leaving: Vec::new(),
             uninstalling: false,
             fragments: Vec::new(),
@@ -106,14 +114,30 @@ impl MergeResult {
     }
 
     /// The fragments that an entry of the target comes from, each with its own version of it.
-    pub fn authors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (String, &'a Entry)> {
+    pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Fragment, &'a Entry)> {
         let claims = self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.ranked);
-        let giving = claims.filter(|claim| {
-            claim.is_live && (claim.entry.terms == entry.terms || self.target.rules.policy.shares(entry))
-        });
-        giving
+        let is_shared = self.target.rules.policy.shares(entry);
+        claims
+            .filter(move |claim| claim.is_live && (is_shared || claim.entry.terms == entry.terms))
             .filter(|claim| claim.entry.label().eq_ignore_ascii_case(entry.label()))
-            .map(|claim| (claim.origin.label(), &*claim.entry))
+            .filter_map(|claim| Some((self.fragment(&claim.origin.key, &claim.origin.id)?, &*claim.entry)))
+    }
+
+    /// When the last fragment that gives an entry ends, if all of them do.
+    pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
+        let ends: Option<Vec<_>> = self.givers(entry).map(|(fragment, _)| fragment.expires()).collect();
+        ends?.into_iter().max()
+    }
+
+    /// When it has to be made again, even if nothing in the cluster changes.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.fragments.iter().filter_map(|fragment| fragment.next_change(self.now)).min()
+    }
+
+    /// The fragments that end soon, each with its end.
+    pub fn expiring(&self) -> impl Iterator<Item = (&Fragment, Timestamp)> {
+        let ends = self.fragments.iter().filter_map(|fragment| Some((fragment, fragment.expires()?)));
+        ends.filter(|(_, end)| self.now.duration_until(*end) <= expiry::NOTICE)
     }
 
     /// The answers from KMS that could unlock fragments.

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::Notice;
 use crate::access::{Grant, Policy, arn};
 use crate::api;
 use crate::engine::merge::{Desired, Fragment, FragmentState, RecordOrigin, Resolution};
 use crate::engine::record::FragmentId;
-use crate::finding::quote;
+use crate::finding::{Code, quote};
 use crate::format::{Entry, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +20,10 @@ pub enum Cause {
     /// A fragment, its label or its source went away.
     Removed,
     Denied,
+    /// The fragment's time was up.
+    Expired,
+    /// `mode: Revoke` took it away.
+    Policy,
     /// Another writer removed an entry of ours.
     Restored,
     /// Another writer changed the target.
@@ -30,6 +36,8 @@ impl Cause {
             Self::Fragment => "fragment",
             Self::Removed => "removed",
             Self::Denied => "denied",
+            Self::Expired => "expired",
+            Self::Policy => "policy",
             Self::Restored => "restored",
             Self::Foreign => "foreign",
         }
@@ -45,6 +53,8 @@ pub struct Change {
     pub fragment: Option<FragmentId>,
     /// Who last changed the fragment's text, if that is the cause.
     pub user: Option<String>,
+    /// When that fragment ends, if it gives the new mapping.
+    pub expires: Option<Timestamp>,
 }
 
 impl Change {
@@ -64,7 +74,15 @@ impl Change {
     fn foreign(old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) -> Self {
         let grant = |entry: Option<&Arc<Entry>>| entry.and_then(|entry| entry.grant.clone());
         let principal = new.or(old).map(|entry| entry.label().to_owned()).unwrap_or_default();
-        Self { principal, before: grant(old), after: grant(new), cause: Cause::Foreign, fragment: None, user: None }
+        Self {
+            principal,
+            before: grant(old),
+            after: grant(new),
+            cause: Cause::Foreign,
+            fragment: None,
+            user: None,
+            expires: None,
+        }
     }
 }
 
@@ -90,10 +108,13 @@ pub fn changes(desired: &Desired, policy: &Policy) -> Vec<Change> {
         change.cause = match edit {
             _ if policy.denies(entry) => Cause::Denied,
             Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
+            Some((Edit::Dropped, fragment)) if fragment.has_expired() => Cause::Expired,
+            Some((Edit::Dropped, fragment)) if is_revoked_by_policy(fragment, entry) => Cause::Policy,
             Some((_, fragment)) if fragment.state != FragmentState::Revoked => Cause::Fragment,
             _ => Cause::Removed,
         };
-        if let Some((_, fragment)) = edit {
+        if let Some((edit, fragment)) = edit {
+            change.expires = if *edit == Edit::Dropped { None } else { fragment.expires() };
             change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
             if change.cause == Cause::Fragment {
                 let user = fragment.object.as_ref().and_then(|object| object.meta.annotations.get(api::CHANGED_BY));
@@ -105,10 +126,15 @@ pub fn changes(desired: &Desired, policy: &Policy) -> Vec<Change> {
     explained
 }
 
+fn is_revoked_by_policy(fragment: &Fragment, entry: &Entry) -> bool {
+    let principal = quote(entry.label());
+    fragment.clashes.iter().any(|finding| finding.code == Code::Revoked && finding.message.starts_with(&principal))
+}
+
 fn edits_by_identity(desired: &Desired) -> HashMap<&str, (Edit, &Fragment)> {
     let mut edits: HashMap<&str, (Edit, &Fragment)> = HashMap::new();
     for (fragment, live) in desired.fragments.iter().zip(&desired.resolution.live) {
-        let previous = fragment.previous.iter().flat_map(|content| &content.entries);
+        let previous = fragment.in_target().into_iter().flat_map(|content| &content.entries);
         let mut dropped: HashMap<_, _> = previous.map(|(entry, _)| (entry.fingerprint, entry)).collect();
         let mut own = Vec::new();
         for entry in live {

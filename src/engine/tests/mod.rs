@@ -1,11 +1,15 @@
 //! The engine against a cluster that lives in memory.
 
 mod aws_auth;
+mod bindings;
+mod expiry;
 mod guard;
 mod interleavings;
 mod limits;
+mod modes;
 mod ownership;
 mod policy;
+mod policy_properties;
 mod reconciling;
 mod renaming;
 mod resources;
@@ -13,6 +17,7 @@ mod revoking;
 mod sim;
 mod stored;
 mod takeover;
+mod teams;
 mod templates;
 mod whole;
 
@@ -109,4 +114,35 @@ pub fn assert_warned(verdict: &Verdict, code: Code, says: &str) {
 #[track_caller]
 pub fn assert_clean(verdict: &Verdict) {
     assert_eq!(verdict.findings, []);
+}
+
+/// So many seconds after the time at which every test begins.
+pub fn after(seconds: i64) -> k8s_openapi::jiff::Timestamp {
+    k8s_openapi::jiff::Timestamp::from_second(1_893_456_000 + seconds).unwrap()
+}
+
+pub fn expiring(fragment: Value, seconds: i64) -> Value {
+    with(fragment, json!({"metadata": {"annotations": {"mergegate.io/expires": after(seconds).to_string()}}}))
+}
+
+pub fn entry(role: &str, username: &str, group: &str) -> String {
+    json!([{"rolearn": arn(role), "username": username, "groups": [group]}]).to_string()
+}
+
+/// A binding of one subject to a ClusterRole. Without a namespace in `name` it is cluster-wide.
+pub fn binding(name: &str, kind: &str, subject: &str, role: &str) -> Value {
+    let (namespace, name) = name.split_once('/').unwrap_or(("", name));
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" },
+        "metadata": {"namespace": namespace, "name": name},
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": kind, "name": subject}],
+    })
+}
+
+/// A policy that keeps each tenant to names that begin with its namespace, with `more` merged into it.
+pub fn by_namespace(more: Value) -> Value {
+    let lists = json!({"allowedGroups": ["{namespace}", "{namespace}:*"], "allowedUsernames": ["{namespace}:*"]});
+    json!({"policy": with(lists, more)})
 }

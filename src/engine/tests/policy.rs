@@ -191,6 +191,7 @@ fn an_old_object_is_judged_by_a_policy_that_its_merge_has_not_seen_yet() {
     state.snapshot = sim.snapshot.clone();
     let old = sim.resource(sim.get("ConfigMap", "a/x").unwrap());
     let new = sim.resource(&fragment("a/x", &(role("app", "a") + &role("more", "other"))));
-    let verdict = admit::admit(&state, &admit::Request { old: Some(&old), new: Some(&new), user: "dev" });
+    let verdict =
+        admit::admit(&state, &admit::Request { old: Some(&old), new: Some(&new), user: "dev", now: after(0) });
     assert_warned(&verdict, Code::GroupNotAllowed, "allowedGroups");
 }

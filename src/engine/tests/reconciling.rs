@@ -130,7 +130,7 @@ fn nothing_is_written_over_unparsable_text_or_before_a_sync() {
     );
     assert_eq!(codes(&sim.merge().problems, true), [Code::UnreadableTarget]);
     sim.set_roles(&good);
-    for missing in sim.snapshot.watch_ids() {
+    for missing in sim.snapshot.watch_ids().into_iter().filter(|id| !id.endpoint().is_rbac()) {
         sim.snapshot.synced = Some(
             sim.snapshot
                 .watch_ids()

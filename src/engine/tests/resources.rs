@@ -146,10 +146,13 @@ fn a_spec_needs_the_rights_that_it_uses() {
     let sim = Sim::empty();
     let needed = |old: Option<Value>, new: Value| {
         let old = old.map(|old| sim.resource(&old));
-        access::needed(&sim.snapshot, &Request { old: old.as_ref(), new: Some(&sim.resource(&new)), user: "u" })
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
+        access::needed(
+            &sim.snapshot,
+            &Request { old: old.as_ref(), new: Some(&sim.resource(&new)), user: "u", now: after(0) },
+        )
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
     };
     assert_eq!(
         needed(None, tenant_target("a/t", "x")),
@@ -179,6 +182,6 @@ fn narrowing_a_source_needs_the_rights_for_what_it_selected_before() {
     let sim = Sim::empty();
     let pinned = with(source("k"), json!({"spec": {"namespaceSelector": {"kubernetes.io/metadata.name": "default"}}}));
     let (old, new) = (sim.resource(&source("k")), sim.resource(&pinned));
-    let needed = access::needed(&sim.snapshot, &Request { old: Some(&old), new: Some(&new), user: "u" });
+    let needed = access::needed(&sim.snapshot, &Request { old: Some(&old), new: Some(&new), user: "u", now: after(0) });
     assert!(needed.iter().any(|access| access.to_string() == "update configmaps in all namespaces"));
 }

@@ -36,7 +36,7 @@ impl Sim {
         let settings =
             Settings { admin_namespaces: vec!["default".into(), "kube-system".into()], ..Settings::default() };
         Self {
-            snapshot: Snapshot::new(settings),
+            snapshot: Snapshot::new(settings, super::after(0)),
             objects: BTreeMap::new(),
             version: 0,
             cache: BTreeMap::new(),
@@ -112,7 +112,12 @@ impl Sim {
         let old = self.objects.get(&key(&object)).map(|old| self.resource(old));
         admit(
             &ClusterState::new(self.snapshot.clone()),
-            &Request { old: old.as_ref(), new: Some(&self.resource(&self.stamped(object))), user },
+            &Request {
+                old: old.as_ref(),
+                new: Some(&self.resource(&self.stamped(object))),
+                user,
+                now: self.snapshot.now,
+            },
         )
     }
 
@@ -123,7 +128,12 @@ impl Sim {
     pub fn admit_deletion(&self, user: &str, kind: &str, name: &str) -> Verdict {
         admit(
             &ClusterState::new(self.snapshot.clone()),
-            &Request { old: Some(&self.resource(self.get(kind, name).unwrap())), new: None, user },
+            &Request {
+                old: Some(&self.resource(self.get(kind, name).unwrap())),
+                new: None,
+                user,
+                now: self.snapshot.now,
+            },
         )
     }
 
@@ -178,6 +188,12 @@ impl Sim {
 
     pub fn lose_records(&mut self) {
         self.snapshot.records.clear();
+    }
+
+    /// Moves the clock to so many seconds after the start, and reconciles.
+    pub fn wait_until(&mut self, seconds: i64) {
+        self.snapshot.now = super::after(seconds);
+        self.settle();
     }
 
     /// Each rejected fragment with the code of its first error.

@@ -1,9 +1,10 @@
 //! The first stage: reads each key of the target, and finds its fragments.
 //!
 //! For each key, `selected` validates the fragments that sources select now, `present` parses the key's text,
-//! and `recall` adds what the record says is live. Each fragment leaves this stage with the content that it
-//! would give if it were alone.
+//! and `recall` adds what the record says is live. Then `choose` gives each fragment the content that it would
+//! have if it were alone.
 
+mod choose;
 mod cursor;
 mod present;
 mod recall;
@@ -14,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::fragment::{Fragment, FragmentState};
-use super::inputs::{Action, Inputs, Scope};
+use super::inputs::{Action, Inputs};
 use super::key::GatheredKey;
 use super::memory::MemoryBudget;
 use super::orphans;
@@ -25,6 +26,7 @@ use crate::engine::model::KeyRules;
 use crate::engine::record::{FragmentId, KeyRecord};
 use crate::finding::Finding;
 use crate::format::Merger;
+use choose::choose_content;
 use recall::recall;
 pub use selected::selected_fragments;
 
@@ -148,22 +150,5 @@ fn reconcile_with_target(key: &GatheredKey<'_>, fragments: &mut [Fragment], owne
     if matches!(&key.merger, Merger::Entries(format) if format.undoes_edits()) {
         let live = fragments.iter().flat_map(|fragment| &fragment.previous).flat_map(|content| &content.entries);
         ownership.reclaim_edited(live.map(|(entry, _)| &**entry));
-    }
-}
-
-fn choose_content(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragment: &mut Fragment) {
-    let has_entries = matches!(key.merger, Merger::Entries(_));
-    fragment.content = match fragment.state {
-        _ if key.is_frozen => None,
-        FragmentState::Revoked => None,
-        FragmentState::Released if has_entries => None,
-        // Removing the key is how a person gets rid of orphaned text.
-        FragmentState::Orphaned if key.present.is_none() => None,
-        _ => fragment.validation.accepted(fragment.previous.as_ref()).or_else(|| fragment.last_good(&key.merger)),
-    };
-    // In a key without entries, only a fragment that has not grown can count as taking something away.
-    let only_takes_away = inputs.scope == Scope::Revocations && !has_entries && !fragment.origin.id.is_init();
-    if only_takes_away && fragment.growth() > 0 {
-        fragment.content = fragment.previous.clone();
     }
 }

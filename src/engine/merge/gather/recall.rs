@@ -40,7 +40,9 @@ pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<Fr
         let same = fragment.validation.content.clone().filter(|content| content.text == live.text);
         fragment.previous = same.or_else(|| Content::restore(&key.merger, live).map(Arc::new));
         fragment.was_orphan = live.is_orphan();
-        fragment.expires = live.expires.clone();
+        if let Some(recorded) = live.expires.as_ref().and_then(|text| text.parse().ok()) {
+            fragment.ending.get_or_insert_default().recorded = Some(recorded);
+        }
     }
     if fragments.len() > selected {
         fragments.sort_by(|a, b| a.origin.id.cmp(&b.origin.id));

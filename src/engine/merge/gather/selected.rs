@@ -82,7 +82,8 @@ impl Validator<'_> {
         let keyring = Keyring::new(self.snapshot, selection.reader, object);
         let keys_version = keyring.version();
         let unchanged = earlier.filter(|earlier| {
-            let is_same_object = earlier.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, object));
+            let is_same = |old: &Arc<Object>| Arc::ptr_eq(old, object) || old.is_the_same_fragment(object);
+            let is_same_object = earlier.object.as_ref().is_some_and(is_same);
             is_same_object && earlier.keys_version == keys_version && earlier.validation.kms_requests.is_empty()
         });
         let origin = match unchanged {

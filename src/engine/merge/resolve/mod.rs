@@ -1,4 +1,4 @@
-//! The third stage: decides what the target should hold. It writes no text for a key of entries, so what it
+//! The fourth stage: decides what the target should hold. It writes no text for a key of entries, so what it
 //! gives can go to any store.
 //!
 //! Keys of entries are decided together, because one principal has one mapping across all of them. Orphans

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::access::{Grant, Policy};
+use crate::access::{Grant, Policy, Tenant};
 use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
@@ -53,7 +53,7 @@ impl Claim {
             maps_principal: live.peek().is_some(),
             is_live: live.any(|own| own.fingerprint == entry.fingerprint),
             is_successor: false,
-            is_permitted: passes_policy || origin.trusted || policy.may_map(origin.namespace(), entry),
+            is_permitted: passes_policy || origin.trusted || Tenant::new(policy, origin.namespace()).may_map(entry),
         }
     }
 

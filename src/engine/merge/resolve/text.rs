@@ -76,6 +76,6 @@ fn text_to_give_back(record: &KeyRecord, fragments: &[Fragment]) -> Option<Arc<s
 }
 
 fn has_lost_text(fragment: &Fragment) -> bool {
-    let Some(previous) = &fragment.previous else { return false };
+    let Some(previous) = fragment.in_target() else { return false };
     fragment.content.as_ref().is_none_or(|content| content.text != previous.text)
 }

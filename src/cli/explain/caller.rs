@@ -1,48 +1,20 @@
-//! `mergegate explain`: what a caller becomes and who says so, or why nothing matches.
-
-use std::path::PathBuf;
+//! What one caller becomes and who says so, or why nothing matches.
 
 use anyhow::Context;
-use clap::Args;
 
-use super::mappings::{MappingArgs, Mappings};
-use super::{FAILED, print};
+use super::answer::{Answer, MappingRow};
 use crate::access::arn::{self, Arn};
 use crate::access::{Grant, List, template};
-use crate::finding::printable;
+use crate::cli::mappings::Mappings;
+use crate::cli::rights::Rights;
+use crate::engine::Fragment;
 use crate::format::Entry;
 
-#[derive(Args)]
-pub struct Explain {
-    /// An ARN, the output of `aws sts get-caller-identity`, or - to read either from standard input. Without it, lists every mapping
-    #[arg(value_name = "ARN")]
-    caller: Option<String>,
-    /// The same as --filename
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    #[command(flatten)]
-    source: MappingArgs,
-}
-
-struct Caller {
+pub struct Caller {
     /// What the authenticator looks up.
-    canonical: String,
-    identity: String,
+    pub canonical: String,
+    pub identity: String,
     session: Option<String>,
-}
-
-impl Explain {
-    pub fn run(self) -> anyhow::Result<u8> {
-        let caller = self.caller.as_deref().map(Caller::read).transpose()?;
-        let mappings = self.source.read(&self.paths)?;
-        let (lines, mapped) = caller.map_or_else(|| (table(&mappings), true), |caller| caller.explain(&mappings));
-        let broken = mappings
-            .unreadable
-            .iter()
-            .map(|finding| format!("note: this key cannot be parsed, so it maps nobody: {finding}"));
-        print(&lines.into_iter().chain(broken).map(|line| printable(&line) + "\n").collect::<String>())?;
-        Ok(if mapped { 0 } else { FAILED })
-    }
 }
 
 fn needs_an_instance(grant: &Grant) -> bool {
@@ -54,31 +26,8 @@ fn is_instance_id(session: &str) -> bool {
     [8, 17].contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-fn origin(mappings: &Mappings, entry: &Entry) -> String {
-    Some(mappings.authors(entry).join(", ")).filter(|authors| !authors.is_empty()).unwrap_or_else(|| "foreign".into())
-}
-
-fn table(mappings: &Mappings) -> Vec<String> {
-    let or_dash = |text: String| if text.is_empty() { "-".into() } else { printable(&text) };
-    let row = |entry: &std::sync::Arc<Entry>| {
-        entry.grant.as_ref().map(|grant| {
-            [grant.arn.clone(), grant.username.to_string(), grant.groups.join(","), origin(mappings, entry)]
-                .map(or_dash)
-        })
-    };
-    let rows: Vec<_> = [["PRINCIPAL", "USERNAME", "GROUPS", "FROM"].map(str::to_owned)]
-        .into_iter()
-        .chain(mappings.table.entries().filter_map(row))
-        .collect();
-    let [a, b, c] =
-        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default().min(120));
-    rows.iter()
-        .map(|[principal, username, groups, from]| format!("{principal:a$}   {username:b$}   {groups:c$}   {from}"))
-        .collect()
-}
-
 impl Caller {
-    fn read(argument: &str) -> anyhow::Result<Self> {
+    pub fn read(argument: &str) -> anyhow::Result<Self> {
         let text = if argument == "-" {
             std::io::read_to_string(std::io::stdin()).context("reading standard input")?
         } else {
@@ -111,35 +60,15 @@ impl Caller {
         )
     }
 
-    /// The lines to print, and whether the caller is mapped.
-    fn explain(&self, mappings: &Mappings) -> (Vec<String>, bool) {
+    pub fn explain(&self, mappings: &Mappings, rights: &Rights<'_>) -> Answer {
         let found = mappings.table.get(&self.identity).or_else(|| mappings.table.get(arn::account(&self.identity)));
-        let needs_instance = found.and_then(|entry| entry.grant.as_ref()).is_some_and(needs_an_instance);
+        let grant = found.and_then(|entry| entry.grant.as_ref());
+        let needs_instance = grant.is_some_and(needs_an_instance);
         let fails = needs_instance && self.session.as_deref().is_some_and(|session| !is_instance_id(session));
-        let mut lines = match found.and_then(|entry| Some((entry, entry.grant.as_ref()?))) {
-            None => vec![format!("{} is not mapped", self.canonical)],
-            Some((entry, grant)) => {
-                let username =
-                    if grant.list == List::Accounts { self.canonical.clone() } else { self.fill(&grant.username) };
-                let groups: Vec<_> = grant.groups.iter().map(|group| self.fill(group)).collect();
-                let from = match origin(mappings, entry).as_str() {
-                    "foreign" => format!("a foreign entry in {}, which no fragment owns", grant.list.key()),
-                    fragments => format!("the fragment {fragments}"),
-                };
-                vec![
-                    format!(
-                        "{} {}",
-                        self.canonical,
-                        if fails { "has an entry, but cannot log in" } else { "is mapped" }
-                    ),
-                    format!("  username: {username}"),
-                    format!("  groups:   {}", groups.join(", ")),
-                    format!("  from:     {from}"),
-                ]
-            }
-        };
+
         let mut notes = self.idle_entries(mappings, found.map(|entry| &**entry));
         notes.extend(self.rejections(mappings));
+        notes.extend(self.expiries(mappings));
         if needs_instance && !self.session.as_deref().is_some_and(is_instance_id) {
             let template = template::PRIVATE_DNS_NAME;
             notes.push(format!("{template} fails the login unless the session's name is an EC2 instance's ID"));
@@ -150,8 +79,31 @@ impl Caller {
         if found.is_none() && notes.is_empty() {
             notes.extend(self.nearest(mappings).map(|entry| format!("the nearest spelling is {}", entry.label())));
         }
-        lines.extend(notes.into_iter().map(|note| format!("note: {note}")));
-        (lines, found.is_some() && !fails)
+        let row = found.zip(grant).map(|(entry, grant)| MappingRow::new(mappings, rights, entry, &self.filled(grant)));
+        Answer { caller: self.canonical.clone(), mapped: row.is_some() && !fails, mappings: Vec::from_iter(row), notes }
+    }
+
+    /// What `grant` gives this very caller.
+    pub fn filled(&self, grant: &Grant) -> Grant {
+        let mut filled = grant.clone();
+        filled.username = self.fill(&grant.username).into();
+        filled.groups = grant.groups.iter().map(|group| self.fill(group).into()).collect();
+        if grant.list == List::Accounts {
+            filled.list = List::Users;
+            filled.username = self.canonical.as_str().into();
+        }
+        filled
+    }
+
+    fn is_mentioned_in(&self, fragment: &Fragment) -> bool {
+        let name = format!("/{}", self.identity.rsplit('/').next().unwrap_or_default());
+        fragment.text().is_some_and(|text| arn::mentions(&text.to_lowercase(), &name))
+    }
+
+    fn expiries(&self, mappings: &Mappings) -> Vec<String> {
+        let fragments = mappings.merge.iter().flat_map(|merge| &merge.fragments);
+        let expired = fragments.filter(|fragment| fragment.has_expired() && self.is_mentioned_in(fragment));
+        expired.map(|fragment| format!("the fragment {} names it, but has expired", fragment.origin.label())).collect()
     }
 
     /// Identity Center makes a permission set's role again, with a new suffix, when it is assigned afresh.
@@ -194,10 +146,8 @@ impl Caller {
 
     fn rejections(&self, mappings: &Mappings) -> Vec<String> {
         let Some(merge) = &mappings.merge else { return Vec::new() };
-        let name = format!("/{}", self.identity.rsplit('/').next().unwrap_or_default());
-        let rejected = merge.fragments.iter().filter(|fragment| {
-            fragment.is_rejected() && fragment.text().is_some_and(|text| arn::mentions(&text.to_lowercase(), &name))
-        });
+        let rejected =
+            merge.fragments.iter().filter(|fragment| fragment.is_rejected() && self.is_mentioned_in(fragment));
         let errors =
             rejected.flat_map(|fragment| fragment.findings(&merge.target)).filter(|finding| finding.is_error());
         errors.map(|finding| format!("a fragment that names it is rejected: {finding}")).collect()

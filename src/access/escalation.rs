@@ -1,0 +1,83 @@
+//! Checks a tenant's names against what RBAC gives them.
+//!
+//! A mapping is in effect a binding that skips Kubernetes' own check for escalation. No message here
+//! describes a binding, since a tenant may not read those of other namespaces.
+
+use super::grant::Grant;
+use super::names::{GivenName, NameKind};
+use super::rbac::Rbac;
+use super::tenant::{Tenant, name_in_message};
+use super::{pattern, template};
+use crate::api::BindingsMode;
+use crate::finding::{Code, Finding, LISTED, keep_first};
+
+/// How many bindings one name is compared with before it counts as bound elsewhere.
+const MOST_COMPARED: usize = 500;
+
+impl Tenant<'_> {
+    /// `is_live` says whether this namespace already gives the mapping's principal a name. Such a name
+    /// only draws a warning, because anyone can bind another team's group.
+    pub fn check_bindings(&self, rbac: &Rbac, grant: &Grant, is_live: impl Fn(&GivenName<'_>) -> bool) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for name in grant.names() {
+            let Some((code, why)) = self.object_to(rbac, &name) else { continue };
+            let verb = if name.is_templated() { "can expand to a name that" } else { "is a name that" };
+            let message = format!(
+                "{} {verb} {why}; choose another, or ask a cluster admin to list it in full in the policy",
+                name_in_message(&name, grant)
+            );
+            let is_denied = self.policy.spec.bindings == BindingsMode::Deny && !is_live(&name);
+            let finding = Finding::error(code, message);
+            findings.push(if is_denied { self.policy.staged(finding) } else { finding.softened() });
+        }
+        keep_first(&mut findings, LISTED);
+        findings
+    }
+
+    fn object_to(&self, rbac: &Rbac, name: &GivenName<'_>) -> Option<(Code, &'static str)> {
+        // Most names are bound to nothing, or to nothing yet.
+        rbac.bound_near(name).next()?;
+        let is_given =
+            |subject: &str| template::could_be(&name.outline, subject) && !self.has_consent(name.kind, subject);
+
+        let mut strong = rbac.bound_near_within(name, &self.policy.privileged);
+        if strong.any(|bound| is_given(&bound.subject) && rbac.makes_admin(&bound.binding)) {
+            return Some((Code::AdminName, "RBAC makes an admin in effect"));
+        }
+
+        // An own name is never looked for in other tenants' bindings, so they cannot slow this down.
+        if self.owns(name.kind, &name.outline) || self.has_consent(name.kind, &name.outline) {
+            return None;
+        }
+        for (count, bound) in rbac.bound_near(name).enumerate() {
+            let is_foreign = !self.is_at_home_in(&bound.binding.namespace) && !self.owns(name.kind, &bound.subject);
+            if is_foreign && is_given(&bound.subject) {
+                return Some((Code::BoundName, "is bound outside this team's namespaces"));
+            }
+            if count == MOST_COMPARED {
+                return Some((Code::BoundName, "is not this team's own, and has too many bindings to check"));
+            }
+        }
+        None
+    }
+
+    /// Whether the policy lists this very name for this tenant.
+    fn has_consent(&self, kind: NameKind, name: &str) -> bool {
+        let of_teams = self.teams.iter().flat_map(|team| team.names(kind));
+        let mut listed = self.allowed(kind).unwrap_or_default().iter().chain(of_teams);
+        !name.contains(['*', '{']) && listed.any(|pattern| pattern == name)
+    }
+
+    /// Whether a pattern with `{namespace}`, or one of its teams' lists, covers the name.
+    fn owns(&self, kind: NameKind, name: &str) -> bool {
+        let covers = |patterns: &[String]| pattern::any_matches(patterns, self.namespace, name);
+        let mut for_all = self.allowed(kind).unwrap_or_default().iter();
+        for_all.any(|pattern| pattern.contains(pattern::NAMESPACE) && covers(std::slice::from_ref(pattern)))
+            || self.teams.iter().any(|team| covers(team.names(kind)))
+    }
+
+    fn is_at_home_in(&self, namespace: &str) -> bool {
+        let is_cluster_wide = namespace.is_empty();
+        !is_cluster_wide && (namespace == self.namespace || self.teams.iter().any(|team| team.has_namespace(namespace)))
+    }
+}

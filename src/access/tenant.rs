@@ -1,0 +1,204 @@
+//! What the policy lets one tenant namespace grant: the rules for all tenants, the lists and the teams.
+
+use super::arn::{self, Arn, Principal};
+use super::grant::{Grant, List, Mapping, RESERVED_PREFIXES};
+use super::names::{GivenName, MappingPart, NameKind};
+use super::policy::Policy;
+use super::teams::Team;
+use super::{pattern, template};
+use crate::api::PolicyMode;
+use crate::finding::{Code, Finding, MOST_FOUND, cut, quote};
+
+const ASK: &str = "ask a cluster admin to add it from a trusted namespace";
+
+pub struct Tenant<'a> {
+    pub(super) policy: &'a Policy,
+    pub(super) namespace: &'a str,
+    /// Those that let an entry live longest come first.
+    pub(super) teams: Vec<&'a Team>,
+}
+
+/// Why a tenant may not have a mapping.
+pub struct Objection {
+    pub part: MappingPart,
+    pub finding: Finding,
+}
+
+impl Objection {
+    fn new(part: MappingPart, code: Code, message: String) -> Self {
+        Self { part, finding: Finding::error(code, message) }
+    }
+}
+
+impl<'a> Tenant<'a> {
+    pub fn new(policy: &'a Policy, namespace: &'a str) -> Self {
+        Self { policy, namespace, teams: policy.teams.of_namespace(namespace) }
+    }
+
+    /// Every objection as an error, whatever the policy's `mode`.
+    pub fn objections(&self, mapping: &impl Mapping) -> Vec<Objection> {
+        let Some(grant) = mapping.grant() else { return Vec::new() };
+        let who = || quote(&grant.arn);
+        if let Some(what) = trusted_only(grant) {
+            let message = format!("{}: only a trusted namespace may {what}; map single roles instead, or {ASK}", who());
+            return vec![Objection::new(MappingPart::Whole, Code::TrustedOnly, message)];
+        }
+
+        let is_shared = self.policy.shares(mapping);
+        let mut objections = Vec::new();
+        if !is_shared {
+            objections.extend(self.check_account(grant));
+            objections.extend(self.check_principal(mapping.identity(), grant));
+        }
+        for name in grant.names() {
+            if objections.len() > MOST_FOUND {
+                break;
+            }
+            if is_shared && name.kind == NameKind::User {
+                let message =
+                    format!("{} is in sharedArns, so a trusted fragment gives its username; leave it out", who());
+                objections.push(Objection::new(name.part, Code::SharedUsername, message));
+            } else {
+                objections.extend(self.check_name(&name, grant));
+            }
+        }
+        if !is_shared && grant.username.is_empty() && self.allowed(NameKind::User).is_some() {
+            let choices = self.name_choices(NameKind::User);
+            let message = format!("{} has no username, and allowedUsernames requires one; {choices}", who());
+            objections.push(Objection::new(MappingPart::Whole, Code::UsernameNotAllowed, message));
+        }
+        objections
+    }
+
+    /// For a mapping without objections: the team whose `maxLifetime` bounds it, if it cannot do without one.
+    pub fn limiting_team(&self, mapping: &impl Mapping) -> Option<&'a Team> {
+        let lasting = self.teams.iter().take_while(|team| team.max_lifetime.is_none()).count();
+        let passes_with = |count: usize| {
+            let fewer = Self { teams: self.teams[..count].to_vec(), ..*self };
+            fewer.objections(mapping).is_empty()
+        };
+        if lasting == self.teams.len() || passes_with(lasting) {
+            return None;
+        }
+        let needed = (lasting + 1..self.teams.len()).find(|count| passes_with(*count)).unwrap_or(self.teams.len());
+        Some(self.teams[needed - 1])
+    }
+
+    /// Whether it may map this principal at all, to whatever names.
+    pub fn may_map(&self, mapping: &impl Mapping) -> bool {
+        let Some(grant) = mapping.grant() else { return true };
+        if self.policy.spec.mode == PolicyMode::Audit || self.policy.shares(mapping) {
+            return true;
+        }
+        self.check_account(grant).is_none() && self.check_principal(mapping.identity(), grant).is_none()
+    }
+
+    fn check_account(&self, grant: &Grant) -> Option<Objection> {
+        let allowed = self.policy.spec.allowed_accounts.as_ref()?;
+        let account = arn::account(&grant.arn);
+        let has_it = |list: &[String]| pattern::any_matches(list, self.namespace, account);
+        if has_it(allowed) || self.teams.iter().any(|team| has_it(&team.spec.accounts)) {
+            return None;
+        }
+        let choices = self.choices(allowed, |team| &team.spec.accounts);
+        let message = format!("the account of {} is not in allowedAccounts; {choices}", quote(&grant.arn));
+        Some(Objection::new(MappingPart::Arn, Code::AccountNotAllowed, message))
+    }
+
+    fn check_principal(&self, identity: &str, grant: &Grant) -> Option<Objection> {
+        if self.teams.iter().any(|team| team.arns.has(identity, self.namespace)) {
+            return None;
+        }
+        if let Some(other) = self.policy.teams.reserving_principal(identity).find(|team| !self.is_in(team)) {
+            let message = format!(
+                "{} is reserved for the team {}; map a role of your own",
+                quote(&grant.arn),
+                quote(&other.spec.name)
+            );
+            return Some(Objection::new(MappingPart::Arn, Code::TeamName, message));
+        }
+        if self.policy.allowed_arns.as_ref()?.has(identity, self.namespace) {
+            return None;
+        }
+        let choices =
+            self.choices(self.policy.spec.allowed_arns.as_deref().unwrap_or_default(), |team| &team.spec.arns);
+        let message = format!("{} is not in allowedArns; {choices}", quote(&grant.arn));
+        Some(Objection::new(MappingPart::Arn, Code::ArnNotAllowed, message))
+    }
+
+    fn check_name(&self, name: &GivenName<'_>, grant: &Grant) -> Option<Objection> {
+        let objection = |code, why: String| {
+            Some(Objection::new(name.part, code, format!("{} {why}", name_in_message(name, grant))))
+        };
+        if let Some(prefix) = RESERVED_PREFIXES.iter().find(|prefix| template::could_begin(&name.outline, prefix)) {
+            let verb =
+                if name.text.starts_with(prefix) { "begins" } else { "could begin, once its templates are filled in," };
+            return objection(
+                Code::ReservedName,
+                format!("{verb} with {prefix:?}, which tenants may not use; choose another, or {ASK}"),
+            );
+        }
+
+        let covers = |list: &[String]| pattern::any_matches(list, self.namespace, &name.outline);
+        if self.teams.iter().any(|team| covers(team.names(name.kind))) {
+            return None;
+        }
+        let verb = if name.is_templated() { "can expand to a name that is" } else { "is" };
+        if let Some(other) = self.policy.teams.reserving_name(name).find(|team| !self.is_in(team)) {
+            return objection(
+                Code::TeamName,
+                format!("{verb} reserved for the team {}; choose another", quote(&other.spec.name)),
+            );
+        }
+        if covers(self.allowed(name.kind)?) {
+            return None;
+        }
+        let choices = self.name_choices(name.kind);
+        match name.kind {
+            NameKind::User => objection(Code::UsernameNotAllowed, format!("{verb} not in allowedUsernames; {choices}")),
+            NameKind::Group => objection(Code::GroupNotAllowed, format!("{verb} not in allowedGroups; {choices}")),
+        }
+    }
+
+    fn is_in(&self, team: &Team) -> bool {
+        self.teams.iter().any(|own| std::ptr::eq(*own, team))
+    }
+
+    /// The list for all tenants. `None` allows every name.
+    pub(super) fn allowed(&self, kind: NameKind) -> Option<&'a [String]> {
+        match kind {
+            NameKind::User => self.policy.spec.allowed_usernames.as_deref(),
+            NameKind::Group => self.policy.spec.allowed_groups.as_deref(),
+        }
+    }
+
+    fn name_choices(&self, kind: NameKind) -> String {
+        self.choices(self.allowed(kind).unwrap_or_default(), |team| team.names(kind))
+    }
+
+    /// What this namespace may use, from the list for all tenants and the same list of each of its teams.
+    fn choices(&self, for_all: &[String], of_team: impl Fn(&Team) -> &[String]) -> String {
+        let patterns = for_all.iter().chain(self.teams.iter().flat_map(|team| of_team(team)));
+        let patterns: Vec<_> = patterns.map(String::as_str).take(100).collect();
+        if patterns.is_empty() {
+            return format!("the list is empty, so {ASK}");
+        }
+        format!("this namespace may use {}", cut(&patterns.join(", ").replace(pattern::NAMESPACE, self.namespace), 300))
+    }
+}
+
+/// How a message about a name begins.
+pub(super) fn name_in_message(name: &GivenName<'_>, grant: &Grant) -> String {
+    format!("the {} {} for {}", name.kind.noun(), quote(name.text), quote(&grant.arn))
+}
+
+fn trusted_only(grant: &Grant) -> Option<&'static str> {
+    if grant.list == List::Accounts {
+        Some("use mapAccounts")
+    } else if grant.sso {
+        Some("use sso")
+    } else {
+        (grant.list == List::Users && Arn::parse(&grant.arn).is_ok_and(|arn| arn.principal == Principal::Root))
+            .then_some("map an account root")
+    }
+}

@@ -1,0 +1,146 @@
+//! What `explain` has found, and how it is shown to people. As JSON it is printed as it stands.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::access::Grant;
+use crate::cli::mappings::Mappings;
+use crate::cli::rights::{NameRights, Rights};
+use crate::finding::printable;
+use crate::format::Entry;
+
+const WIDEST_COLUMN: usize = 120;
+
+#[derive(Default, Serialize)]
+pub struct Answer {
+    /// Empty unless one caller was asked about.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub caller: String,
+    /// Whether that caller can log in. True if there is none.
+    pub mapped: bool,
+    pub mappings: Vec<MappingRow>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MappingRow {
+    pub principal: String,
+    pub key: &'static str,
+    pub username: String,
+    pub groups: Vec<String>,
+    /// The fragments that give it. None for a foreign entry.
+    pub from: Vec<String>,
+    pub expires: Option<String>,
+    /// Absent if roles and bindings are not known.
+    pub names: Option<Vec<NameRights>>,
+    pub admin_paths: Vec<String>,
+    /// The status annotation of its fragment, where that is all that can be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+}
+
+impl MappingRow {
+    /// Only what the grant itself says.
+    pub fn of(grant: &Grant) -> Self {
+        Self {
+            principal: grant.arn.clone(),
+            key: grant.list.key(),
+            username: grant.username.to_string(),
+            groups: grant.groups.iter().map(ToString::to_string).collect(),
+            from: Vec::new(),
+            expires: None,
+            names: None,
+            admin_paths: Vec::new(),
+            status: None,
+        }
+    }
+
+    /// `grant` is that of `entry`, perhaps with its templates filled in.
+    pub fn new(mappings: &Mappings, rights: &Rights<'_>, entry: &Entry, grant: &Grant) -> Self {
+        Self {
+            key: entry.grant.as_ref().unwrap_or(grant).list.key(),
+            from: mappings.authors(entry),
+            expires: mappings.expiry_of(entry).map(|end| end.to_string()),
+            names: rights.are_known.then(|| rights.of(grant)),
+            admin_paths: rights.admin_paths(grant),
+            ..Self::of(grant)
+        }
+    }
+
+    fn origin(&self) -> String {
+        let fragments = if self.from.is_empty() { "foreign".to_owned() } else { self.from.join(", ") };
+        match (&self.status, &self.expires) {
+            (Some(status), _) => format!("{fragments} ({})", status.split(':').next().unwrap_or_default()),
+            (None, Some(end)) => format!("{fragments} (until {end})"),
+            (None, None) => fragments,
+        }
+    }
+
+    fn details(&self) -> Vec<String> {
+        let from = match &self.from[..] {
+            [] => format!("a foreign entry in {}, which no fragment owns", self.key),
+            fragments => format!("the fragment {}", fragments.join(", ")),
+        };
+        let mut lines = vec![
+            format!("  username: {}", self.username),
+            format!("  groups:   {}", self.groups.join(", ")),
+            format!("  from:     {from}"),
+        ];
+        lines.extend(self.status.iter().map(|status| format!("  status:   {status}")));
+        lines.extend(self.expires.iter().map(|end| format!("  until:    {end}")));
+        lines.extend(self.admin_paths.iter().map(|path| format!("  admin:    {path}")));
+        for name in self.names.iter().flatten() {
+            lines.extend(
+                name.bindings.iter().map(|binding| format!("  bound:    {} {}: {binding}", name.kind, binding.subject)),
+            );
+            // A tenant sees only the bindings of its own namespace.
+            if name.is_idle_group() && self.status.is_none() {
+                lines.push(format!("  unbound:  the group {} is bound to nothing", name.name));
+            }
+        }
+        lines
+    }
+}
+
+impl Answer {
+    pub fn about_caller(&self) -> Vec<String> {
+        let verdict = match (self.mapped, self.mappings.first()) {
+            (true, _) => "is mapped",
+            (false, None) => "is not mapped",
+            (false, Some(row)) if row.status.is_some() => "is in a fragment that is not merged in full",
+            (false, Some(_)) => "has an entry, but cannot log in",
+        };
+        let details = self.mappings.iter().flat_map(MappingRow::details);
+        [format!("{} {verdict}", self.caller)].into_iter().chain(details).collect()
+    }
+
+    pub fn admins(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for row in &self.mappings {
+            lines.push(format!("{}   {}", row.principal, row.origin()));
+            lines.extend(row.admin_paths.iter().map(|path| format!("  {path}")));
+        }
+        lines
+    }
+
+    pub fn table(&self) -> Vec<String> {
+        let or_dash = |text: String| if text.is_empty() { "-".into() } else { printable(&text) };
+        let mut rows = vec![["PRINCIPAL", "USERNAME", "GROUPS", "FROM"].map(str::to_owned)];
+        for row in &self.mappings {
+            rows.push([row.principal.clone(), row.username.clone(), row.groups.join(","), row.origin()].map(or_dash));
+        }
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+        let [a, b, c] = [0, 1, 2].map(|column| width(column).min(WIDEST_COLUMN));
+        let line = |[principal, username, groups, from]: &[String; 4]| {
+            format!("{principal:a$}   {username:b$}   {groups:c$}   {from}")
+        };
+        rows.iter().map(line).collect()
+    }
+
+    pub fn idle_groups(&self) -> BTreeSet<&str> {
+        let names = self.mappings.iter().filter(|row| row.status.is_none()).flat_map(|row| row.names.iter().flatten());
+        names.filter(|name| name.is_idle_group()).map(|name| name.name.as_str()).collect()
+    }
+}

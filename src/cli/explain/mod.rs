@@ -1,0 +1,114 @@
+//! `mergegate explain`: who is mapped to what, who says so, and what RBAC makes of it.
+
+mod answer;
+mod caller;
+mod namespace;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::mappings::MappingArgs;
+use super::rights::Rights;
+use super::{FAILED, note, print};
+use crate::finding::{printable, quote};
+use crate::format::Entry;
+use crate::k8s::name;
+use answer::{Answer, MappingRow};
+use caller::Caller;
+use namespace::explain_namespace;
+
+#[derive(Args)]
+pub struct Explain {
+    /// An ARN, the output of `aws sts get-caller-identity`, or - to read either from standard input. Without it, lists every mapping
+    #[arg(value_name = "ARN")]
+    caller: Option<String>,
+    /// The same as --filename
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// List only who is an admin in effect, and by which bindings
+    #[arg(long, conflicts_with_all = ["caller", "namespace"])]
+    admins: bool,
+    /// Show only this namespace's fragments and their status, which needs no rights outside it
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// The form of the answer
+    #[arg(long, short, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    source: MappingArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+impl Explain {
+    pub fn run(self) -> anyhow::Result<u8> {
+        let caller = self.caller.as_deref().map(Caller::read).transpose()?;
+        let answer = match &self.namespace {
+            Some(namespace) => {
+                ensure!(name::is_namespace(namespace), "{} is not a namespace's name", quote(namespace));
+                let has_files = !self.paths.is_empty() || !self.source.filename.is_empty();
+                ensure!(!has_files, "--namespace reads the cluster; leave it out to read files");
+                explain_namespace(&self.source.cluster.connect()?, namespace, caller.as_ref())?
+            }
+            None => self.explain_all(caller.as_ref())?,
+        };
+        match self.output {
+            Output::Json => print(&format!("{:#}\n", json!(answer)))?,
+            Output::Text => self.print_text(&answer)?,
+        }
+        Ok(if answer.mapped { 0 } else { FAILED })
+    }
+
+    fn explain_all(&self, caller: Option<&Caller>) -> anyhow::Result<Answer> {
+        let mappings = self.source.read(&self.paths)?;
+        let rights = Rights::new(&mappings.snapshot);
+        let mut answer = match caller {
+            Some(caller) => caller.explain(&mappings, &rights),
+            None => {
+                let row = |entry: &Arc<Entry>| Some(MappingRow::new(&mappings, &rights, entry, entry.grant.as_ref()?));
+                Answer {
+                    mapped: true,
+                    mappings: mappings.table.entries().filter_map(row).collect(),
+                    ..Answer::default()
+                }
+            }
+        };
+        if self.admins {
+            // A list of admins that lacks some is worse than none.
+            if let Some(why) = mappings.snapshot.rbac_failure() {
+                anyhow::bail!(
+                    "cannot tell who is an admin without roles and bindings: {why}; ask for the ClusterRole mergegate-auditor"
+                );
+            }
+            answer.mappings.retain(|row| !row.admin_paths.is_empty());
+            if !rights.are_known {
+                answer.notes.push("the files hold no binding, so only system:masters is seen".into());
+            }
+        }
+        for finding in &mappings.unreadable {
+            answer.notes.push(format!("this key cannot be parsed, so it maps nobody: {finding}"));
+        }
+        Ok(answer)
+    }
+
+    fn print_text(&self, answer: &Answer) -> anyhow::Result<()> {
+        let mut lines = if self.caller.is_some() {
+            answer.about_caller()
+        } else if self.admins {
+            answer.admins()
+        } else {
+            answer.idle_groups().into_iter().for_each(|group| note(&format!("the group {group} is bound to nothing")));
+            answer.table()
+        };
+        lines.extend(answer.notes.iter().map(|note| format!("note: {note}")));
+        print(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())
+    }
+}

@@ -1,0 +1,73 @@
+//! What a tenant can find out with rights in its own namespace alone: what its fragments say, and their status.
+
+use anyhow::Context;
+
+use super::answer::{Answer, MappingRow};
+use super::caller::Caller;
+use crate::access::{Grant, List, arn};
+use crate::api::{self, Kind};
+use crate::cli::live::LiveCluster;
+use crate::cli::rights::Rights;
+use crate::engine::{Resource, Snapshot};
+use crate::format::EntryFormat;
+use crate::k8s::{Object, RBAC_KINDS};
+
+const NO_STATUS: &str = "Unknown: no MergeSource selects it, or mergegate has not seen it yet";
+
+pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Caller>) -> anyhow::Result<Answer> {
+    let config_maps = live.list_within(Kind::ConfigMap.endpoint(), namespace);
+    let config_maps = config_maps.with_context(|| format!("cannot list the ConfigMaps in {namespace}"))?;
+    let mut own = Snapshot::default();
+    // Many tenants may not read even their own bindings, and the answer does without them.
+    for endpoint in RBAC_KINDS.iter().filter(|endpoint| endpoint.is_namespaced()) {
+        live.list_within(endpoint, namespace).into_iter().flatten().for_each(|resource| own.put(resource));
+    }
+    let rights = Rights::new(&own);
+
+    let mut answer = Answer { mapped: caller.is_none(), ..Answer::default() };
+    for object in config_maps.iter().filter_map(Resource::as_object).filter(|object| is_fragment(object)) {
+        let status = object.meta.annotations.get(api::STATUS).unwrap_or(NO_STATUS);
+        for (key, grant) in grants_in(object) {
+            let grant = match caller {
+                Some(caller) if caller.identity == arn::identity(&grant.arn) => caller.filled(&grant),
+                Some(_) => continue,
+                None => grant,
+            };
+            answer.mapped |= status.starts_with("Merged");
+            answer.mappings.push(MappingRow {
+                from: vec![format!("{} {key}", object.id.name)],
+                expires: object.meta.annotations.get(api::EXPIRES).map(str::to_owned),
+                names: rights.are_known.then(|| rights.of(&grant)),
+                status: Some(status.to_owned()),
+                ..MappingRow::of(&grant)
+            });
+        }
+        if status != "Merged" && (caller.is_none() || !status.starts_with("Merged")) {
+            answer.notes.push(format!("{}: {status}", object.id.name));
+        }
+    }
+    if let Some(caller) = caller {
+        answer.caller = caller.canonical.clone();
+        if answer.mappings.is_empty() {
+            answer.notes.push(format!("only the fragments in {namespace} were read"));
+        }
+    }
+    Ok(answer)
+}
+
+fn is_fragment(object: &Object) -> bool {
+    object.meta.labels.contains_key(api::MERGE_LABEL) || object.meta.annotations.get(api::WATCHED_BY).is_some()
+}
+
+/// A tenant cannot read which key its MergeSource takes, so every key is tried.
+fn grants_in(object: &Object) -> Vec<(&str, Grant)> {
+    let mut grants = Vec::new();
+    for (key, text) in &object.data {
+        for list in List::of_key(key).map_or(vec![List::Roles, List::Users], |list| vec![list]) {
+            let entries = list.read_target(text).unwrap_or_default().entries;
+            let named = entries.iter().filter_map(|entry| entry.grant.clone()).filter(|grant| !grant.arn.is_empty());
+            grants.extend(named.map(|grant| (key.as_str(), grant)));
+        }
+    }
+    grants
+}

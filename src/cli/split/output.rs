@@ -1,0 +1,126 @@
+//! The manifests that `split` prints: a MergeTarget, its MergeSources if it has none, and the fragments.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::access::List;
+use crate::api;
+use crate::cli::mappings::Mappings;
+use crate::cli::unique_name;
+use crate::engine::{MergeSource, MergeTarget, Snapshot};
+use crate::format::Entry;
+use crate::k8s::{Labels, Name};
+
+/// Where a fragment goes unless it is a team's. No entry there is held to the tenant rules.
+pub const TRUSTED: &str = "kube-system";
+const TARGET: &str = "kube-system-aws-auth";
+
+pub struct SplitOutput<'a> {
+    target_name: Name,
+    spec: Value,
+    labels: Labels,
+    snapshot: &'a Snapshot,
+    /// The sources that the user's own MergeTarget has already.
+    sources: Vec<&'a Arc<MergeSource>>,
+    /// The keys that need a new source.
+    lists: BTreeSet<List>,
+    adopted: Vec<String>,
+    fragments: Vec<Value>,
+    /// The names that are taken in each namespace.
+    names: HashMap<String, HashSet<String>>,
+}
+
+impl<'a> SplitOutput<'a> {
+    /// Without a `target` of the user's, a new one is made. Like new sources it has Orphan, so that
+    /// deleting them again leaves everybody's access as it was.
+    pub fn new(mappings: &'a Mappings, target: Option<&'a MergeTarget>) -> Self {
+        let policy = json!({"allowedGroups": ["{namespace}", "{namespace}:*"], "allowedUsernames": ["{namespace}:*"], "bindings": "Deny"});
+        let mut output = Self {
+            target_name: Name::new(TRUSTED, TARGET),
+            spec: json!({"target": Name::aws_auth().to_string(), "deletionPolicy": "Orphan", "policy": policy}),
+            labels: Labels::new(),
+            snapshot: &mappings.snapshot,
+            sources: Vec::new(),
+            lists: BTreeSet::from([List::Roles, List::Users]),
+            adopted: Vec::new(),
+            fragments: Vec::new(),
+            names: HashMap::new(),
+        };
+        let Some(target) = target else { return output };
+        output.target_name = target.name.clone();
+        output.spec = json!(target.rules.spec);
+        output.labels = target.meta.labels.clone().into_iter().collect();
+        output.sources = mappings.snapshot.feeding(target).collect();
+        output.adopted = target.rules.spec.policy.adopt_arns.clone();
+        // A new fragment must not replace one that exists.
+        for id in mappings.snapshot.objects.keys() {
+            output.names.entry(id.name.namespace.to_string()).or_default().insert(id.name.name.to_string());
+        }
+        output
+    }
+
+    /// The labels and the key with which a ConfigMap in `namespace` is merged into `list`, if any source would select it.
+    pub fn selector(&self, namespace: &str, list: List) -> Option<(Labels, &str)> {
+        if self.sources.is_empty() {
+            return Some(([(api::MERGE_LABEL.to_owned(), label(list))].into(), list.key()));
+        }
+        let fits = |source: &MergeSource| {
+            !source.is_secret()
+                && *source.target_key == *list.key()
+                && self.snapshot.selects_namespace(source, namespace)
+        };
+        self.sources.iter().find(|source| fits(source)).map(|source| (source.spec.selector.clone(), &*source.key))
+    }
+
+    /// False if nothing would select the fragment.
+    pub fn add(&mut self, namespace: &str, entry: &Entry, text: &str, is_foreign: bool) -> bool {
+        let Some(grant) = &entry.grant else { return false };
+        let Some((labels, key)) = self.selector(namespace, grant.list) else { return false };
+        let data = json!({key: text});
+        let name = unique_name(&object_name(&grant.arn), '-', self.names.entry(namespace.to_owned()).or_default());
+        let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+        self.fragments.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
+        self.lists.insert(grant.list);
+        if is_foreign && !self.adopted.contains(&grant.arn) {
+            self.adopted.push(grant.arn.clone());
+        }
+        true
+    }
+
+    pub fn manifests(mut self) -> Vec<Value> {
+        let Name { namespace, name } = &self.target_name;
+        let custom = |kind: &str, name: &str, spec: &Value| json!({"apiVersion": api::API_VERSION, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+        let mut sources = Vec::new();
+        if self.sources.is_empty() {
+            for list in &self.lists {
+                let key = &mut self.spec["data"][list.key()];
+                if key.is_null() {
+                    *key = json!({});
+                }
+                let spec = json!({"selector": {api::MERGE_LABEL: label(*list)}, "source": {"data": list.key()}, "target": {"name": name}, "deletionPolicy": "Orphan"});
+                sources.push(custom("MergeSource", &label(*list), &spec));
+            }
+        }
+        self.spec["policy"]["adoptArns"] = json!(self.adopted);
+        let mut target = custom("MergeTarget", name, &self.spec);
+        if !self.labels.is_empty() {
+            target["metadata"]["labels"] = json!(self.labels);
+        }
+        [vec![target], sources, self.fragments].concat()
+    }
+}
+
+fn label(list: List) -> String {
+    format!("aws-auth-map-{}", list.key().trim_start_matches("map").to_lowercase())
+}
+
+fn object_name(arn: &str) -> String {
+    let name = arn.rsplit(['/', ':']).next().unwrap_or_default().to_lowercase();
+    ["aws-auth", "entry"]
+        .into_iter()
+        .chain(name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()))
+        .collect::<Vec<_>>()
+        .join("-")
+}

@@ -1,0 +1,60 @@
+//! Says what a changed spec would refuse or take away, by merging with it.
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::engine::merge::Fragment;
+use crate::engine::model::Resource;
+use crate::engine::pipeline::{ClusterState, MergeResult};
+use crate::finding::{Code, Finding, soften_existing};
+
+pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Finding> {
+    let name = match new {
+        Resource::MergeTarget(target) => Some(&target.name),
+        Resource::MergeSource(source) => source.merge_target.as_ref(),
+        _ => None,
+    };
+    let mut snapshot = state.snapshot.clone();
+    snapshot.now = now;
+    snapshot.put(new.clone());
+    let Some(target) = name.and_then(|name| snapshot.targets.get(name)) else { return Vec::new() };
+    let before = state.merge(target);
+    let after = MergeResult::new(&snapshot, target, Some(&before));
+
+    let mut losses = Vec::new();
+    let mut others = Vec::new();
+    for fragment in &after.fragments {
+        let objections = fragment.objections(target);
+        if !fragment.is_rejected() && objections.is_empty() {
+            continue;
+        }
+        let known = before.fragment(&fragment.origin.key, &fragment.origin.id);
+        let known = known.map(|known| known.findings(&before.target)).unwrap_or_default();
+        let mut errors = soften_existing(fragment.findings(target), || known.clone());
+        errors.retain(Finding::is_error);
+
+        let is_loss = |finding: &&Finding| matches!(finding.code, Code::Revoked | Code::DeniedArn);
+        if errors.iter().any(|error| is_loss(&error)) {
+            losses.extend(errors.iter().filter(is_loss).map(|loss| warning("loses an entry", loss)));
+        } else if let Some(error) = errors.first() {
+            others.push(refusal(fragment, error));
+        } else if let Some(objection) = objections.iter().find(|objection| !known.contains(objection)) {
+            others.push(warning("is merged, but the policy objects", objection));
+        }
+    }
+    // A reply has room for few warnings, so what is taken away comes first.
+    [losses, others].concat()
+}
+
+fn refusal(fragment: &Fragment, error: &Finding) -> Finding {
+    if error.code == Code::KeyUnreachable {
+        return error.clone().softened();
+    }
+    if fragment.previous.is_some() {
+        return warning("no longer passes; its live entries stay", error);
+    }
+    warning("does not pass and will not be merged", error)
+}
+
+fn warning(fate: &str, cause: &Finding) -> Finding {
+    Finding { code: Code::NoLongerPasses, message: format!("{fate}: {}", cause.message), ..cause.clone().softened() }
+}

@@ -1,0 +1,89 @@
+//! Rolling a policy out with `Audit`, `Enforce` and `Revoke`.
+
+use super::*;
+use crate::engine::plan::Cause;
+
+fn policy(mode: &str) -> Value {
+    target(by_namespace(json!({"mode": mode})))
+}
+
+fn both() -> String {
+    json!([
+        {"rolearn": arn("good"), "username": "a:good", "groups": ["a"]},
+        {"rolearn": arn("legacy"), "username": "a:legacy", "groups": ["ops"]},
+    ])
+    .to_string()
+}
+
+/// One entry that the policy allows and one that it does not, both live.
+fn in_mode(mode: &str) -> Sim {
+    let mut sim = Sim::new(json!({}));
+    sim.apply(fragment("a/x", &both()));
+    sim.slip(policy(mode));
+    sim
+}
+
+fn mapped(sim: &Sim) -> [bool; 2] {
+    ["role/good", "role/legacy"].map(|role| sim.roles().contains(role))
+}
+
+#[test]
+fn audit_merges_what_the_lists_refuse_and_says_so() {
+    let mut sim = in_mode("Audit");
+    assert_warned(&sim.apply(fragment("b/x", &role("new", "ops"))), Code::GroupNotAllowed, "only while mode is Audit");
+    assert!(sim.roles().contains("role/new") && sim.rejected().is_empty());
+    assert_eq!(sim.merge().fragments.iter().filter(|fragment| fragment.has_objections()).count(), 2);
+}
+
+#[test]
+fn audit_keeps_the_rules_for_all_tenants() {
+    assert_denied(
+        &in_mode("Audit").admit(fragment("b/x", &role("new", "system:masters"))),
+        Code::ReservedName,
+        "system:",
+    );
+}
+
+#[test]
+fn enforce_keeps_what_is_live_and_refuses_what_is_new() {
+    let sim = in_mode("Enforce");
+    assert_eq!(mapped(&sim), [true, true]);
+    assert_denied(&sim.admit(fragment("b/x", &role("new", "ops"))), Code::GroupNotAllowed, "ops");
+}
+
+#[test]
+fn revoke_takes_away_only_the_forbidden_entry() {
+    let mut sim = in_mode("Enforce");
+    sim.put(policy("Revoke"));
+    assert_eq!(sim.merge().plan.changes.iter().map(|change| change.cause).collect::<Vec<_>>(), [Cause::Policy]);
+    sim.settle();
+    assert_eq!(mapped(&sim), [true, false]);
+}
+
+#[test]
+fn breaking_a_fragment_does_not_save_its_entry_from_revoke() {
+    let mut sim = in_mode("Enforce");
+    sim.slip(fragment("a/x", "- oops: ["));
+    sim.put(policy("Revoke"));
+    assert!(sim.rejected().len() == 1 && sim.merge().fragments[0].clashes[0].code == Code::Revoked);
+    sim.settle();
+    assert_eq!(mapped(&sim), [true, false]);
+}
+
+#[test]
+fn revoke_reaches_orphans() {
+    let mut sim = in_mode("Enforce");
+    sim.prune("MergeSource", "default/maproles");
+    sim.slip(policy("Revoke"));
+    assert_eq!(mapped(&sim), [true, false]);
+}
+
+#[test]
+fn each_step_says_beforehand_what_it_will_do() {
+    let mut open = in_mode("Audit");
+    open.slip(target(json!({})));
+    assert_warned(&open.admit(policy("Audit")), Code::NoLongerPasses, "is merged, but the policy objects");
+    assert_warned(&in_mode("Audit").admit(policy("Enforce")), Code::NoLongerPasses, "its live entries stay");
+    let loses = format!("loses an entry: \"{}\" is revoked", arn("legacy"));
+    assert_warned(&in_mode("Enforce").admit(policy("Revoke")), Code::NoLongerPasses, &loses);
+}
