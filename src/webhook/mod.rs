@@ -14,5 +14,6 @@ mod review;
 mod routes;
 #[cfg(test)]
 mod tests;
+mod verdict_log;
 
 pub use routes::{Webhook, router};

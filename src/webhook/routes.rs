@@ -14,11 +14,12 @@ use tracing::Instrument;
 
 use super::body::{self, Large, Refusal, Start};
 use super::review::{Response, Review};
+use super::verdict_log::VerdictLog;
 use crate::aws::Kms;
 use crate::cluster::{Cluster, Store, review_access};
 use crate::engine::admit::{self, Verdict, access, mutate};
 use crate::engine::{ClusterState, Resource};
-use crate::finding::{Code, Finding, cut, printable};
+use crate::finding::{Code, Finding};
 use crate::k8s::Name;
 use crate::metrics::Metrics;
 use crate::runtime::{Lanes, Turn};
@@ -39,6 +40,7 @@ pub struct Webhook {
     store: Arc<Store>,
     metrics: Arc<Metrics>,
     /// Admin namespaces and the guard never wait for a tenant.
+    verdicts: VerdictLog,
     admins: Queues,
     tenants: Queues,
 }
@@ -80,21 +82,11 @@ async fn answer(webhook: Arc<Webhook>, route: Route, body: Body) -> HttpResponse
     response
 }
 
-/// A denial is logged with its first error only, since a tenant can send any number of them.
-fn log_verdict(review: &Review, verdict: &Verdict) {
-    let Some(error) = verdict.findings.iter().find(|finding| finding.is_error()) else {
-        tracing::debug!(warnings = verdict.findings.len(), "admitted");
-        return;
-    };
-    let user = cut(&printable(&review.user.username), 300);
-    tracing::info!(user, code = error.code.name(), finding = %error, "denied");
-}
-
 impl Webhook {
     pub fn new(cluster: Cluster, kms: Arc<Kms>, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         let admins = Queues { bodies: Lanes::new(2, 4), work: Lanes::new(2, 8) };
         let tenants = Queues { bodies: Lanes::new(1, 4), work: Lanes::new(1, 4) };
-        Self { cluster, kms, store, metrics, admins, tenants }
+        Self { cluster, kms, store, metrics, verdicts: VerdictLog::default(), admins, tenants }
     }
 
     fn is_admin(state: &ClusterState, namespace: &str) -> bool {
@@ -159,7 +151,7 @@ impl Webhook {
             // In a box, so that light reviews do not carry its state around.
             Box::pin(self.validate_in_lane(state, review.clone())).await?
         };
-        log_verdict(review, &verdict);
+        self.verdicts.log(review, &verdict);
         Ok(verdict)
     }
 
