@@ -36,6 +36,13 @@ spec:
           spec:
             description: The object that fragments are merged into, and the rules that they must pass.
             properties:
+              accessEntries:
+                description: For aws-auth, with the server's --eks-cluster. Observe reads EKS access entries, Mirror writes them too, and Only moves mappings out of aws-auth into them. If it is absent, EKS is never called.
+                enum:
+                - Observe
+                - Mirror
+                - Only
+                type: string
               data:
                 additionalProperties:
                   properties:

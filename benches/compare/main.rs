@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: measures the release build and prints the table in docs/performance.md.
 
+mod access_entries;
 mod admission;
 mod ceiling;
 mod cluster;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 
 type Part = fn(&mut measure::Table);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 10] = [
     ("admission", admission::run),
     ("teams", teams::run),
     ("latency", latency::run),
@@ -32,6 +33,7 @@ const PARTS: [(&str, Part); 9] = [
     ("check", files::run),
     ("merges", merges::run),
     ("tenants", tenants::run),
+    ("access-entries", access_entries::run),
 ];
 
 fn main() -> ExitCode {

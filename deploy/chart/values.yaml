@@ -24,6 +24,9 @@ extraArgs: []
 extraEnv: []
 serviceAccountAnnotations: {}
 
+# For a MergeTarget with accessEntries. roleArn is for IRSA; leave it empty with Pod Identity.
+eks: {cluster: "", region: "", roleArn: ""}
+
 # Let the server read and write Secrets in every namespace, for Secret targets and SOPS.
 withSecrets: false
 # Let each namespace's admin write its own MergeTargets and MergeSources.

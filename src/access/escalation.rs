@@ -5,7 +5,8 @@
 
 use super::grant::Grant;
 use super::names::{GivenName, NameKind};
-use super::rbac::Rbac;
+use super::policy::Policy;
+use super::rbac::{BindingsWithin, Rbac};
 use super::tenant::{Tenant, name_in_message};
 use super::{pattern, template};
 use crate::api::BindingsMode;
@@ -14,13 +15,25 @@ use crate::finding::{Code, Finding, LISTED, keep_first};
 /// How many bindings one name is compared with before it counts as bound elsewhere.
 const MOST_COMPARED: usize = 500;
 
+impl Policy {
+    /// The bindings that can make somebody an admin.
+    pub fn strong_bindings<'a>(&'a self, rbac: &'a Rbac) -> BindingsWithin<'a> {
+        rbac.within(&self.privileged)
+    }
+}
+
 impl Tenant<'_> {
     /// `is_live` says whether this namespace already gives the mapping's principal a name. Such a name
     /// only draws a warning, because anyone can bind another team's group.
-    pub fn check_bindings(&self, rbac: &Rbac, grant: &Grant, is_live: impl Fn(&GivenName<'_>) -> bool) -> Vec<Finding> {
+    pub fn check_bindings(
+        &self,
+        strong: &BindingsWithin<'_>,
+        grant: &Grant,
+        is_live: impl Fn(&GivenName<'_>) -> bool,
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
         for name in grant.names() {
-            let Some((code, why)) = self.object_to(rbac, &name) else { continue };
+            let Some((code, why)) = self.object_to(strong, &name) else { continue };
             let verb = if name.is_templated() { "can expand to a name that" } else { "is a name that" };
             let message = format!(
                 "{} {verb} {why}; choose another, or ask a cluster admin to list it in full in the policy",
@@ -34,14 +47,14 @@ impl Tenant<'_> {
         findings
     }
 
-    fn object_to(&self, rbac: &Rbac, name: &GivenName<'_>) -> Option<(Code, &'static str)> {
+    fn object_to(&self, strong: &BindingsWithin<'_>, name: &GivenName<'_>) -> Option<(Code, &'static str)> {
+        let rbac = strong.rbac;
         // Most names are bound to nothing, or to nothing yet.
         rbac.bound_near(name).next()?;
         let is_given =
             |subject: &str| template::could_be(&name.outline, subject) && !self.has_consent(name.kind, subject);
 
-        let mut strong = rbac.bound_near_within(name, &self.policy.privileged);
-        if strong.any(|bound| is_given(&bound.subject) && rbac.makes_admin(&bound.binding)) {
+        if strong.bound_near(name).any(|bound| is_given(&bound.subject) && rbac.makes_admin(&bound.binding)) {
             return Some((Code::AdminName, "RBAC makes an admin in effect"));
         }
 

@@ -53,7 +53,7 @@ impl List {
 }
 
 /// What the authenticator takes from an entry.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
     pub list: List,
     /// An ARN as written, an account ID, or the ARN pattern that an `sso` entry stands for.
@@ -91,6 +91,11 @@ impl Grant {
     /// Whether a caller would be the same user, in the same groups, with either.
     pub fn gives_the_same(&self, other: &Self) -> bool {
         self.username == other.username && (self.groups == other.groups || self.group_set() == other.group_set())
+    }
+
+    /// Whether a caller would be the same user with `other`, in the same groups or more.
+    pub fn gives_no_more_than(&self, other: &Self) -> bool {
+        self.username == other.username && self.group_set().is_subset(&other.group_set())
     }
 
     /// Whether only a trusted namespace could grant it.

@@ -5,8 +5,9 @@
 //! count, and `vital` compares two tables for a lock-out.
 //!
 //! A [`Policy`] has `teams`. Seen from one namespace it is a [`Tenant`], which checks a mapping against the lists,
-//! and in `escalation` against what `rbac` gives its names.
+//! and in `escalation` against what `rbac` gives its names. `access_entry` says what EKS can make of a grant.
 
+mod access_entry;
 pub mod arn;
 mod escalation;
 mod grant;
@@ -22,6 +23,10 @@ pub mod template;
 mod tenant;
 pub mod vital;
 
+pub use access_entry::{
+    AccessEntry, STANDARD, Translation, admin_policy, default_username, name_not_for_tenants, translate,
+    why_inexpressible,
+};
 pub use grant::{Grant, List, MASTERS, Mapping, NODES, RESERVED_PREFIXES};
 pub use lint::check_spec;
 pub use names::{GivenName, MappingPart, NameKind};

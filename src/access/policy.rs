@@ -6,13 +6,15 @@ use super::arn;
 use super::grant::{Grant, List, Mapping};
 use super::pattern::{self, Principals};
 use super::teams::Teams;
-use crate::api::{PolicyMode, PolicySpec};
+use crate::api::{AccessEntriesMode, PolicyMode, PolicySpec};
 use crate::finding::Finding;
 
 #[derive(Default)]
 pub struct Policy {
     pub spec: PolicySpec,
     pub teams: Teams,
+    /// Access entries limit what can be granted, so a verdict needs this too.
+    pub access_entries: Option<AccessEntriesMode>,
     trusted: Vec<String>,
     /// The patterns of the namespaces in which a strong right amounts to cluster-admin.
     pub(super) privileged: Vec<String>,
@@ -32,6 +34,7 @@ impl Policy {
             // The teams are kept in their compiled form only.
             spec: PolicySpec { teams: Vec::new(), ..spec.clone() },
             teams: Teams::new(&spec.teams),
+            access_entries: None,
             privileged: privileged.into_iter().collect(),
             trusted,
             allowed_arns: spec.allowed_arns.as_deref().map(Principals::new),
@@ -44,6 +47,14 @@ impl Policy {
 
     pub fn trusts(&self, namespace: &str) -> bool {
         pattern::any_matches(&self.trusted, "", namespace)
+    }
+
+    pub fn writes_access_entries(&self) -> bool {
+        self.access_entries >= Some(AccessEntriesMode::Mirror)
+    }
+
+    pub fn leaves_aws_auth(&self) -> bool {
+        self.access_entries == Some(AccessEntriesMode::Only)
     }
 
     pub fn shares(&self, mapping: &impl Mapping) -> bool {

@@ -57,6 +57,11 @@ pub struct MergeTargetSpec {
     /// What deleting this object does: Revoke (the default) removes its entries, Orphan leaves them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
+    /// For aws-auth, with the server's --eks-cluster. Observe reads EKS access entries, Mirror writes them too, and Only moves mappings out of aws-auth into them. If it is absent, EKS is never called.
+    #[serde(default, skip_serializing_if = "is_default")]
+    // An optional enum would list null among its values, which kubectl refuses here.
+    #[schemars(with = "AccessEntriesMode")]
+    pub access_entries: Option<AccessEntriesMode>,
     /// The keys of the target to merge into.
     #[serde(default, skip_serializing_if = "is_default")]
     pub data: BTreeMap<String, KeySpec>,
@@ -83,6 +88,14 @@ pub enum Enforcement {
     #[default]
     Deny,
     Warn,
+}
+
+// In the order of a cluster's move from aws-auth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum AccessEntriesMode {
+    Observe,
+    Mirror,
+    Only,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

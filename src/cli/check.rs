@@ -8,7 +8,7 @@ use super::input::{Input, InputArgs};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::Report;
 use super::{EngineArgs, FAILED, print, wants_colour};
-use crate::engine::ClusterState;
+use crate::engine::{ClusterState, Settings};
 
 #[derive(Args)]
 pub struct Check {
@@ -45,7 +45,8 @@ enum Output {
 
 impl Check {
     pub fn run(self) -> anyhow::Result<u8> {
-        let settings = self.engine.local_settings()?;
+        let observes_eks = self.cluster && self.connection.eks_cluster.is_some();
+        let settings = Settings { observes_eks, ..self.engine.local_settings()? };
         let live = self.cluster.then(|| self.connection.connect()).transpose()?;
         let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;

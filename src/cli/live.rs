@@ -14,8 +14,11 @@ use super::input::Input;
 use super::note;
 use super::report::Report;
 use crate::access::List;
+use crate::aws::Eks;
 use crate::cluster::{self, ApiError, Cluster, records};
-use crate::engine::{ClusterState, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId};
+use crate::engine::{
+    ClusterState, EksView, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId,
+};
 use crate::k8s::{Endpoint, RBAC_FORBIDDEN};
 
 #[derive(Args)]
@@ -29,12 +32,26 @@ pub struct ClusterArgs {
     /// The server's namespace, where the records say which entries are its own
     #[arg(long, env = "MERGEGATE_NAMESPACE", value_name = "NAME", default_value = "mergegate-system")]
     server_namespace: String,
+    /// The cluster's name in EKS, to read its access entries too. The region and credentials are the AWS SDK's usual ones
+    #[arg(long, env = "MERGEGATE_EKS_CLUSTER", value_name = "NAME", value_parser = eks_cluster_name)]
+    pub eks_cluster: Option<String>,
+}
+
+const EKS_CALLS_PER_SECOND: u32 = 20;
+
+pub fn eks_cluster_name(text: &str) -> Result<String, &'static str> {
+    let is_name = text.len() <= 100 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if text.is_empty() || !is_name {
+        return Err("give the cluster's name, of letters, digits, - and _, and not its ARN");
+    }
+    Ok(text.to_owned())
 }
 
 pub struct LiveCluster {
     runtime: Runtime,
     cluster: Cluster,
     server_namespace: Arc<str>,
+    eks_cluster: Option<String>,
     /// The context's namespace.
     pub namespace: String,
 }
@@ -57,7 +74,13 @@ impl ClusterArgs {
             runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
         let namespace = config.default_namespace.clone();
         let cluster = runtime.block_on(async { Cluster::for_reading(config) })?;
-        Ok(LiveCluster { runtime, cluster, server_namespace: self.server_namespace.as_str().into(), namespace })
+        Ok(LiveCluster {
+            runtime,
+            cluster,
+            server_namespace: self.server_namespace.as_str().into(),
+            eks_cluster: self.eks_cluster.clone(),
+            namespace,
+        })
     }
 }
 
@@ -130,6 +153,7 @@ impl LiveCluster {
                 }
             }
         }
+        snapshot.eks = self.access_entries(&snapshot)?;
         if let Some(why) = snapshot.rbac_failure() {
             note(&format!("roles and bindings are left out: {why}"));
         }
@@ -141,6 +165,17 @@ impl LiveCluster {
             guess(&mut snapshot);
         }
         Ok(snapshot)
+    }
+
+    fn access_entries(&self, snapshot: &Snapshot) -> anyhow::Result<Option<EksView>> {
+        let Some(name) = &self.eks_cluster else {
+            if snapshot.targets.values().any(|target| target.rules.policy.access_entries.is_some()) {
+                note("access entries are left out, and they override aws-auth; give --eks-cluster to read them");
+            }
+            return Ok(None);
+        };
+        let read = async { Eks::connect(name, EKS_CALLS_PER_SECOND).await.survey_all().await };
+        Ok(Some(self.runtime.block_on(read).context("reading access entries")?))
     }
 
     /// Everything of one kind in one namespace, for somebody who has rights only there.

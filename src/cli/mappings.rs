@@ -10,9 +10,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::input::{Input, InputArgs};
 use super::live::ClusterArgs;
 use super::report::{Report, caveats};
-use super::{EngineArgs, note};
+use super::{EngineArgs, effective, note};
 use crate::access::List;
-use crate::engine::{ClusterState, Fragment, MergeResult, Snapshot};
+use crate::engine::{Authentication, ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView, Snapshot};
 use crate::finding::Finding;
 use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::ObjectRef;
@@ -31,7 +31,10 @@ pub struct MappingArgs {
 pub struct Mappings {
     /// Every entry in its order, whether or not it counts.
     pub entries: Vec<Arc<Entry>>,
+    /// What aws-auth says.
     pub table: Table,
+    /// What callers get, with access entries as far as those are known.
+    pub effective: Table,
     /// The keys that cannot be parsed, and so map nobody.
     pub unreadable: Vec<Finding>,
     pub merge: Option<Arc<MergeResult>>,
@@ -41,6 +44,9 @@ pub struct Mappings {
 }
 
 impl MappingArgs {
+    pub fn of_cluster(cluster: ClusterArgs, engine: EngineArgs) -> Self {
+        Self { filename: Vec::new(), cluster, engine }
+    }
     /// `paths` are more files, from the command's own arguments. With no file at all, the cluster is read.
     pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Mappings> {
         self.read_from(paths, |_| true)
@@ -56,6 +62,9 @@ impl MappingArgs {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
         }
         let reads_cluster = paths.is_empty() || !enough(&input);
+        if !reads_cluster && self.cluster.eks_cluster.is_some() {
+            note("access entries are left out, because only files are read");
+        }
         let state = ClusterState::new(if paths.is_empty() {
             self.cluster.connect()?.snapshot(settings, &input)?
         } else if reads_cluster {
@@ -83,21 +92,42 @@ impl MappingArgs {
             }
         }
         let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
-        Ok(Mappings { table: Table::new(&entries), entries, unreadable, merge, managed, snapshot: state.snapshot })
+        let table = Table::new(&entries);
+        let effective = effective::now(&state.snapshot, merge.as_deref(), &table);
+        Ok(Mappings { table, effective, entries, unreadable, merge, managed, snapshot: state.snapshot })
     }
 }
 
 impl Mappings {
     /// The fragments that say so. None for a foreign entry.
     pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Fragment> {
-        self.merge.iter().flat_map(|merge| merge.givers(entry)).map(|(fragment, _)| fragment)
+        let is_foreign = self.access_entry(entry).is_some_and(|held| !held.is_ours);
+        self.merge
+            .iter()
+            .filter(move |_| !is_foreign)
+            .flat_map(|merge| merge.givers(entry))
+            .map(|(fragment, _)| fragment)
     }
 
     pub fn authors(&self, entry: &Entry) -> Vec<String> {
         self.givers(entry).map(|fragment| fragment.origin.label()).collect()
     }
 
+    pub fn principal_in_eks(&self, identity: &str) -> Option<&PrincipalView> {
+        self.snapshot.eks.as_ref()?.principals.get(identity).map(|principal| &**principal)
+    }
+
+    /// The access entry that a caller with this mapping meets.
+    pub fn access_entry(&self, entry: &Entry) -> Option<&Arc<HeldEntry>> {
+        self.principal_in_eks(&entry.identity)?.working()
+    }
+
+    pub fn is_api_only(&self) -> bool {
+        self.snapshot.eks.as_ref().is_some_and(|view| view.authentication == Some(Authentication::Api))
+    }
+
     pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
+        self.givers(entry).next()?;
         self.merge.as_ref()?.expiry_of(entry)
     }
 

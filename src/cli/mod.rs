@@ -2,11 +2,13 @@
 
 mod check;
 mod diff;
+mod effective;
 mod explain;
 mod export;
 mod input;
 mod live;
 mod mappings;
+mod parity;
 mod render;
 mod report;
 mod rights;
@@ -50,6 +52,8 @@ enum Command {
     Explain(explain::Explain),
     /// Print an existing aws-auth as fragments, with the objects that take its entries over
     Split(split::Split),
+    /// List who would lose access if the cluster stopped reading aws-auth, and what each needs. Exits 1 if anybody would
+    Parity(parity::Parity),
     /// Print the mappings in another form
     #[command(subcommand)]
     Export(export::Export),
@@ -81,6 +85,12 @@ struct EngineArgs {
     /// The managed identity for Azure classes that choose none. The default is ARO_HCP_KEY_VAULT_USER_CLIENT_ID
     #[arg(long, env = "MERGEGATE_AZURE_KEY_VAULT_CLIENT_ID", value_name = "ID")]
     azure_key_vault_client_id: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum TextOrJson {
+    Text,
+    Json,
 }
 
 impl clap::ValueEnum for Mode {
@@ -131,6 +141,7 @@ pub fn run() -> ExitCode {
         Command::Diff(diff) => diff.run(),
         Command::Explain(explain) => explain.run(),
         Command::Split(split) => split.run(),
+        Command::Parity(parity) => parity.run(),
         Command::Export(export) => export.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

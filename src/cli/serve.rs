@@ -7,8 +7,10 @@ use anyhow::Context;
 use clap::{ArgAction, Args, ValueEnum};
 
 use super::EngineArgs;
+use super::live::eks_cluster_name;
 use crate::engine::{KmsAccess, Settings};
 use crate::k8s::Name;
+use crate::reconcile::EksConfig;
 use crate::server::{self, Config};
 
 #[derive(Args)]
@@ -45,6 +47,15 @@ pub struct Serve {
     /// Let a namespace's fragments name this IAM role for KMS. May be repeated, and the ARN may hold *
     #[arg(long, env = "MERGEGATE_KMS_ROLE", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant)]
     kms_role: Vec<(String, String)>,
+    /// This cluster's name in EKS, for a MergeTarget with accessEntries. Without it, EKS is never called
+    #[arg(long, env = "MERGEGATE_EKS_CLUSTER", value_name = "NAME", value_parser = eks_cluster_name)]
+    eks_cluster: Option<String>,
+    /// How long to wait between reads of every access entry, which find what others have changed
+    #[arg(long, env = "MERGEGATE_EKS_REFRESH", value_name = "DURATION", default_value = "5m", value_parser = at_least::<1>)]
+    eks_refresh: Duration,
+    /// The most calls a second for each of listing, reading, granting, revoking and reading back
+    #[arg(long, env = "MERGEGATE_EKS_CALLS_PER_SECOND", value_name = "COUNT", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    eks_calls_per_second: u32,
     /// A folder with tls.crt, tls.key and perhaps ca.crt. Without it the server makes its own certificates
     #[arg(long, env = "MERGEGATE_CERT_DIR", value_name = "FOLDER")]
     cert_dir: Option<PathBuf>,
@@ -94,7 +105,13 @@ impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
         let service =
             Name::parse(&self.name, &self.namespace).context("--namespace and --name must be Kubernetes names")?;
+        let eks = self.eks_cluster.clone().map(|cluster| EksConfig {
+            cluster,
+            refresh: self.eks_refresh,
+            calls_per_second: self.eks_calls_per_second,
+        });
         server::run(Config {
+            eks,
             log_level: self.level(),
             logs_json: self.log_format.or(self.cmmc.zap_encoder) == Some(LogFormat::Json),
             kubeconfig: self.kubeconfig,
@@ -108,6 +125,7 @@ impl Serve {
             shutdown_delay: self.shutdown_delay,
             settings: Settings {
                 server_namespace: self.namespace,
+                lacks_eks_cluster: self.eks_cluster.is_none(),
                 kms: Some(KmsAccess { keys: self.kms_key, roles: self.kms_role }),
                 ..self.engine.settings()
             },

@@ -9,6 +9,7 @@
 //! merge        gather ─> limit ─> bindings ─> resolve ─> Desired
 //!                 │
 //! plan         text_store ─> planner ─> Plan ─> Steps
+//!              access_entries ─> Tasks
 //!                 │
 //! pipeline     MergeResult: all of the above for one MergeTarget
 //!                 │
@@ -29,8 +30,8 @@ pub mod tests;
 
 pub use merge::{Fragment, Scope, TARGET_BYTES, namespace_limit, over_namespace_limit, unread_bindings};
 pub use model::{
-    CachedBytes, Destination, KmsAccess, MergeSource, MergeTarget, Mode, Resource, Settings, Snapshot, StoredRecord,
-    WatchId,
+    Authentication, CachedBytes, Call, Destination, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource,
+    MergeTarget, Mode, PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
-pub use plan::{Cause, Change, RecordChange, Step, Withheld, Write, WriteOutcome};
+pub use plan::{Cause, Change, RecordChange, Step, Task, Withheld, Write, WriteOutcome};

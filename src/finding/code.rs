@@ -49,6 +49,18 @@ impl Code {
                 | Self::BoundName
         )
     }
+
+    /// Whether it says that a mapping has no working access entry of ours.
+    pub fn is_about_access_entry(self) -> bool {
+        matches!(
+            self,
+            Self::Inexpressible
+                | Self::Overridden
+                | Self::AccessEntryRefused
+                | Self::RoleReplaced
+                | Self::AccessEntryShare
+        )
+    }
 }
 
 codes! {
@@ -175,6 +187,16 @@ codes! {
             "Mend the key; writing then resumes.";
         UnreadableRecord = "unreadable-record", "A record Secret that is damaged or from a later release",
             "Restore it, or run the release that wrote it. If you delete it, the target's mark says what is ours.";
+    }
+    "Access entries" {
+        Inexpressible = "inexpressible", "A node role, `mapAccounts`, or a group with a template", "Change the mapping, or make its access entry by other means.";
+        Overridden = "overridden", "A principal that also has an access entry from Terraform", "Remove one of the two, or make them the same and list the principal in `adoptArns`.";
+        AccessEntryRefused = "access-entry-refused", "A role that does not exist, or whose path is not known", "Create the role, or give its ARN with the path.";
+        RoleReplaced = "role-replaced", "A role that was deleted and made again after its access entry", "If the new role is to be trusted, delete the access entry; it is then made again.";
+        AccessEntryShare = "access-entry-share", "A tenant namespace's 201st access entry", "Remove mappings that are no longer needed.";
+        AccessEntriesUnusable = "access-entries-unusable", "`accessEntries: Mirror` on a server without `--eks-cluster`", "Give the flag, and have the cluster use access entries.";
+        AwsAuthUnread = "aws-auth-unread", "`accessEntries: Observe` on a cluster in `API` mode", "Set `accessEntries: Only`.";
+        AccessEntriesRemain = "access-entries-remain", "Removing `accessEntries: Mirror` in one step", "Go to `Observe`, and wait for `Synced`.";
     }
     "MergeTargets and MergeSources" {
         InvalidSpec = "invalid-spec", "`target: a/b/c`, or a selector that is no valid label",

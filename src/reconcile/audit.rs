@@ -102,8 +102,11 @@ fn warnings(merge: &MergeResult) -> Vec<Warning<'_>> {
             add(id, "FragmentRejected", listed(findings.iter().filter(|finding| finding.is_error())).join("; "));
         }
         let objections = fragment.objections(&merge.target);
-        if !objections.is_empty() {
-            add(id, "PolicyObjects", listed(&objections).join("; "));
+        let (of_policy, of_eks): (Vec<_>, Vec<_>) = objections.iter().partition(|finding| finding.code.is_staged());
+        for (reason, findings) in [("PolicyObjects", of_policy), ("NoAccessEntry", of_eks)] {
+            if !findings.is_empty() {
+                add(id, reason, listed(findings).join("; "));
+            }
         }
     }
     for (fragment, end) in merge.expiring() {
@@ -126,7 +129,19 @@ fn subject<'a>(merge: &'a MergeResult, fragment: Option<&FragmentId>) -> (&'stat
     object.map_or((&MERGE_TARGETS, &merge.target.meta), |object| (object.id.kind.endpoint(), &object.meta))
 }
 
+/// The two places in which a mapping can be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MappingStore {
+    AwsAuth,
+    AccessEntries,
+}
+
 fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
+    report_in(MappingStore::AwsAuth, reconciler, merge, change);
+}
+
+pub fn report_in(store: MappingStore, reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
+    let is_access_entry = store == MappingStore::AccessEntries;
     let groups =
         |grant: &Option<Grant>| serde_json::json!(grant.as_ref().map_or(&[][..], |grant| &grant.groups)).to_string();
     let username = |grant: &Option<Grant>| grant.as_ref().map(|grant| printable(&grant.username));
@@ -136,6 +151,7 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
     let manager = if change.cause == Cause::Foreign { last_writer.map(printable) } else { None };
     let (action, reason) = match (&change.before, &change.after) {
         _ if change.cause == Cause::Restored => ("restored", "EntryRestored"),
+        _ if change.cause == Cause::Moved => ("moved", "AccessMoved"),
         (None, _) => ("granted", "AccessGranted"),
         (_, None) => ("revoked", "AccessRevoked"),
         _ => ("changed", "AccessChanged"),
@@ -149,6 +165,7 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
         groups_before = groups(&change.before),
         groups_after = groups(&change.after),
         cause = change.cause.name(),
+        store = if is_access_entry { "accessEntries" } else { "aws-auth" },
         expires = change.expires.map(|end| end.to_string()),
         fragment,
         user,
@@ -157,6 +174,7 @@ fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
         "mapping changed"
     );
     let sources = [
+        is_access_entry.then(|| "; in its access entry".to_owned()),
         change.expires.map(|end| format!("; until {end}")),
         (change.cause == Cause::Expired).then(|| "; expired".to_owned()),
         (change.cause == Cause::Policy).then(|| "; forbidden by the policy".to_owned()),

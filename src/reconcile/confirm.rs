@@ -34,21 +34,27 @@ impl Reconciler {
                     && live["metadata"]["generation"].as_i64() == target.meta.generation,
             )?;
         }
-        let state = self.store.state();
-        let leaving = |name: &Name| state.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
-        if target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &*fragment.sources).any(leaving) {
-            let uninstalling = self.is_uninstalling().await?;
-            if uninstalling != merge.uninstalling {
-                self.store.set_uninstalling(uninstalling);
-                return Err(Failure::Stale);
-            }
-        }
+        self.confirm_deletions(merge).await?;
         match (&merge.id, &merge.plan.write, &merge.plan.record) {
             (Some(id), None, RecordChange::Set(_) | RecordChange::Delete) => {
                 fresh(self.refresh(id, merge).await? == merge.plan.base)
             }
             _ => Ok(()),
         }
+    }
+
+    /// Deleting a CRD deletes its objects too, and must revoke nothing.
+    pub(super) async fn confirm_deletions(&self, merge: &MergeResult) -> Result<(), Failure> {
+        let state = self.store.state();
+        let leaving = |name: &Name| state.snapshot.sources.get(name).is_none_or(|source| source.meta.deleting());
+        if merge.target.meta.deleting() || merge.fragments.iter().flat_map(|fragment| &*fragment.sources).any(leaving) {
+            let uninstalling = self.is_uninstalling().await?;
+            if uninstalling != merge.uninstalling {
+                self.store.set_uninstalling(uninstalling);
+                return Err(Failure::Stale);
+            }
+        }
+        Ok(())
     }
 
     /// Whether a fragment that the plan revokes was only relabelled, and has left one watch a moment

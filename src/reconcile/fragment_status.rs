@@ -47,9 +47,10 @@ pub fn annotation_for(state: &ClusterState, synced: &HashMap<Name, Synced>, obje
 
 fn outcome(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Option<(Outcome, String)> {
     let asked = if fragment.has_expired() { None } else { fragment.validation.content.as_ref() };
-    let is_in_target = asked.map_or("", |content| &content.text)
+    let is_in_record = asked.map_or("", |content| &content.text)
         == fragment.in_target().map_or("", |content| &content.text)
         || asked.is_some_and(|content| content.bytes() == 0 && fragment.in_target().is_none());
+    let is_in_target = is_in_record && !merge.access_entries.unfinished.contains(&fragment.origin.id);
     if !is_in_target && *synced == Synced::Soon {
         return None;
     }

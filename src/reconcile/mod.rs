@@ -3,13 +3,14 @@
 //! Each MergeTarget has a `writer`, which takes the newest merge, has the API server `confirm` what the plan rests
 //! on, and hands it to `apply`. `audit` logs what changed. Apart from the writers, so that they never hold one
 //! up, `housekeeping` keeps statuses and finalizers, `annotations` and `status_annotations` mark fragments,
-//! and `abandoned` deletes old records.
+//! and `abandoned` deletes old records. `eks` reads and writes access entries, so an outage there holds up nothing else.
 
 mod abandoned;
 mod annotations;
 mod apply;
 mod audit;
 mod confirm;
+mod eks;
 mod events;
 mod fragment_status;
 mod housekeeping;
@@ -32,6 +33,7 @@ use crate::format::Fingerprint;
 use crate::k8s::{Endpoint, Name};
 use crate::metrics::Metrics;
 use crate::runtime::{Lanes, Tasks};
+pub use eks::EksConfig;
 
 pub struct Reconciler {
     cluster: Cluster,
@@ -54,6 +56,7 @@ pub async fn run(
     leadership: Leadership,
     metrics: Arc<Metrics>,
     namespace: Arc<str>,
+    eks: Option<EksConfig>,
 ) -> anyhow::Result<()> {
     let (events, sending) = events::queue(cluster.clone());
     let reconciler = Arc::new(Reconciler {
@@ -73,6 +76,7 @@ pub async fn run(
         result = annotations::run(&reconciler) => result,
         result = status_annotations::run(&reconciler) => result,
         result = abandoned::run(&reconciler) => result,
+        result = eks::run(&reconciler, eks) => result,
         () = sending => Ok(()),
     }
 }

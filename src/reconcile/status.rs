@@ -97,7 +97,7 @@ fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: b
         Synced::No(Cause::InvalidSpec, why) if matches!(merge.phase, Phase::Invalid(_)) => {
             Says::new("False", "invalidTarget", format!("Invalid spec.target {why}"))
         }
-        Synced::No(Cause::WatchFailing | Cause::WriteFailed | Cause::Behind, why) => {
+        Synced::No(Cause::WatchFailing | Cause::WriteFailed | Cause::EksFailing | Cause::Behind, why) => {
             Says::new("False", "errorUpdating", why)
         }
         Synced::No(_, why) if is_immutable => Says::new("False", "errorUpdating", why),
@@ -144,7 +144,7 @@ fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<
     }
     if objected.len() > MOST_OBJECTIONS {
         notes.push(format!(
-            "the policy objects to {} more fragments; see their Events",
+            "{} more fragments are merged with warnings; see their Events",
             objected.len() - MOST_OBJECTIONS
         ));
     }

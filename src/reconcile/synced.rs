@@ -8,7 +8,7 @@ use crate::engine::{MergeResult, MergeTarget, Phase, Withheld};
 use crate::finding::{Code, Finding, listed};
 
 /// A change that has waited for this long is stuck, whether or not anything has said why.
-const LONGEST_LAG: Duration = Duration::from_secs(30);
+pub const LONGEST_LAG: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 pub enum Synced {
@@ -23,6 +23,7 @@ pub enum Cause {
     InvalidSpec,
     WatchFailing,
     WriteFailed,
+    EksFailing,
     Behind,
     Suspended,
     Blocked,
@@ -35,6 +36,7 @@ impl Cause {
             Self::InvalidSpec => "invalidSpec",
             Self::WatchFailing => "watchFailing",
             Self::WriteFailed => "writeFailed",
+            Self::EksFailing => "eksFailing",
             Self::Behind => "behind",
             Self::Suspended => "suspended",
             Self::Blocked => "blocked",
@@ -57,6 +59,14 @@ pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Syn
             format!("Failed to update target {}: {why}", target.rules.spec.kind.name()),
         );
     }
+    let eks = &merge.access_entries;
+    if let Some(why) = &eks.failure {
+        return Synced::No(Cause::EksFailing, format!("Access entries may not follow the fragments: {why}"));
+    }
+    if eks.is_behind {
+        let message = format!("Access entries have been waiting to be read or changed for over {LONGEST_LAG:?}.");
+        return Synced::No(Cause::Behind, message);
+    }
     if health.lag.is_some_and(|lag| lag > LONGEST_LAG) {
         let cause = match merge.phase {
             Phase::Waiting(_) => "a watch has not been listed",
@@ -74,6 +84,9 @@ pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Syn
     }
     if !merge.blockers.is_empty() {
         return Synced::No(Cause::Blocked, listed(&merge.blockers).join("; "));
+    }
+    if eks.is_unfinished {
+        return Synced::Soon;
     }
     if merge.plan.withheld == Some(Withheld::Suspended) {
         return Synced::No(Cause::Suspended, "Suspended, and the target differs from what the fragments say.".into());

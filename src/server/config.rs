@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::engine::Settings;
 use crate::k8s::Name;
+use crate::reconcile::EksConfig;
 
 pub struct Config {
     pub kubeconfig: Option<PathBuf>,
@@ -20,5 +21,6 @@ pub struct Config {
     pub shutdown_delay: Duration,
     pub log_level: tracing::Level,
     pub logs_json: bool,
+    pub eks: Option<EksConfig>,
     pub settings: Settings,
 }

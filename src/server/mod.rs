@@ -130,8 +130,14 @@ impl Server {
         background.start("filling stubs", cluster::fill_stubs(cluster.clone(), store.clone()));
         background.start("expiring keys", kms.clone().expire_keys());
         background.start("planning", cluster::plan_continuously(store.clone(), kms.clone()));
-        let reconciling =
-            reconcile::run(cluster.clone(), store.clone(), leadership.clone(), metrics.clone(), namespace.clone());
+        let reconciling = reconcile::run(
+            cluster.clone(),
+            store.clone(),
+            leadership.clone(),
+            metrics.clone(),
+            namespace.clone(),
+            self.config.eks.clone(),
+        );
         background.start("reconciling", reconciling);
     }
 

@@ -43,6 +43,10 @@ fn the_chart_and_kustomize_install_the_same_thing() {
         (&["deploy"][..], ""),
         (&["deploy/host-network"], "--set hostNetwork=true"),
         (&["deploy/with-secrets"], "--set withSecrets=true"),
+        (
+            &["deploy/access-entries"],
+            "--set eks.cluster=CLUSTER,eks.region=REGION,eks.roleArn=arn:aws:iam::ACCOUNT:role/mergegate",
+        ),
         (&["certs"], "--set certManager=true"),
         (&["deploy", "deploy/monitoring"], "--set monitoring=true"),
     ] {

@@ -1,5 +1,6 @@
 //! The built binary, with real kubectl, helm and kube-apiserver. One test binary keeps linking short.
 
+mod access_entries;
 mod admission;
 mod auditing;
 mod check;

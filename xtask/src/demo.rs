@@ -1,6 +1,10 @@
 //! The demo: real kubectl against a real API server, with the shipped manifests.
 
+use std::path::Path;
 use std::sync::mpsc;
+use xtask::fake_eks::Entry;
+use xtask::fake_eks::FakeEks;
+use xtask::process::isolated;
 
 use anyhow::{Result, ensure};
 use xtask::control_plane::{ControlPlane, stand_in_crd};
@@ -36,7 +40,14 @@ data:
       groups: [system:masters]
 ";
 
-pub fn run(with_sops: bool, keep: bool) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Story {
+    AwsAuth,
+    Sops,
+    AccessEntries,
+}
+
+pub fn run(story: Story, keep: bool) -> Result<()> {
     let tools = Set::ControlPlane.fetch()?;
     let binary = crate::executable(crate::cargo(&["build", "--bin", "mergegate", crate::MESSAGES]))?;
     let (interrupt, interrupted) = mpsc::channel();
@@ -48,10 +59,15 @@ pub fn run(with_sops: bool, keep: bool) -> Result<()> {
     capture(plane.kubectl_command(&["create", "-f", "-"]), AS_EKS_LEAVES_IT.as_bytes())?;
     heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;
-    plane.install(if with_sops { "deploy/with-secrets" } else { "deploy" }, port)?;
-    let _server = Server::start(&plane, &binary, port, |_| {})?;
+    plane.install(if story == Story::Sops { "deploy/with-secrets" } else { "deploy" }, port)?;
+    let eks = FakeEks::start()?;
+    let _server = Server::start(&plane, &binary, port, |command| eks.configure(command))?;
     wait_for_admission(&plane)?;
-    if with_sops { sops(&plane) } else { aws_auth(&plane) }?;
+    match story {
+        Story::AwsAuth => aws_auth(&plane)?,
+        Story::Sops => sops(&plane)?,
+        Story::AccessEntries => access_entries(&plane, &eks, &binary)?,
+    }
 
     if keep {
         heading("Still running. In another terminal:");
@@ -102,6 +118,58 @@ fn sops(plane: &ControlPlane) -> Result<()> {
     heading("Ciphertext that would be deployed as a value is refused");
     let stray = format!("create configmap stray -n shop --from-file=values.yaml={folder}/secrets.enc.yaml");
     ensure!(!show(plane, &stray, "")?, "the ciphertext was admitted");
+    Ok(())
+}
+
+fn access_entries(plane: &ControlPlane, eks: &FakeEks, binary: &Path) -> Result<()> {
+    heading("EKS is a stand-in on loopback. It has made an access entry for the node group");
+    eks.state().entries.insert("arn:aws:iam::111122223333:role/node".into(), Entry::for_nodes());
+    let show_entries = || print!("The access entries are:\n{}", eks.state().summary());
+    show_entries();
+    ensure!(show(plane, "apply -f examples/aws-auth", "")?, "the example was refused");
+    let merged = "get configmap aws-auth -n kube-system -o jsonpath={.data}";
+    wait_until_shown(plane, merged, &["role/team-a.developer", "role/team-b.deployer"])?;
+
+    let set_mode = |mode: &str| {
+        let patch = format!(
+            r#"patch mergetarget kube-system-aws-auth --type=merge -p {{"spec":{{"accessEntries":"{mode}"}}}}"#
+        );
+        ensure!(show(plane, &patch, "")?, "the mode was refused");
+        Ok(())
+    };
+    let is_safe = || {
+        println!("$ mergegate parity");
+        let mut parity = isolated(binary, plane.folder());
+        parity.arg("parity").env("KUBECONFIG", plane.kubeconfig());
+        eks.configure(&mut parity);
+        let output = output(parity, &[])?;
+        print!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        anyhow::Ok(output.status.success())
+    };
+
+    heading("Observe only reads. The teams still depend on aws-auth");
+    set_mode("Observe")?;
+    ensure!(!is_safe()?, "parity missed the teams");
+
+    heading("Mirror gives each mapping an access entry");
+    set_mode("Mirror")?;
+    let holds_teams = |text: String| ["role/team-a.developer", "role/team-b.deployer"].map(|role| text.contains(role));
+    wait_for("the access entries", || {
+        ensure!(holds_teams(eks.state().summary()) == [true; 2], "some are missing");
+        Ok(())
+    })?;
+    show_entries();
+
+    heading("Only takes each mapping out of aws-auth once its access entry is confirmed");
+    set_mode("Only")?;
+    wait_for("aws-auth to be emptied", || {
+        let text = plane.kubectl(&merged.split(' ').collect::<Vec<_>>())?;
+        ensure!(!text.contains("team-"), "it still holds {text}");
+        Ok(())
+    })?;
+    show(plane, merged, "")?;
+    println!();
+    ensure!(is_safe()?, "parity found somebody who depends on aws-auth");
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 
 pub mod control_plane;
 mod download;
+pub mod fake_eks;
 pub mod helm;
 pub mod process;
 pub mod server;

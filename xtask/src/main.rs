@@ -12,7 +12,7 @@ use xtask::tools::Set;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
 
-  demo [sops] [--keep]
+  demo [sops|access-entries] [--keep]
                    show mergegate at work on a real control plane; --keep leaves it running
   test [FILTER]    run every test, or those whose names hold FILTER
   bench [PART...]  measure the release build beside OPA
@@ -32,8 +32,14 @@ fn main() -> ExitCode {
 
 fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
-        ["demo", flags @ ..] if flags.iter().all(|flag| ["sops", "--keep"].contains(flag)) => {
-            demo::run(flags.contains(&"sops"), flags.contains(&"--keep"))
+        ["demo", rest @ ..] => {
+            let story = match rest.strip_suffix(&["--keep"]).or(rest.strip_prefix(&["--keep"])).unwrap_or(rest) {
+                [] => demo::Story::AwsAuth,
+                ["sops"] => demo::Story::Sops,
+                ["access-entries"] => demo::Story::AccessEntries,
+                _ => bail!(USAGE),
+            };
+            demo::run(story, rest.contains(&"--keep"))
         }
         ["fuzz", seconds] => fuzz::run(seconds.parse().context(USAGE)?),
         ["test", filter @ ..] => {

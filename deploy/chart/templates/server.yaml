@@ -88,6 +88,12 @@ spec:
         - name: MERGEGATE_NAMESPACE
           valueFrom:
             fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
+        {{- with (.Values.eks).cluster }}
+        - {name: MERGEGATE_EKS_CLUSTER, value: {{ quote . }} }
+        {{- end }}
+        {{- with (.Values.eks).region }}
+        - {name: AWS_REGION, value: {{ quote . }} }
+        {{- end }}
         {{- range .Values.extraEnv }}
         - {{ toJson . }}
         {{- end }}

@@ -118,14 +118,10 @@ impl Rbac {
         near(&self.bound, name)
     }
 
-    /// Only those that are cluster-wide, or in a namespace that one of `patterns` matches.
-    pub fn bound_near_within<'a>(
-        &'a self,
-        name: &'a GivenName<'_>,
-        patterns: &'a [String],
-    ) -> impl Iterator<Item = &'a BoundName> {
+    /// The bindings that are cluster-wide, or in a namespace that one of `patterns` matches.
+    pub fn within<'a>(&'a self, patterns: &'a [String]) -> BindingsWithin<'a> {
         let matching = patterns.iter().flat_map(|own| self.namespaces_matching(own));
-        self.bound_within.get("").into_iter().chain(matching).flat_map(|within| near(within, name))
+        BindingsWithin { rbac: self, sets: self.bound_within.get("").into_iter().chain(matching).collect() }
     }
 
     fn namespaces_matching<'a>(&'a self, own: &'a str) -> impl Iterator<Item = &'a OrdSet<BoundName>> {
@@ -135,6 +131,18 @@ impl Rbac {
         let most = if start == own { 1 } else { usize::MAX };
         let candidates = from_start.take(most).take_while(move |(namespace, _)| namespace.starts_with(start));
         candidates.filter(move |(namespace, _)| pattern::matches(own, namespace)).map(|(_, within)| within)
+    }
+}
+
+/// The bindings in some namespaces. Finding those takes longer than looking a name up, so it is done once for many names.
+pub struct BindingsWithin<'a> {
+    pub rbac: &'a Rbac,
+    sets: Vec<&'a OrdSet<BoundName>>,
+}
+
+impl BindingsWithin<'_> {
+    pub fn bound_near<'a>(&'a self, name: &'a GivenName<'_>) -> impl Iterator<Item = &'a BoundName> {
+        self.sets.iter().flat_map(|within| near(within, name))
     }
 }
 

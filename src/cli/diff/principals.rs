@@ -1,4 +1,4 @@
-//! Who gains and loses what in aws-auth: names, time, and being an admin in effect.
+//! Who gains and loses what, in aws-auth and in access entries: names, time, and being an admin in effect.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::row::Row;
 use crate::access::Grant;
+use crate::cli::effective;
 use crate::cli::rights::Rights;
 use crate::engine::ClusterState;
 use crate::format::aws_auth;
@@ -64,7 +65,8 @@ fn access_in(state: &ClusterState) -> BTreeMap<Arc<str>, Access> {
     let rights = Rights::new(&state.snapshot);
     let merge = state.merge_of(&id);
     let mut all = BTreeMap::new();
-    for entry in aws_auth::table_of(&state.result(&id).unwrap_or_default()).entries() {
+    let text = aws_auth::table_of(&state.result(&id).unwrap_or_default());
+    for entry in effective::planned(&state.snapshot, merge.map(|merge| &**merge), &text).entries() {
         let Some(grant) = entry.grant.clone() else { continue };
         let expires = merge.and_then(|merge| merge.expiry_of(entry));
         all.insert(entry.identity.clone(), Access { expires, admin_paths: rights.admin_paths(&grant), grant });

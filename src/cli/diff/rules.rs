@@ -56,7 +56,7 @@ fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
     for (key, key_spec) in spec["data"].as_object().into_iter().flatten() {
         rules.insert(format!("data.{key}.jsonSchema"), key_spec["jsonSchema"].clone());
     }
-    for field in ["enforcement", "suspend"] {
+    for field in ["enforcement", "suspend", "accessEntries"] {
         rules.insert(field.to_owned(), spec[field].clone());
     }
     rules.retain(|_, value| !value.is_null());
@@ -84,6 +84,7 @@ fn loosens(field: &str, before: &Value, after: &Value) -> bool {
         "trustedNamespaces" | "sharedArns" | "adoptArns" => has_more(after, before),
         "maxBytesPerNamespace" => !before.is_null() && (after.is_null() || after.as_u64() > before.as_u64()),
         "enforcement" | "suspend" => !after.is_null(),
+        "accessEntries" => after.is_null(),
         // The rest are lists and schemas, which allow everything while they are absent.
         _ => !before.is_null() && (after.is_null() || has_more(after, before)),
     }

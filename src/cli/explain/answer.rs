@@ -27,6 +27,7 @@ pub struct Answer {
 #[serde(rename_all = "camelCase")]
 pub struct MappingRow {
     pub principal: String,
+    /// Its key in aws-auth, or `accessEntries`.
     pub key: &'static str,
     pub username: String,
     pub groups: Vec<String>,
@@ -36,6 +37,9 @@ pub struct MappingRow {
     /// Absent if roles and bindings are not known.
     pub names: Option<Vec<NameRights>>,
     pub admin_paths: Vec<String>,
+    /// Those of its access entry, but for the one that stands as `system:masters`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub access_policies: Vec<String>,
     /// The status annotation of its fragment, where that is all that can be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
@@ -53,14 +57,17 @@ impl MappingRow {
             expires: None,
             names: None,
             admin_paths: Vec::new(),
+            access_policies: Vec::new(),
             status: None,
         }
     }
 
     /// `grant` is that of `entry`, perhaps with its templates filled in.
     pub fn new(mappings: &Mappings, rights: &Rights<'_>, entry: &Entry, grant: &Grant) -> Self {
+        let held = mappings.access_entry(entry);
         Self {
-            key: entry.grant.as_ref().unwrap_or(grant).list.key(),
+            key: if held.is_some() { "accessEntries" } else { entry.grant.as_ref().unwrap_or(grant).list.key() },
+            access_policies: held.map(|held| held.other_policies.clone()).unwrap_or_default(),
             from: mappings.authors(entry),
             expires: mappings.expiry_of(entry).map(|end| end.to_string()),
             names: rights.are_known.then(|| rights.of(grant)),
@@ -88,6 +95,10 @@ impl MappingRow {
             format!("  groups:   {}", self.groups.join(", ")),
             format!("  from:     {from}"),
         ];
+        if self.key == "accessEntries" {
+            lines.push("  through:  its access entry".into());
+        }
+        lines.extend(self.access_policies.iter().map(|policy| format!("  policy:   {policy}")));
         lines.extend(self.status.iter().map(|status| format!("  status:   {status}")));
         lines.extend(self.expires.iter().map(|end| format!("  until:    {end}")));
         lines.extend(self.admin_paths.iter().map(|path| format!("  admin:    {path}")));

@@ -61,12 +61,14 @@ impl Caller {
     }
 
     pub fn explain(&self, mappings: &Mappings, rights: &Rights<'_>) -> Answer {
-        let found = mappings.table.get(&self.identity).or_else(|| mappings.table.get(arn::account(&self.identity)));
+        let found =
+            mappings.effective.get(&self.identity).or_else(|| mappings.effective.get(arn::account(&self.identity)));
         let grant = found.and_then(|entry| entry.grant.as_ref());
         let needs_instance = grant.is_some_and(needs_an_instance);
         let fails = needs_instance && self.session.as_deref().is_some_and(|session| !is_instance_id(session));
 
-        let mut notes = self.idle_entries(mappings, found.map(|entry| &**entry));
+        let mut notes = self.idle_entries(mappings, mappings.table.get(&self.identity).map(|entry| &**entry));
+        notes.extend(self.about_access_entry(mappings));
         notes.extend(self.rejections(mappings));
         notes.extend(self.expiries(mappings));
         if needs_instance && !self.session.as_deref().is_some_and(is_instance_id) {
@@ -104,6 +106,21 @@ impl Caller {
         let fragments = mappings.merge.iter().flat_map(|merge| &merge.fragments);
         let expired = fragments.filter(|fragment| fragment.has_expired() && self.is_mentioned_in(fragment));
         expired.map(|fragment| format!("the fragment {} names it, but has expired", fragment.origin.label())).collect()
+    }
+
+    fn about_access_entry(&self, mappings: &Mappings) -> Option<String> {
+        let principal = mappings.principal_in_eks(&self.identity);
+        if let Some(fault) = principal.and_then(|principal| principal.role_fault) {
+            return Some(format!("it has an access entry, but {}", fault.describe()));
+        }
+        let text = mappings.table.grant(&self.identity)?;
+        match principal.and_then(|principal| principal.working()) {
+            Some(held) if held.gives(text) => None,
+            Some(_) => Some(format!("its access entry overrides aws-auth, which would give {text}")),
+            None => mappings
+                .is_api_only()
+                .then(|| format!("aws-auth would give {text}, but the cluster no longer reads it")),
+        }
     }
 
     /// Identity Center makes a permission set's role again, with a new suffix, when it is assigned afresh.

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::ensure;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::json;
 
 use super::mappings::MappingArgs;
 use super::rights::Rights;
-use super::{FAILED, note, print};
+use super::{FAILED, TextOrJson, note, print};
 use crate::finding::{printable, quote};
 use crate::format::Entry;
 use crate::k8s::name;
@@ -37,15 +37,9 @@ pub struct Explain {
     namespace: Option<String>,
     /// The form of the answer
     #[arg(long, short, default_value = "text")]
-    output: Output,
+    output: TextOrJson,
     #[command(flatten)]
     source: MappingArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 impl Explain {
@@ -61,8 +55,8 @@ impl Explain {
             None => self.explain_all(caller.as_ref())?,
         };
         match self.output {
-            Output::Json => print(&format!("{:#}\n", json!(answer)))?,
-            Output::Text => self.print_text(&answer)?,
+            TextOrJson::Json => print(&format!("{:#}\n", json!(answer)))?,
+            TextOrJson::Text => self.print_text(&answer)?,
         }
         Ok(if answer.mapped { 0 } else { FAILED })
     }
@@ -76,7 +70,7 @@ impl Explain {
                 let row = |entry: &Arc<Entry>| Some(MappingRow::new(&mappings, &rights, entry, entry.grant.as_ref()?));
                 Answer {
                     mapped: true,
-                    mappings: mappings.table.entries().filter_map(row).collect(),
+                    mappings: mappings.effective.entries().filter_map(row).collect(),
                     ..Answer::default()
                 }
             }
@@ -87,6 +81,11 @@ impl Explain {
                 anyhow::bail!(
                     "cannot tell who is an admin without roles and bindings: {why}; ask for the ClusterRole mergegate-auditor"
                 );
+            }
+            for row in
+                answer.mappings.iter().filter(|row| row.admin_paths.is_empty() && !row.access_policies.is_empty())
+            {
+                answer.notes.push(format!("{} has access policies, whose rights are not judged", row.principal));
             }
             answer.mappings.retain(|row| !row.admin_paths.is_empty());
             if !rights.are_known {

@@ -1,7 +1,5 @@
 //! `mergegate export access-entries`: the same mappings as EKS access entries.
 
-mod access_entry;
-
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -9,11 +7,12 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
-use super::mappings::MappingArgs;
+use super::mappings::{MappingArgs, Mappings};
 use super::{note, print, unique_name};
+use crate::access::{AccessEntry, Grant, Translation, translate};
 use crate::finding::{printable, quote};
+use crate::format::Entry;
 use crate::yaml::{self, Node};
-use access_entry::{AccessEntry, translate};
 
 #[derive(Subcommand)]
 pub enum Export {
@@ -55,7 +54,7 @@ impl Export {
         for entry in mappings.table.entries() {
             let Some(grant) = &entry.grant else { continue };
             let who = quote(&grant.arn);
-            match translate(&mappings, entry, grant) {
+            match translate_with_path(&mappings, entry, grant) {
                 Ok(translation) => {
                     remarks.extend(translation.changes.iter().map(|change| format!("Changed: {who}: {change}")));
                     entries.push(translation.entry);
@@ -74,6 +73,17 @@ impl Export {
         };
         print(&out).map(|()| 0)
     }
+}
+
+/// Nobody asks IAM here, so a role that surely has a path needs a fragment or an entry that gives it.
+fn translate_with_path(mappings: &Mappings, entry: &Entry, grant: &Grant) -> Result<Translation, &'static str> {
+    let full_arn = mappings.full_arn(entry);
+    if full_arn.is_none() && !grant.sso && grant.arn.contains(":role/AWSReservedSSO_") {
+        return Err(
+            "the role's path, which begins aws-reserved/sso.amazonaws.com, is not known; add its entry by hand",
+        );
+    }
+    translate(grant, full_arn.as_deref())
 }
 
 impl AccessEntries {

@@ -100,7 +100,8 @@ impl<'a> TeamPlaces<'a> {
             findings.push(Finding::error(Code::Lifetime, message));
         }
         if rules.checks_bindings() {
-            findings.extend(tenant.check_bindings(&self.snapshot.rbac, grant, |_| false));
+            let strong = rules.policy.strong_bindings(&self.snapshot.rbac);
+            findings.extend(tenant.check_bindings(&strong, grant, |_| false));
         }
         let bytes = self.bytes.get(namespace).copied().unwrap_or_default() + entry.text.len();
         if let Some(limit) = namespace_limit(rules).filter(|limit| bytes > *limit) {

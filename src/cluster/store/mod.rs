@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api;
-use crate::engine::{ClusterState, MergeResult, Resource, Settings, Snapshot, WatchId};
+use crate::engine::{ClusterState, EksView, MergeResult, Resource, Settings, Snapshot, WatchId};
 use crate::k8s::{Name, ObjectRef};
 
 pub struct Store {
@@ -89,6 +89,7 @@ impl Store {
     pub fn new(settings: Settings) -> Arc<Self> {
         let mut snapshot = Snapshot::new(settings, Timestamp::now());
         snapshot.synced = Some(Default::default());
+        snapshot.eks = (!snapshot.settings.lacks_eks_cluster).then(EksView::default);
         let inner = Inner { state: Arc::new(ClusterState { snapshot, ..ClusterState::default() }), ..Inner::default() };
         Arc::new(Self {
             published: Mutex::new(inner.state.clone()),
@@ -233,6 +234,20 @@ impl Store {
         });
     }
 
+    /// Changes what is known of EKS. `change` says whether it changed anything.
+    pub fn change_eks(&self, change: impl FnOnce(&mut EksView) -> bool) {
+        let mut inner = self.inner.lock();
+        let Some(mut view) = inner.state.snapshot.eks.clone() else { return };
+        if !change(&mut view) {
+            return;
+        }
+        inner.snapshot().eks = Some(view);
+        if let Some(owner) = inner.state.snapshot.owner_of(&ObjectRef::aws_auth()) {
+            inner.touch(&owner.name);
+        }
+        self.finish_change(inner, false);
+    }
+
     pub fn take_unchecked(&self) -> Unchecked {
         std::mem::take(&mut self.inner.lock().unchecked)
     }
@@ -245,6 +260,10 @@ impl Store {
     fn change(&self, change: impl FnOnce(&mut Inner) -> bool) {
         let mut inner = self.inner.lock();
         let is_structural = change(&mut inner);
+        self.finish_change(inner, is_structural);
+    }
+
+    fn finish_change(&self, inner: parking_lot::MutexGuard<'_, Inner>, is_structural: bool) {
         let old_state = self.show(&inner);
         inner.wake_planners();
         drop(inner);

@@ -8,6 +8,8 @@ use crate::engine::model::{Resource, Snapshot};
 use crate::finding::{Code, Finding};
 use crate::k8s::{Endpoint, MERGE_TARGETS, Name, SECRETS};
 
+const EVERYTHING: Endpoint = Endpoint { group: "*", version: "*", plural: "*", kind: "*" };
+
 /// One question for a SubjectAccessReview.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
@@ -43,6 +45,9 @@ impl Access {
 
 impl fmt::Display for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self.endpoint == EVERYTHING {
+            return f.write_str("do everything in the cluster, as an access entry can");
+        }
         write!(f, "{} {}", self.verb, self.endpoint.plural)?;
         if let Some(name) = &self.name {
             write!(f, " {name:?}")?;
@@ -82,10 +87,13 @@ fn for_spec(snapshot: &Snapshot, resource: &Resource, is_new: bool) -> Vec<Acces
         Resource::MergeTarget(target) => {
             let Some(object) = &target.rules.object else { return Vec::new() };
             let create = (is_new && !snapshot.objects.contains_key(object)).then_some("create");
+            let everything =
+                Access { verb: "*", endpoint: &EVERYTHING, namespace: None, name: None, field: "spec.accessEntries" };
             ["get", "update"]
                 .into_iter()
                 .chain(create)
                 .map(|verb| Access::to(verb, object.kind.endpoint(), &object.name, "spec.target"))
+                .chain(target.rules.spec.access_entries.map(|_| everything))
                 .collect()
         }
         Resource::MergeSource(source) => {

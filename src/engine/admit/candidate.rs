@@ -61,6 +61,7 @@ impl<'a> Candidate<'a> {
                 if !self.is_crowded_out && self.target.rules.checks_bindings() {
                     self.check_bindings(snapshot, content, findings);
                 }
+                findings.extend(self.beyond_share(snapshot, content));
                 findings.extend(self.vital_losses(content));
                 findings.extend(self.shared_without_owners(content));
                 if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
@@ -128,7 +129,10 @@ impl<'a> Candidate<'a> {
         // The blocker's own message may quote the target, which a tenant may not read.
         let is_about_this_key = |blocker: &&Finding| {
             let key = blocker.place.as_ref().and_then(|place| place.key.as_deref());
-            blocker.code == Code::ImmutableTarget
+            let has_no_store = blocker.code == Code::AwsAuthUnread
+                || (blocker.code == Code::AccessEntriesUnusable && self.target.rules.policy.leaves_aws_auth());
+            has_no_store
+                || blocker.code == Code::ImmutableTarget
                 || (blocker.code != Code::SchemaWhole && key == Some(&self.origin.key))
         };
         if let Some(blocker) = self.merge.blockers.iter().find(is_about_this_key) {
@@ -138,7 +142,9 @@ impl<'a> Candidate<'a> {
             return Some(format!("not merged until the target of {name} is mended ({})", blocker.code.name()));
         }
         let stuck = self.target.status.conditions.iter().find(|condition| condition.type_ == "Synced")?;
-        let is_stuck = stuck.status == "False" && ["writeFailed", "watchFailing", "behind"].contains(&&*stuck.reason);
+        let is_eks_stuck = stuck.reason == "eksFailing" && self.target.rules.policy.writes_access_entries();
+        let is_stuck = stuck.status == "False"
+            && (is_eks_stuck || ["writeFailed", "watchFailing", "behind"].contains(&&*stuck.reason));
         is_stuck.then(|| format!("not merged until the MergeTarget {name} is synced again ({})", stuck.reason))
     }
 
@@ -178,10 +184,28 @@ impl<'a> Candidate<'a> {
         }
     }
 
+    /// Only a warning while aws-auth takes the mappings all the same.
+    fn beyond_share(&self, snapshot: &Snapshot, content: &Content) -> Option<Finding> {
+        let policy = &self.target.rules.policy;
+        let view = snapshot.eks.as_ref().filter(|_| policy.writes_access_entries())?;
+        let is_new = |entry: &Entry| {
+            let claims = self.merge.claims_by_identity.get(&entry.identity);
+            let is_granted = claims.is_some_and(|claims| claims.ranked.iter().any(|claim| claim.is_live));
+            !is_granted && !view.principals.contains_key(&entry.identity)
+        };
+        let count = |content: &Content| content.entries.iter().filter(|(entry, _)| is_new(entry)).count();
+        let kept = content.entries.len() - count(content);
+        let freed = self.current.as_ref().map_or(0, |current| current.entries.len().saturating_sub(kept));
+        let more = count(content).checked_sub(freed).filter(|more| *more > 0)?;
+        let refusal = self.merge.access_entries.share.refusal(self.origin.tenant()?, more)?;
+        Some(if policy.leaves_aws_auth() { refusal } else { refusal.softened() })
+    }
+
     fn check_bindings(&self, snapshot: &Snapshot, content: &Content, findings: &mut Vec<Finding>) {
         let Some(namespace) = self.origin.tenant() else { return };
         let policy = &self.target.rules.policy;
         let tenant = Tenant::new(policy, namespace);
+        let strong = policy.strong_bindings(&snapshot.rbac);
         for (entry, line) in &content.entries {
             let Some(grant) = &entry.grant else { continue };
             let is_live = |name: &GivenName<'_>| {
@@ -189,7 +213,7 @@ impl<'a> Candidate<'a> {
                 let live = claims.filter(|claim| claim.is_live && claim.origin.namespace() == namespace);
                 live.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| grant.gives(name))
             };
-            let found = tenant.check_bindings(&snapshot.rbac, grant, is_live);
+            let found = tenant.check_bindings(&strong, grant, is_live);
             findings.extend(found.into_iter().map(|finding| finding.line(*line)));
         }
         if policy.spec.bindings == BindingsMode::Deny && snapshot.rbac_failure().is_some() {

@@ -6,6 +6,7 @@
 //! last merge, by the merge's own functions, so a review takes no longer as the target grows.
 
 pub mod access;
+mod access_entries;
 mod candidate;
 mod fragment;
 mod guard;

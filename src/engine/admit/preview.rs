@@ -38,7 +38,8 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
         } else if let Some(error) = errors.first() {
             others.push(refusal(fragment, error));
         } else if let Some(objection) = objections.iter().find(|objection| !known.contains(objection)) {
-            others.push(warning("is merged, but the policy objects", objection));
+            let fate = if objection.code.is_staged() { "is merged, but the policy objects" } else { "is merged, but" };
+            others.push(warning(fate, objection));
         }
     }
     // A reply has room for few warnings, so what is taken away comes first.

@@ -1,5 +1,6 @@
 //! Checks a MergeTarget or a MergeSource.
 
+use super::access_entries::check_mode;
 use crate::access::List;
 use crate::api::BindingsMode;
 use crate::engine::fragment::validate;
@@ -11,6 +12,8 @@ use crate::k8s::ObjectRef;
 pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
     let mut findings =
         soften_existing(own_findings(snapshot, new), || old.map(|old| own_findings(snapshot, old)).unwrap_or_default());
+    findings.extend(check_mode(snapshot, old, new));
+
     let mut with = snapshot.clone();
     let mut without = snapshot.clone();
     with.put(new.clone());

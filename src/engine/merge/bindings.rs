@@ -43,6 +43,7 @@ struct Checked {
 /// The fragments that have findings, by position.
 fn check_all(inputs: &Inputs<'_>, fragments: &[Fragment]) -> Vec<(usize, Checked)> {
     let live = LazyCell::new(|| live_grants(fragments));
+    let strong = inputs.policy().strong_bindings(&inputs.snapshot.rbac);
     let mut all = Vec::new();
     for (position, fragment) in fragments.iter().enumerate() {
         let (Some(namespace), Some(content)) = (fragment.origin.tenant(), &fragment.content) else { continue };
@@ -54,7 +55,7 @@ fn check_all(inputs: &Inputs<'_>, fragments: &[Fragment]) -> Vec<(usize, Checked
                 let own = live.get(&(&**namespace, &*entry.identity));
                 own.into_iter().flatten().any(|grant| grant.gives(name))
             };
-            let findings = tenant.check_bindings(&inputs.snapshot.rbac, grant, is_live);
+            let findings = tenant.check_bindings(&strong, grant, is_live);
             if any_error(&findings) {
                 checked.refused.insert(entry.identity.clone());
             }

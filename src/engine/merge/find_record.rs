@@ -6,7 +6,7 @@ use super::inputs::RecordOrigin;
 use super::takeover;
 use crate::api;
 use crate::engine::model::{MergeTarget, Snapshot};
-use crate::engine::record::{Evidence, Mark, Record};
+use crate::engine::record::{Books, Evidence, Mark, Record};
 use crate::k8s::{Object, ObjectRef};
 
 pub struct FoundRecord {
@@ -44,7 +44,7 @@ impl Snapshot {
         Evidence { own, abandoned, mark }
     }
 
-    /// How many entries of ours aws-auth holds while no MergeTarget has it, so that nothing revokes them.
+    /// How many entries of ours aws-auth and EKS hold while no MergeTarget has them, so that nothing revokes them.
     pub fn unmanaged_entries(&self) -> usize {
         let id = ObjectRef::aws_auth();
         if self.owner_of(&id).is_some() {
@@ -54,6 +54,8 @@ impl Snapshot {
         let mark = Mark::read(object);
         let record = self.evidence(None, &id, mark.as_ref()).record(Record::new("", id.clone()));
         let keys = record.iter().flat_map(|record| &record.keys);
-        keys.map(|(name, key)| key.entries_in(name, object.text(name).unwrap_or_default())).sum()
+        let in_text: usize = keys.map(|(name, key)| key.entries_in(name, object.text(name).unwrap_or_default())).sum();
+        let books = record.as_deref().map_or_else(Books::new, Books::of);
+        in_text + books.orphans.len() + books.owned.values().filter(|owned| owned.alone).count()
     }
 }

@@ -78,7 +78,7 @@ impl Fragment {
         self.clashes.iter().any(|finding| finding.code == Code::Waiting)
     }
 
-    /// Whether it is merged although the lists, the teams or the bindings object.
+    /// Whether it is merged although the lists, the teams or the bindings object, or without an access entry.
     pub fn has_objections(&self) -> bool {
         self.validation.findings.iter().chain(&self.clashes).any(is_objection)
     }
@@ -170,5 +170,5 @@ pub fn by_tag(fragments: &[Fragment]) -> HashMap<(Arc<str>, Tag), usize> {
 }
 
 fn is_objection(finding: &Finding) -> bool {
-    !finding.is_error() && finding.code.is_staged()
+    !finding.is_error() && (finding.code.is_staged() || finding.code.is_about_access_entry())
 }

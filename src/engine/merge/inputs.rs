@@ -1,8 +1,8 @@
 //! What every stage of one merge reads, and none changes.
 
 use crate::access::Policy;
-use crate::engine::model::{MergeTarget, Snapshot};
-use crate::engine::record::{Mark, Record};
+use crate::engine::model::{Authentication, EksView, MergeTarget, Snapshot};
+use crate::engine::record::{Books, Mark, Record};
 use crate::k8s::{Object, Place};
 
 pub struct Inputs<'a> {
@@ -13,6 +13,8 @@ pub struct Inputs<'a> {
     /// What was ours before this merge.
     pub record: &'a Record,
     pub record_origin: RecordOrigin,
+    /// What `record` says about access entries.
+    pub books: &'a Books,
     /// The mark that the object has now.
     pub mark: Option<&'a Mark>,
     pub action: Action,
@@ -27,6 +29,22 @@ impl Inputs<'_> {
     /// The place of one key of the object.
     pub fn place(&self, key: &str) -> Place {
         self.record.target.place().key(key)
+    }
+
+    /// Absent if this MergeTarget has nothing to do with access entries, or EKS is not called.
+    pub fn eks(&self) -> Option<&EksView> {
+        self.policy().access_entries.and(self.snapshot.eks.as_ref())
+    }
+
+    /// Whether the cluster is known to have stopped reading aws-auth.
+    pub fn is_api_only(&self) -> bool {
+        self.books.api_only || self.eks().is_some_and(|view| view.authentication == Some(Authentication::Api))
+    }
+
+    /// Whether a principal's mapping lives on in its access entry, although aws-auth lacks it.
+    pub fn is_in_eks_alone(&self, identity: &str) -> bool {
+        let is_gone = |view: &EksView| view.is_listed && !view.principals.contains_key(identity);
+        self.books.holds_alone(identity) && !self.eks().is_some_and(is_gone)
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::fragment::{Fragment, FragmentState};
+use super::inputs::Inputs;
 use super::ownership::Ownership;
 use crate::access::{Grant, Policy};
 use crate::engine::fragment::{Content, FragmentOrigin};
@@ -14,14 +15,16 @@ use crate::engine::record::KeyRecord;
 use crate::format::{Entry, EntryFormat, Merger};
 
 /// Forgets the orphaned entries of one key that are no longer in it.
-pub fn forget_removed(fragments: &mut [Fragment], merger: &Merger, ownership: &Ownership) {
+pub fn forget_removed(inputs: &Inputs<'_>, fragments: &mut [Fragment], merger: &Merger, ownership: &Ownership) {
     let is_orphan = |fragment: &Fragment| fragment.was_orphan || fragment.state == FragmentState::Orphaned;
     if !fragments.iter().any(is_orphan) {
         return;
     }
     let owned = ownership.by_identity();
     let is_present = |entry: &Entry| {
-        ownership.owns(entry) || owned.get(&*entry.identity).into_iter().flatten().any(|own| unites(own, entry))
+        ownership.owns(entry)
+            || inputs.is_in_eks_alone(&entry.identity)
+            || owned.get(&*entry.identity).into_iter().flatten().any(|own| unites(own, entry))
     };
     for fragment in fragments.iter_mut().filter(|fragment| is_orphan(fragment)) {
         fragment.previous = fragment.previous.as_ref().map(|previous| previous.filtered(merger, is_present));

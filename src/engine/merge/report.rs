@@ -31,7 +31,7 @@ pub struct Orphans {
 }
 
 impl Orphans {
-    fn add(&mut self, message: impl FnOnce() -> String, place: &Place) {
+    pub fn add(&mut self, message: impl FnOnce() -> String, place: &Place) {
         self.count += 1;
         if self.named.len() < MOST_ORPHANS_NAMED {
             self.named.push(Finding::warning(Code::Orphan, message()).at(place));

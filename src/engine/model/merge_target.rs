@@ -8,7 +8,7 @@ use super::key_rules::KeyRules;
 use super::schemas::Schemas;
 use super::settings::Settings;
 use crate::access::{List, Policy, check_spec};
-use crate::api::{BindingsMode, Enforcement, MergeTargetSpec, MergeTargetStatus};
+use crate::api::{AccessEntriesMode, BindingsMode, Enforcement, MergeTargetSpec, MergeTargetStatus};
 use crate::finding::{Code, Finding};
 use crate::json_size;
 use crate::k8s::{MERGE_TARGETS, Manifest, Meta, Name, ObjectRef, Place};
@@ -77,8 +77,16 @@ impl MergeTarget {
         keys.extend(frame.fixed.into_iter().map(|(key, text)| (key.into(), KeyRules::fixed(text, &faults.place))));
         let (errors, warnings): (Vec<_>, _) = frame.findings.into_iter().partition(Finding::is_error);
         faults.found.extend(errors);
+        let mut policy = Policy::new(&spec.policy, &target.name.namespace, &settings.privileged_namespaces());
+        if target.is_aws_auth() {
+            policy.access_entries = spec.access_entries.or(settings.observes_eks.then_some(AccessEntriesMode::Observe));
+        } else if spec.access_entries.is_some() {
+            let message = "it is valid only where the target is kube-system/aws-auth; leave it out";
+            faults.add(Code::InvalidSpec, "spec.accessEntries", message.into());
+        }
+
         let rules = Rules {
-            policy: Policy::new(&spec.policy, &target.name.namespace, &settings.privileged_namespaces()),
+            policy,
             policy_findings: check_spec(&spec.policy, &faults.place),
             spec,
             spec_bytes,

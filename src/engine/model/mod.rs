@@ -8,10 +8,14 @@
 //! - `routing`: which key each fragment goes into.
 //! - `quota` and `room`: how much one namespace may have in it.
 //! - `watches`: which watches it needs.
+//!
+//! What EKS holds is part of it too, as an [`EksView`] of [`HeldEntry`]s.
 
 mod by_namespace;
 pub mod cached_bytes;
+mod eks_view;
 mod faults;
+mod held_entry;
 mod key_rules;
 mod merge_source;
 mod merge_target;
@@ -27,6 +31,8 @@ mod watch_id;
 mod watches;
 
 pub use cached_bytes::CachedBytes;
+pub use eks_view::{Authentication, CallRefusal, EksView, PrincipalView, RoleFault};
+pub use held_entry::{Call, EntryNames, HeldEntry};
 pub use key_rules::KeyRules;
 pub use merge_source::MergeSource;
 pub use merge_target::{MergeTarget, Rules};

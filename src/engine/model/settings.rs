@@ -17,6 +17,10 @@ pub struct Settings {
     /// Whether a key is merged without the fragments that cannot be decrypted, even for the first time.
     /// That is only for comparing two sets of files, where nothing is written.
     pub merges_without_locked: bool,
+    /// The server was started without `--eks-cluster`.
+    pub lacks_eks_cluster: bool,
+    /// A command was given `--eks-cluster`, so access entries count even where no MergeTarget asks for them.
+    pub observes_eks: bool,
 }
 
 impl Settings {

@@ -9,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::by_namespace::Resources;
 use super::cached_bytes::CachedBytes;
+use super::eks_view::EksView;
 use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
 use super::resource::Resource;
@@ -43,6 +44,8 @@ pub struct Snapshot {
     pub sources: Resources<MergeSource>,
     pub objects: OrdMap<ObjectRef, Arc<Object>>,
     pub rbac: Rbac,
+    /// Absent where EKS is not called.
+    pub eks: Option<EksView>,
     /// By the UID of their MergeTarget.
     pub records: OrdMap<String, StoredRecord>,
     /// The watches that have been listed in full. `None` where there are no watches.

@@ -12,7 +12,10 @@ use super::merge::{
     check_bindings, gather, limit, memory, report, resolve,
 };
 use super::model::{MergeTarget, Snapshot, WatchId};
-use super::plan::{KeyPlan, Plan, RecordChange, audit, plan, text_store};
+use super::plan::{
+    AccessEntryPlan, KeyPlan, Plan, RecordChange, audit, plan, plan_access_entries, text_store, void_revocations,
+};
+use super::record::Books;
 use crate::api::BindingsMode;
 use crate::k8s::ObjectRef;
 pub use cluster_state::ClusterState;
@@ -89,12 +92,14 @@ impl MergeResult {
         let object = self.object.as_deref();
         let action = self.action(snapshot, id);
         let found = FoundRecord::find(snapshot, target, id, object);
+        let books = Books::of(&found.record);
         let inputs = Inputs {
             snapshot,
             target,
             object,
             record: &found.record,
             record_origin: found.origin,
+            books: &books,
             mark: found.mark.as_ref(),
             action,
             scope: if action == Action::Merge { self.scope } else { Scope::Everything },
@@ -104,13 +109,24 @@ impl MergeResult {
         let Gathered { keys, ownerships, fragments, blockers, mut parsed, memory } = gather(&inputs, cache, memory);
         let limited = limit(&inputs, &keys, &ownerships, fragments);
         let checked = check_bindings(&inputs, limited.fragments);
-        let desired = resolve(&inputs, &keys, ownerships, checked);
-        let report = report(&inputs, &keys, &desired);
+        let mut desired = resolve(&inputs, &keys, ownerships, checked);
+        let mut report = report(&inputs, &keys, &desired);
         let encoded = text_store::encode(&inputs, &keys, &desired, limited.is_cramped, &mut parsed);
-        let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys);
+        let mut access_entries = plan_access_entries(&inputs, &keys, &desired);
+        let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys, &access_entries);
 
-        let blockers = [blockers, desired.blockers, encoded.blockers, plan.blockers(id), report.blockers].concat();
-        let problems = [blockers.clone(), encoded.faults, plan.warnings(id), report.warnings].concat();
+        let remarks = std::mem::take(&mut access_entries.remarks);
+        for (position, finding) in remarks.on_fragments {
+            desired.fragments[position].clashes.push(finding);
+        }
+        for message in remarks.orphans {
+            report.orphans.add(|| message, &id.place());
+        }
+        let blockers =
+            [blockers, desired.blockers, encoded.blockers, plan.blockers(id), report.blockers, remarks.blockers]
+                .concat();
+        let problems =
+            [blockers.clone(), encoded.faults, plan.warnings(id), report.warnings, remarks.warnings].concat();
         Self {
             phase: Phase::Active,
             fragments: desired.fragments,
@@ -119,6 +135,7 @@ impl MergeResult {
             orphans: report.orphans,
             memory,
             plan,
+            access_entries,
             before: desired.resolution.before,
             after: desired.resolution.after,
             texts: encoded.texts,
@@ -142,6 +159,7 @@ impl MergeResult {
         // A target that we cannot read holds up its MergeTarget's deletion only while there is something to revoke.
         let may_go = failure.is_some() && has_nothing_to_revoke && !WatchId::BASIC.contains(unlisted);
         self.plan = Plan { finalizes: may_go && self.target.meta.deleting(), ..Plan::default() };
+        self.access_entries.tasks.clear();
         self.phase = Phase::Waiting(failure);
     }
 
@@ -171,16 +189,23 @@ impl MergeResult {
     }
 }
 
-fn plan_and_audit(inputs: &Inputs<'_>, keys: &[GatheredKey<'_>], desired: &Desired, key_plans: Vec<KeyPlan>) -> Plan {
+fn plan_and_audit(
+    inputs: &Inputs<'_>,
+    keys: &[GatheredKey<'_>],
+    desired: &Desired,
+    key_plans: Vec<KeyPlan>,
+    eks: &AccessEntryPlan,
+) -> Plan {
     // Ownership must not be given up, or first recorded, over a key that cannot be read.
     let changes_hands = inputs.action == Action::Revoke || inputs.record_origin == RecordOrigin::AwaitingTakeover;
     if changes_hands && keys.iter().any(|key| key.is_frozen) {
         return Plan::default();
     }
-    let mut plan = plan(inputs, key_plans);
+    let mut plan = plan(inputs, key_plans, eks);
     if !plan.is_empty() && !inputs.target.rules.spec.suspend && plan.withheld.is_none() {
-        plan.changes = audit::changes(desired, inputs.policy());
+        plan.changes = audit::changes(inputs, desired);
         plan.notices = audit::notices(&desired.resolution, inputs.record_origin);
+        plan.notices.extend(void_revocations(inputs, &plan.changes));
     }
     plan
 }

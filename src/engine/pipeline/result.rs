@@ -10,7 +10,7 @@ use crate::engine::merge::{
     ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget, expiry,
 };
 use crate::engine::model::{MergeTarget, StoredRecord};
-use crate::engine::plan::{Plan, Steps};
+use crate::engine::plan::{AccessEntryPlan, Plan, Steps};
 use crate::engine::record::FragmentId;
 use crate::finding::Finding;
 use crate::format::{Entry, Table};
@@ -51,6 +51,7 @@ pub struct MergeResult {
     pub orphans: Orphans,
     pub memory: MemoryBudget,
     pub plan: Plan,
+    pub access_entries: AccessEntryPlan,
     /// Who is mapped to what, now and once the plan is carried out.
     pub before: Table,
     pub after: Table,
@@ -83,6 +84,7 @@ impl MergeResult {
             orphans: Orphans::default(),
             memory: MemoryBudget::default(),
             plan: Plan::default(),
+            access_entries: AccessEntryPlan::default(),
             before: Table::default(),
             after: Table::default(),
             texts: BTreeMap::new(),

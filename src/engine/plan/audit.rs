@@ -1,14 +1,14 @@
 //! Names every change to who is mapped, and who is responsible for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
 use super::Notice;
-use crate::access::{Grant, Policy, arn};
+use crate::access::{Grant, arn};
 use crate::api;
-use crate::engine::merge::{Desired, Fragment, FragmentState, RecordOrigin, Resolution};
+use crate::engine::merge::{Desired, Fragment, FragmentState, Inputs, RecordOrigin, Resolution};
 use crate::engine::record::FragmentId;
 use crate::finding::{Code, quote};
 use crate::format::{Entry, Table};
@@ -26,6 +26,8 @@ pub enum Cause {
     Policy,
     /// Another writer removed an entry of ours.
     Restored,
+    /// The mapping went from one store to the other, and its principal has what it had.
+    Moved,
     /// Another writer changed the target.
     Foreign,
 }
@@ -39,6 +41,7 @@ impl Cause {
             Self::Expired => "expired",
             Self::Policy => "policy",
             Self::Restored => "restored",
+            Self::Moved => "moved",
             Self::Foreign => "foreign",
         }
     }
@@ -94,12 +97,15 @@ enum Edit {
     Added,
 }
 
-pub fn changes(desired: &Desired, policy: &Policy) -> Vec<Change> {
+pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
+    let policy = inputs.policy();
     let changes = desired.resolution.before.changes(&desired.resolution.after);
     if changes.is_empty() {
         return Vec::new();
     }
     let edits = edits_by_identity(desired);
+    let moved: HashSet<_> =
+        desired.entry_keys.values().flat_map(|key| &key.moved).map(|entry| &entry.identity).collect();
     let mut explained = Vec::new();
     for (old, new) in changes {
         let Some(entry) = new.or(old) else { continue };
@@ -107,6 +113,8 @@ pub fn changes(desired: &Desired, policy: &Policy) -> Vec<Change> {
         let mut change = Change::foreign(old, new);
         change.cause = match edit {
             _ if policy.denies(entry) => Cause::Denied,
+            _ if new.is_none() && moved.contains(&entry.identity) => Cause::Moved,
+            Some((Edit::Kept, _)) if old.is_none() && inputs.books.holds_alone(&entry.identity) => Cause::Moved,
             Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
             Some((Edit::Dropped, fragment)) if fragment.has_expired() => Cause::Expired,
             Some((Edit::Dropped, fragment)) if is_revoked_by_policy(fragment, entry) => Cause::Policy,

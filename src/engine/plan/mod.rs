@@ -1,5 +1,6 @@
 //! Turns what is desired into writes, as values. `text_store` encodes each key, `patch` builds the request
-//! for the target, `planner` adds the records, and `audit` says who gains and loses.
+//! for the target, `planner` adds the records, and `audit` says who gains and loses. `access_entries` plans the
+//! calls to EKS, which are made apart from the steps below.
 //!
 //! The target and its record are two objects, and no request changes both. So a plan has three `steps`, each
 //! on condition of a resourceVersion:
@@ -13,6 +14,7 @@
 //! After a crash at any point, the next merge counts the copies of each named entry in the target. Those
 //! beyond the foreign ones are ours.
 
+mod access_entries;
 pub mod audit;
 mod key_plan;
 mod patch;
@@ -27,6 +29,7 @@ use serde_json::Value;
 use super::record::{FragmentId, Record};
 use crate::finding::{Code, Finding};
 use crate::k8s::ObjectRef;
+pub use access_entries::{AccessEntryPlan, Task, entries_remain, missing_flag, plan_access_entries, void_revocations};
 pub use audit::{Cause, Change};
 pub use key_plan::KeyPlan;
 pub use planner::plan;

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::access_entries::AccessEntryPlan;
 use super::key_plan::{KeyPlan, TextChange};
 use super::patch::target_write;
 use super::{Plan, RecordChange, Withheld, Write};
 use crate::api::DeletionPolicy;
 use crate::engine::merge::{Action, Inputs, Scope};
-use crate::engine::record::{Intent, Mark, Record};
+use crate::engine::record::{Books, Intent, Mark, Record};
 use crate::k8s::Name;
 
-pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>) -> Plan {
+pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>, eks: &AccessEntryPlan) -> Plan {
     let target = inputs.target;
     let base = inputs.object.map(|object| object.meta.resource_version.clone());
     let created = created(inputs);
@@ -21,26 +22,29 @@ pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>) -> Plan {
     let texts: Vec<_> = changed.map(|key| (key.name.clone(), key.change.applied_to(None).cloned())).collect();
 
     if inputs.action == Action::Merge && target.rules.spec.suspend {
-        let withheld = if texts.is_empty() { None } else { Some(Withheld::Suspended) };
-        return without_write(inputs, base, withheld);
+        let withheld = if texts.is_empty() && !eks.is_withheld { None } else { Some(Withheld::Suspended) };
+        return without_write(inputs, base, withheld, eks);
     }
     let is_immutable = inputs.object.is_some_and(|object| object.immutable);
     if is_immutable && !texts.is_empty() && !matches!(write, Some(Write::Delete)) {
-        return without_write(inputs, base, Some(Withheld::Immutable));
+        return without_write(inputs, base, Some(Withheld::Immutable), eks);
     }
 
-    let Records { intent, settled } = next_records(inputs, keys, created, base.as_deref(), write.is_some());
+    let Records { mut intent, mut settled } = next_records(inputs, keys, created, base.as_deref(), write.is_some());
+    // The books say nothing that depends on the write.
+    Books::store(eks.books.as_ref(), &mut intent);
+    Books::store(eks.books.as_ref(), &mut settled);
     // Letting go of a target changes no data, so there is no intent to record.
     let intent = (write.is_some() && inputs.action != Action::Orphan).then(|| Arc::new(intent));
     Plan {
         base,
-        record: record_change(inputs, settled, intent.is_some()),
+        record: record_change(inputs, settled, intent.is_some(), eks.holds_deletion),
         intent,
         write,
         texts,
         superseded: superseded(inputs),
         mark_is_incomplete: inputs.action == Action::Merge && !mark.is_some_and(|mark| mark.is_complete()),
-        finalizes: target.meta.deleting(),
+        finalizes: target.meta.deleting() && !eks.holds_deletion,
         ..Plan::default()
     }
 }
@@ -84,11 +88,13 @@ fn next_records(
     Records { intent, settled }
 }
 
-fn record_change(inputs: &Inputs<'_>, settled: Record, has_intent: bool) -> RecordChange {
+fn record_change(inputs: &Inputs<'_>, settled: Record, has_intent: bool, has_access_entries: bool) -> RecordChange {
     let has_secret = has_intent || inputs.snapshot.records.contains_key(&inputs.target.meta.uid);
+    if inputs.action == Action::Merge || has_access_entries {
+        let is_unchanged = !has_intent && is_saved(inputs, &settled);
+        return if is_unchanged { RecordChange::Keep } else { RecordChange::Set(Arc::new(settled)) };
+    }
     match inputs.action {
-        Action::Merge if !has_intent && is_saved(inputs, &settled) => RecordChange::Keep,
-        Action::Merge => RecordChange::Set(Arc::new(settled)),
         // The record waits for the next MergeTarget. One that moves on to another object needs the
         // Secret for that, and leaves only the mark.
         Action::Orphan if inputs.target.meta.deleting() => RecordChange::Keep,
@@ -97,9 +103,13 @@ fn record_change(inputs: &Inputs<'_>, settled: Record, has_intent: bool) -> Reco
     }
 }
 
-/// The plan for a target that may not be written: the record only keeps up with the sources' policies.
-fn without_write(inputs: &Inputs<'_>, base: Option<String>, withheld: Option<Withheld>) -> Plan {
+/// The plan for a target that may not be written: the record only keeps up with the sources' policies,
+/// and with the access entries unless those are suspended too.
+fn without_write(inputs: &Inputs<'_>, base: Option<String>, withheld: Option<Withheld>, eks: &AccessEntryPlan) -> Plan {
     let mut same = inputs.record.clone();
+    if !inputs.target.rules.spec.suspend {
+        Books::store(eks.books.as_ref(), &mut same);
+    }
     note_orphaning_sources(inputs, &mut same);
     let is_outdated = inputs.snapshot.record(inputs.target).is_some() && !is_saved(inputs, &same);
     let record = if is_outdated { RecordChange::Set(Arc::new(same)) } else { RecordChange::Keep };

@@ -111,9 +111,11 @@ fn plan_entries(
     settled.owned = entries.desired.iter().map(|entry| entry.fingerprint).collect();
 
     let mut plan = KeyPlan { name: key.name.clone(), change, intent: Some(intent), settled: None, mark: None };
-    let stays_ours = key.rules.is_some() || !entries.desired.is_empty();
+    // The mark names what has moved too, so that it shows a record to be stale after a change to an access entry alone.
+    let marked = [&entries.desired[..], &entries.moved].concat();
+    let stays_ours = key.rules.is_some() || !marked.is_empty();
     if stays_ours {
-        plan.mark = Some(mark_of_entries(&settled, &entries.desired, &desired.resolution, inputs.policy()));
+        plan.mark = Some(mark_of_entries(&settled, &marked, &desired.resolution, inputs.policy()));
         plan.settled = Some(settled);
     }
     plan

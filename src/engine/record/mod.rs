@@ -3,12 +3,13 @@
 //!
 //! Ownership belongs to the target. It is kept twice: in full in a [`Record`] in the server's
 //! namespace, and in brief in a [`Mark`] on the target itself. `recovery` finds it again after a
-//! MergeTarget was replaced or a record was lost.
+//! MergeTarget was replaced or a record was lost. `books` is the part of a record that is about access entries.
 //!
 //! A record is a stored format, gzipped JSON. Every later release must read versions 1 and 2.
 //! Version 2 only adds fields, but a release that knows only version 1 would drop them and leave
 //! the mark behind, so the number makes that release stop writing.
 
+mod books;
 mod mark;
 mod recovery;
 
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{ClassSpec, Format, is_default};
 use crate::format::{Fingerprint, Merger};
 use crate::k8s::{Name, ObjectRef};
+pub use books::{Books, OwnedEntry};
 pub use mark::{KeyMark, Mark, Tag};
 pub use recovery::Evidence;
 
@@ -57,7 +59,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub orphaning: BTreeSet<Name>,
     pub keys: BTreeMap<Arc<str>, KeyRecord>,
-    /// What is ours in stores other than the target's text, by the store's name. Kept as it is found.
+    /// What is ours in stores other than the target's text, by the store's name. One that this release does not
+    /// know is kept as it is found.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stores: BTreeMap<String, serde_json::Value>,
     /// Present while a write to the target may or may not have happened.

@@ -10,6 +10,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::books::Books;
 use super::mark::{KeyMark, Mark, Tag};
 use super::{FragmentId, KeyRecord, LiveContent, Record, Unclaimed};
 use crate::bytes;
@@ -93,6 +94,8 @@ fn absorb(record: &mut Record, other: Record) {
 
 /// Notes the mark in each key's record. It is matched with the key's text once that is parsed.
 fn with_mark(mut record: Record, mark: &Mark) -> Record {
+    // The write that left the mark may have come with access entries that the books do not know.
+    Books::store(None, &mut record);
     let is_stale = record.id == mark.record;
     if is_stale {
         record = Record { serial: mark.serial, ..orphaned(&record) };

@@ -1,7 +1,9 @@
 //! The engine against a cluster that lives in memory.
 
+mod access_entries;
 mod aws_auth;
 mod bindings;
+mod eks_sim;
 mod expiry;
 mod guard;
 mod interleavings;
@@ -19,6 +21,7 @@ mod stored;
 mod takeover;
 mod teams;
 mod templates;
+mod two_stores;
 mod whole;
 
 use serde_json::{Value, json};

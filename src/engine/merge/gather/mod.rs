@@ -130,7 +130,7 @@ impl<'a> Gathered<'a> {
 
         recall(inputs, &key, &mut fragments);
         if let Some(mut ownership) = ownership {
-            reconcile_with_target(&key, &mut fragments, &mut ownership);
+            reconcile_with_target(inputs, &key, &mut fragments, &mut ownership);
             self.ownerships.insert(key.name.clone(), ownership);
         }
         for fragment in &mut fragments {
@@ -145,8 +145,13 @@ impl<'a> Gathered<'a> {
 }
 
 /// Takes note of what other writers have done to our entries.
-fn reconcile_with_target(key: &GatheredKey<'_>, fragments: &mut [Fragment], ownership: &mut Ownership) {
-    orphans::forget_removed(fragments, &key.merger, ownership);
+fn reconcile_with_target(
+    inputs: &Inputs<'_>,
+    key: &GatheredKey<'_>,
+    fragments: &mut [Fragment],
+    ownership: &mut Ownership,
+) {
+    orphans::forget_removed(inputs, fragments, &key.merger, ownership);
     if matches!(&key.merger, Merger::Entries(format) if format.undoes_edits()) {
         let live = fragments.iter().flat_map(|fragment| &fragment.previous).flat_map(|content| &content.entries);
         ownership.reclaim_edited(live.map(|(entry, _)| &**entry));

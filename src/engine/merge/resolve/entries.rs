@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::rank::{Claim, Claims, ClaimsByIdentity, leaves_out};
+use super::standing::Rivals;
 use crate::access::Policy;
 use crate::access::vital::{self, Loss, Vital};
 use crate::engine::merge::fragment::{Fragment, FragmentState};
@@ -15,13 +16,15 @@ use crate::format::{Entry, Fingerprint, Table};
 pub struct EntryKey {
     pub ownership: Ownership,
     pub desired: Vec<Arc<Entry>>,
+    /// Those that are granted and are not for the text, because access entries hold them.
+    pub moved: Vec<Arc<Entry>>,
     /// The foreign entries that are reported for as long as they are there.
     pub left: BTreeSet<Fingerprint>,
 }
 
 impl EntryKey {
     pub fn new(ownership: Ownership) -> Self {
-        Self { ownership, desired: Vec::new(), left: BTreeSet::new() }
+        Self { ownership, desired: Vec::new(), moved: Vec::new(), left: BTreeSet::new() }
     }
 }
 
@@ -46,13 +49,13 @@ impl Resolution {
 }
 
 /// Fills in each key's desired entries, and gives each fragment the findings from ranking.
-pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy) -> Resolution {
+pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy, rivals: &Rivals) -> Resolution {
     release_starting_content(keys, fragments, policy);
     let before = Table::new(keys.values().flat_map(|key| &key.ownership.listing.entries));
     let mut spared = Vec::new();
     // A spared entry turns foreign and so outranks fragments, which calls for another round.
     loop {
-        let mut round = Round::play(keys, fragments, policy);
+        let mut round = Round::play(keys, fragments, policy, rivals);
         let after = table_after(keys);
         let losses = losses_to_prevent(keys, &round.claims_by_identity, policy, &before, &after);
         if losses.is_empty() {
@@ -136,15 +139,19 @@ struct Round {
 }
 
 impl Round {
-    fn play(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy) -> Self {
+    fn play(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy, rivals: &Rivals) -> Self {
         let vacated = vacated(fragments);
         let mut by_fragment = Vec::with_capacity(fragments.len());
         for fragment in fragments {
             let has_entries = keys.contains_key(&fragment.origin.key);
             by_fragment.push(if has_entries { claims_of(fragment, &vacated, policy) } else { Vec::new() });
         }
+        let mut claims_by_identity = rank_claims(keys, by_fragment.iter().flatten().map(|(claim, _)| claim));
+        if policy.access_entries.is_some() {
+            add_standings(&mut claims_by_identity, keys, rivals);
+        }
         let mut round = Self {
-            claims_by_identity: rank_claims(keys, by_fragment.iter().flatten().map(|(claim, _)| claim)),
+            claims_by_identity,
             live: by_fragment.iter().map(|claims| Vec::with_capacity(claims.len())).collect(),
             findings: Vec::new(),
             adopted: Vec::new(),
@@ -258,9 +265,23 @@ fn rank_claims<'a>(keys: &EntryKeys, claims: impl Iterator<Item = &'a Claim>) ->
     }
     for claim in claims {
         // Nearly every principal has just one claim.
-        let first = || Claims { foreign: Vec::new(), ranked: Vec::with_capacity(1) };
+        let first = || Claims { ranked: Vec::with_capacity(1), ..Claims::default() };
         by_identity.entry(claim.entry.identity.clone()).or_insert_with(first).ranked.push(claim.clone());
     }
     by_identity.values_mut().for_each(Claims::sort);
     by_identity
+}
+
+fn add_standings(by_identity: &mut ClaimsByIdentity, keys: &EntryKeys, rivals: &Rivals) {
+    for (identity, rival) in &rivals.by_identity {
+        by_identity.entry(identity.clone()).or_default().standing.rival = Some(rival.clone());
+    }
+    for key in keys.values() {
+        for entry in key.ownership.listing.entries.iter().filter(|entry| key.ownership.owns(entry)) {
+            by_identity.entry(entry.identity.clone()).or_default().standing.is_in_text = true;
+        }
+    }
+    if rivals.ignores_foreign_text {
+        by_identity.values_mut().for_each(|claims| claims.foreign.clear());
+    }
 }

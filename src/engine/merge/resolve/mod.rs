@@ -4,11 +4,15 @@
 //! Keys of entries are decided together, because one principal has one mapping across all of them. Orphans
 //! are handed over first, then `mounts` keeps files apart, then `entries` applies the order in `rank`. If
 //! only `revocations` may be written, the result is cut down to those. Each other key is decided alone, in `text`.
+//!
+//! With access entries, `standing` adds what EKS holds to the ranking, and `moving` takes mappings out of the text.
 
 mod entries;
 mod mounts;
+mod moving;
 mod rank;
 mod revocations;
+mod standing;
 mod text;
 pub mod whole;
 
@@ -22,10 +26,11 @@ use super::orphans;
 use super::ownership::Ownership;
 use crate::engine::record::KeyRecord;
 use crate::finding::Finding;
-use crate::format::{Fingerprint, Merger};
+use crate::format::{Entry, Fingerprint, Merger};
 use entries::EntryKeys;
 pub use entries::{EntryKey, Resolution};
 pub use rank::{Claim, Claims, ClaimsByIdentity, shared_without_owner};
+use standing::Rivals;
 pub use text::DesiredText;
 
 pub struct Desired {
@@ -35,6 +40,8 @@ pub struct Desired {
     /// The keys without entries. One that is missing here stays as it is.
     pub texts: BTreeMap<Arc<str>, DesiredText>,
     pub resolution: Resolution,
+    /// Where access entries are in play: all that the fragments grant, whichever store takes it.
+    pub granted: Vec<Arc<Entry>>,
     pub blockers: Vec<Finding>,
 }
 
@@ -65,16 +72,23 @@ pub fn resolve(
 
     let mut entry_keys: EntryKeys =
         ownerships.into_iter().map(|(name, ownership)| (name, EntryKey::new(ownership))).collect();
-    let mut resolution = entries::decide(&mut entry_keys, &mut fragments, policy);
+    let mut resolution = entries::decide(&mut entry_keys, &mut fragments, policy, &Rivals::find(inputs));
+    let mut granted = Vec::new();
+    if policy.access_entries.is_some() {
+        granted.extend(entry_keys.values().flat_map(|key| &key.desired).cloned());
+    }
     if inputs.scope == Scope::Revocations {
-        revocations::only(&mut entry_keys, &fragments, &mut resolution, policy);
+        revocations::only(inputs, &mut entry_keys, &fragments, &mut resolution);
+    }
+    if policy.leaves_aws_auth() {
+        moving::move_out(inputs, &mut entry_keys, &mut resolution);
     }
     for key in keys {
         if let Some(entry_key) = entry_keys.get_mut(&key.name) {
             entry_key.left = left_foreign(inputs, &key.record, &entry_key.ownership, &resolution);
         }
     }
-    Desired { fragments, entry_keys, texts, resolution, blockers }
+    Desired { fragments, entry_keys, texts, resolution, granted, blockers }
 }
 
 /// The foreign entries that somebody may believe to be ours, and so to be revocable.

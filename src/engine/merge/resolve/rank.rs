@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::access::{Grant, Policy, Tenant};
+use super::standing::Standing;
+use crate::access::{Grant, Policy, Tenant, name_not_for_tenants, why_inexpressible};
 use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
@@ -19,6 +20,7 @@ pub struct Claims {
     pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
     /// The fragments' claims, best first.
     pub ranked: Vec<Claim>,
+    pub standing: Standing,
 }
 
 /// One entry that one fragment asks for.
@@ -110,8 +112,24 @@ impl Claims {
         self.foreign.is_empty() && self.ranked.first().is_some_and(is_stranger)
     }
 
-    /// Why `claim` is left out, or a warning if it repeats another writer's entry.
+    /// Whether an access entry can say what `entry`, which the live claims give, says.
+    pub fn can_express(&self, entry: &Entry) -> bool {
+        let tenants = self.ranked.iter().filter(|claim| claim.is_live && !claim.origin.trusted);
+        let has_reserved_name =
+            tenants.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| name_not_for_tenants(grant).is_some());
+        !has_reserved_name && entry.grant.as_ref().is_some_and(|grant| why_inexpressible(grant).is_none())
+    }
+
+    /// Why `claim` is left out, or a warning if it repeats another writer's entry or gets no access entry.
     pub fn verdict(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
+        let in_text = self.verdict_in_text(claim, policy);
+        if in_text.as_ref().is_some_and(leaves_out) {
+            return in_text;
+        }
+        self.standing.verdict(claim, policy).or(in_text)
+    }
+
+    fn verdict_in_text(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
         let who = || quote(claim.entry.label());
         if policy.denies(&claim.entry) {
             return Some(Finding::error(
@@ -135,7 +153,8 @@ impl Claims {
         let mut rivals = above.filter(|other| {
             let yields = other.origin.is(&claim.origin) || claim.origin.takes_over_from(&other.origin);
             let gives_no_username = shared && other.username().is_empty();
-            !yields && !gives_no_username && !self.loses_to_foreign(other, shared)
+            let is_refused_by_eks = || self.standing.verdict(other, policy).is_some_and(|finding| finding.is_error());
+            !yields && !gives_no_username && !self.loses_to_foreign(other, shared) && !is_refused_by_eks()
         });
         let differs = |other: &Claim| {
             if shared { other.username() != claim.username() } else { other.entry.terms != claim.entry.terms }

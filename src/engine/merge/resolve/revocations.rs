@@ -10,19 +10,21 @@ use super::entries::{EntryKey, EntryKeys, Resolution, can_spare, table_after};
 use crate::access::vital::{self, Loss};
 use crate::access::{Grant, Policy};
 use crate::engine::merge::fragment::Fragment;
+use crate::engine::merge::inputs::Inputs;
 use crate::format::Entry;
 
 /// Leaves each key with only what it holds already, or less.
-pub fn only(keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution, policy: &Policy) {
+pub fn only(inputs: &Inputs<'_>, keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution) {
     keys.values_mut().for_each(drop_additions);
-    keep_vital_entries(keys, resolution, policy);
+    keep_vital_entries(keys, resolution, inputs.policy());
     resolution.after = table_after(keys);
     let mapped: HashSet<_> =
         keys.values().flat_map(|entry_key| &entry_key.desired).map(|entry| &entry.identity).collect();
     for (fragment, live) in fragments.iter().zip(&mut resolution.live) {
         let previous = fragment.previous.iter().flat_map(|previous| &previous.entries);
         let was_live: HashSet<_> = previous.map(|(entry, _)| entry.fingerprint).collect();
-        live.retain(|entry| mapped.contains(&entry.identity) || was_live.contains(&entry.fingerprint));
+        let is_mapped = |entry: &Entry| mapped.contains(&entry.identity) || inputs.books.holds_alone(&entry.identity);
+        live.retain(|entry| is_mapped(entry) || was_live.contains(&entry.fingerprint));
     }
 }
 

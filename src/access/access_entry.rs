@@ -1,12 +1,16 @@
-//! One mapping as an EKS access entry, and what is lost on the way.
+//! One mapping as an EKS access entry, and what is lost on the way. `export` and the reconciler share it.
 
-use crate::access::arn::{Arn, Principal};
-use crate::access::{Grant, List, MASTERS, NODES, template};
-use crate::cli::mappings::Mappings;
+use super::arn::{Arn, Principal};
+use super::grant::{Grant, List, MASTERS, NODES};
+use super::names::GivenName;
+use super::template;
 use crate::finding::quote;
-use crate::format::Entry;
 
-const RESERVED_USERNAMES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
+pub const STANDARD: &str = "STANDARD";
+/// EKS refuses a username that begins with one of these. Its rule for groups is not documented, so we use the same.
+const REFUSED_PREFIXES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
+/// EKS accepts `arn:`, but that is how it names the principals whose entries have no username.
+const NOT_FOR_TENANTS: [&str; 4] = ["arn:", "aws:", "amazon:", "iam:"];
 const FARGATE: &str = "system:node-proxier";
 const WINDOWS: &str = "eks:kube-proxy-windows";
 
@@ -24,32 +28,65 @@ pub struct Translation {
     pub changes: Vec<String>,
 }
 
-/// The error says why there can be no access entry.
-pub fn translate(mappings: &Mappings, entry: &Entry, grant: &Grant) -> Result<Translation, &'static str> {
+/// The error says why there can be no access entry. `full_arn` is a role's ARN with its path.
+pub fn translate(grant: &Grant, full_arn: Option<&str>) -> Result<Translation, &'static str> {
     if grant.list == List::Accounts {
         return Err("mapAccounts has no equivalent; add an entry for each principal");
     }
     let parsed = Arn::parse(&grant.arn).ok().filter(|arn| matches!(arn.principal, Principal::Role | Principal::User));
     let parsed = parsed.ok_or("only an IAM role or user can have an access entry")?;
     let is_role = parsed.principal == Principal::Role;
-    let full_arn = mappings.full_arn(entry);
-    let arn = full_arn.as_ref().unwrap_or(&grant.arn);
+    let arn = full_arn.unwrap_or(&grant.arn);
     if is_role && (parsed.name.starts_with("AWSServiceRoleFor") || arn.contains(":role/aws-service-role/")) {
         return Err("EKS refuses an access entry for a service-linked role");
     }
-    if is_role && full_arn.is_none() && parsed.name.starts_with("AWSReservedSSO_") {
-        return Err(
-            "the role's path, which begins aws-reserved/sso.amazonaws.com, is not known; add its entry by hand",
-        );
-    }
-    let entry = AccessEntry { arn: arn.clone(), kind: "STANDARD", username: None, groups: Vec::new(), policy: None };
+
+    let entry = AccessEntry { arn: arn.to_owned(), kind: STANDARD, username: None, groups: Vec::new(), policy: None };
     let mut translation = Translation { entry, changes: Vec::new() };
     if is_role && grant.has_group(NODES) {
         translation.for_nodes(grant);
     } else {
-        translation.for_people(grant, parsed.partition);
+        translation.for_people(grant);
     }
     Ok(translation)
+}
+
+/// Why the reconciler makes no access entry for a mapping. One that differed at all would override aws-auth.
+pub fn why_inexpressible(grant: &Grant) -> Option<String> {
+    let translation = match translate(grant, grant.full_arn.as_deref()) {
+        Ok(translation) => translation,
+        Err(why) => return Some(why.to_owned()),
+    };
+    if translation.entry.kind != STANDARD {
+        return Some(format!(
+            "a node role needs an entry of the type {}, made with its node group",
+            translation.entry.kind
+        ));
+    }
+    translation.changes.into_iter().next()
+}
+
+/// The first name in a mapping that no tenant may put in an access entry.
+pub fn name_not_for_tenants(grant: &Grant) -> Option<&str> {
+    let is_reserved =
+        |name: &GivenName<'_>| NOT_FOR_TENANTS.iter().any(|prefix| template::could_begin(&name.outline, prefix));
+    grant.names().find(is_reserved).map(|name| name.text)
+}
+
+/// The access policy that stands for `system:masters`, in the partition of `principal`.
+pub fn admin_policy(principal: &str) -> String {
+    let partition = principal.split(':').nth(1).unwrap_or_default();
+    format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy")
+}
+
+/// The username that EKS gives an entry that has none.
+pub fn default_username(principal: &str) -> String {
+    match Arn::parse(principal) {
+        Ok(Arn { principal: Principal::Role, partition, account, name, .. }) => {
+            format!("arn:{partition}:sts::{account}:assumed-role/{name}/{}", template::SESSION_NAME)
+        }
+        _ => principal.to_owned(),
+    }
 }
 
 impl Translation {
@@ -76,12 +113,11 @@ impl Translation {
         }
     }
 
-    fn for_people(&mut self, grant: &Grant, partition: &str) {
+    fn for_people(&mut self, grant: &Grant) {
         for group in grant.group_set() {
             if group == MASTERS {
-                let policy = format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy");
-                self.entry.policy = Some(policy);
-            } else if group.starts_with("system:") || group.contains("{{") {
+                self.entry.policy = Some(admin_policy(&grant.arn));
+            } else if has_refused_prefix(group) || group.contains("{{") {
                 self.changes.push(format!("the group {} is reserved or holds a template", quote(group)));
             } else {
                 self.entry.groups.push(group.to_owned());
@@ -100,7 +136,7 @@ impl Translation {
 }
 
 fn username_problem(username: &str) -> Option<&'static str> {
-    if RESERVED_USERNAMES.iter().any(|prefix| username.starts_with(prefix)) {
+    if has_refused_prefix(username) {
         Some("has a reserved prefix")
     } else if username.replace(template::SESSION_NAME, "").replace(template::SESSION_NAME_RAW, "").contains("{{") {
         Some("holds a template other than the session's name")
@@ -110,4 +146,8 @@ fn username_problem(username: &str) -> Option<&'static str> {
             .filter(|(before, _)| !before.contains(':'))
             .map(|_| "has no colon before its session template")
     }
+}
+
+fn has_refused_prefix(name: &str) -> bool {
+    REFUSED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

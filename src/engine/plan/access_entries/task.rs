@@ -1,0 +1,122 @@
+//! All that is to be done for one principal, and what the audit trail says once it is.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::goals::Goals;
+use crate::api;
+use crate::engine::merge::{FragmentState, Inputs};
+use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, PrincipalView};
+use crate::engine::plan::audit::{Cause, Change};
+use crate::engine::record::FragmentId;
+use crate::finding::Code;
+use crate::format::Fingerprint;
+
+/// In the order in which tasks are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    Denial,
+    Revocation,
+    /// An entry without its admin policy overrides aws-auth with less, so it is finished before another is begun.
+    HalfMade,
+    Grant,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub identity: Arc<str>,
+    pub arn: String,
+    /// What the view said when the task was planned. The task is void once it says anything else.
+    pub basis: Arc<PrincipalView>,
+    /// The entry that the calls are for, unless it is to be created.
+    pub held: Option<Arc<HeldEntry>>,
+    /// In order. Without any, the entry is only to be read.
+    pub calls: Vec<Call>,
+    pub urgency: Urgency,
+    pub goal: Option<Fingerprint>,
+    pub cause: Cause,
+    pub fragment: Option<FragmentId>,
+    pub user: Option<String>,
+    pub expires: Option<Timestamp>,
+}
+
+impl Task {
+    pub fn takes_away(&self) -> bool {
+        self.urgency <= Urgency::Revocation
+    }
+
+    /// Forgets a refusal that this task has got past. Taking away in place of a refused grant does not.
+    pub fn succeeded(&self, principal: &mut PrincipalView) {
+        principal.refusal.take_if(|refusal| refusal.took_away || !self.takes_away());
+    }
+
+    /// What to remember when EKS says no to `call`, which was made on the entry as `held`.
+    pub fn refusal(&self, call: &Call, held: Option<&HeldEntry>, why: String, is_forbidden: bool) -> CallRefusal {
+        let took_away = match call {
+            Call::Disassociate(_) | Call::Delete | Call::Untag => true,
+            // After an update that also gives, the part that takes away is tried alone.
+            Call::Update(names) => held.is_some_and(|held| {
+                let keeps_username = names.username.is_empty() || held.has_username(&names.username);
+                keeps_username && names.groups.is_subset(&EntryNames::of(&held.grant).groups)
+            }),
+            Call::Create(_) | Call::Associate | Call::Tag => false,
+        };
+        CallRefusal { goal: self.goal, why, took_away, is_forbidden, is_due: false }
+    }
+
+    /// Empty for the key's starting content, and for an entry whose fragment is not known.
+    pub fn namespace(&self) -> &str {
+        self.fragment.as_ref().map_or("", |id| &id.object.name.namespace)
+    }
+
+    /// What has changed if the calls have left the entry as `after`.
+    pub fn change(&self, after: Option<&HeldEntry>) -> Change {
+        Change {
+            principal: after.map_or(&self.arn, |held| &held.arn).clone(),
+            before: self.held.as_ref().map(|held| held.grant.clone()),
+            after: after.map(|held| held.grant.clone()),
+            cause: self.cause,
+            fragment: self.fragment.clone().filter(FragmentId::is_object),
+            user: self.user.clone(),
+            expires: self.expires,
+        }
+    }
+
+    /// Fills in who is responsible.
+    pub(super) fn explained(mut self, inputs: &Inputs<'_>, goals: &Goals<'_>) -> Self {
+        self.fragment = goals.fragment_of(&self.identity).cloned();
+        let Some(goal) = goals.granted(&self.identity) else {
+            self.cause = self.cause_of_revocation(goals);
+            return self;
+        };
+
+        let recorded = inputs.books.owned.get(&self.identity).and_then(|owned| owned.held);
+        let is_in_text = goals.text_now(&self.identity).is_some_and(|text| text.gives_the_same(goal.grant));
+        let changes_store = self.held.is_none() || !goal.is_wanted;
+        self.expires = goal.fragment.expires();
+        self.cause = if goal.is_wanted && recorded == Some(goal.entry.fingerprint) {
+            Cause::Restored
+        } else if is_in_text && changes_store {
+            Cause::Moved
+        } else {
+            let object = goal.fragment.object.as_ref();
+            self.user = object.and_then(|object| object.meta.annotations.get(api::CHANGED_BY)).map(str::to_owned);
+            Cause::Fragment
+        };
+        self
+    }
+
+    fn cause_of_revocation(&self, goals: &Goals<'_>) -> Cause {
+        if self.urgency == Urgency::Denial {
+            return Cause::Denied;
+        }
+        let fragments = &goals.desired.fragments;
+        match fragments.iter().find(|fragment| Some(&fragment.origin.id) == self.fragment.as_ref()) {
+            Some(fragment) if fragment.has_expired() => Cause::Expired,
+            Some(fragment) if fragment.clashes.iter().any(|finding| finding.code == Code::Revoked) => Cause::Policy,
+            Some(fragment) if fragment.state != FragmentState::Revoked => Cause::Fragment,
+            _ => Cause::Removed,
+        }
+    }
+}
