@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::rank::{Claim, Claims, ClaimsByIdentity, leaves_out};
+use super::claim::Claim;
+use super::rank::{Claims, ClaimsByIdentity, leaves_out};
 use super::standing::Rivals;
 use crate::access::Policy;
 use crate::access::vital::{self, Loss, Vital};

@@ -7,6 +7,7 @@
 //!
 //! With access entries, `standing` adds what EKS holds to the ranking, and `moving` takes mappings out of the text.
 
+mod claim;
 mod entries;
 mod mounts;
 mod moving;
@@ -27,9 +28,10 @@ use super::ownership::Ownership;
 use crate::engine::record::KeyRecord;
 use crate::finding::Finding;
 use crate::format::{Entry, Fingerprint, Merger};
+pub use claim::Claim;
 use entries::EntryKeys;
 pub use entries::{EntryKey, Resolution};
-pub use rank::{Claim, Claims, ClaimsByIdentity, shared_without_owner};
+pub use rank::{Claims, ClaimsByIdentity, shared_without_owner};
 use standing::Rivals;
 pub use text::DesiredText;
 

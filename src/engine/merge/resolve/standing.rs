@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::rank::Claim;
+use super::claim::Claim;
 use crate::access::{Grant, Policy, name_not_for_tenants, why_inexpressible};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::model::{HeldEntry, RoleFault};
