@@ -55,10 +55,7 @@ pub fn node_mapping_lost(entry: &Entry) -> Finding {
 }
 
 fn keeps_rights(old: &Entry, new: &Entry) -> bool {
-    old.grant
-        .as_ref()
-        .zip(new.grant.as_ref())
-        .is_some_and(|(old, new)| old.username == new.username && old.group_set().is_subset(&new.group_set()))
+    old.grant.as_ref().zip(new.grant.as_ref()).is_some_and(|(old, new)| old.gives_no_more_than(new))
 }
 
 /// Making an unparsable key parse again is a repair, whatever that brings to light.
