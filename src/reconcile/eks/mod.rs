@@ -4,6 +4,7 @@
 //! what takes away and one for what gives, and `settling`, which reads each write back. Each has its own pace, so a
 //! revocation waits neither for grants nor for a full read. `recent` keeps a late read from undoing a write.
 
+mod attempt;
 mod reading;
 mod recent;
 mod settling;
