@@ -46,6 +46,9 @@ spec:
               data:
                 additionalProperties:
                   properties:
+                    forceInit:
+                      description: 'With Text, Yaml or HelmValues: init replaces, for good, what the key held before it was first merged into.'
+                      type: boolean
                     format:
                       description: How fragments are read and merged. The default depends on the target and the key.
                       enum:
@@ -55,6 +58,7 @@ spec:
                       - SecretObjects
                       - Yaml
                       - HelmValues
+                      - Lines
                       - Text
                       - null
                       nullable: true
@@ -64,6 +68,9 @@ spec:
                       type: string
                     jsonSchema:
                       description: A JSON Schema for the merged value, as JSON or YAML text. It applies on top of the format.
+                      type: string
+                    tenantSchema:
+                      description: A JSON Schema for each fragment outside the trusted namespaces. {namespace} in its strings is that fragment's namespace.
                       type: string
                   type: object
                 description: The keys of the target to merge into.

@@ -104,9 +104,15 @@ pub struct KeySpec {
     /// The starting content, used where the key did not exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub init: String,
+    /// With Text, Yaml or HelmValues: init replaces, for good, what the key held before it was first merged into.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force_init: bool,
     /// A JSON Schema for the merged value, as JSON or YAML text. It applies on top of the format.
     #[serde(default, skip_serializing_if = "is_default")]
     pub json_schema: String,
+    /// A JSON Schema for each fragment outside the trusted namespaces. {namespace} in its strings is that fragment's namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant_schema: String,
     /// How fragments are read and merged. The default depends on the target and the key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: Option<Format>,
@@ -120,6 +126,7 @@ pub enum Format {
     SecretObjects,
     Yaml,
     HelmValues,
+    Lines,
     Text,
 }
 

@@ -74,13 +74,17 @@ codes! {
         ExtraDocument = "extra-document", "A `---` between two lists",
             "Remove the `---`, so that there is one document.";
         NotText = "not-text", "A file saved as UTF-16, which kubectl puts under `binaryData`", "Save it as UTF-8.";
+        ControlCharacter = "control-character", "A `Lines` fragment whose lines end in a carriage return alone",
+            "Remove the character, and end lines with LF or CRLF.";
+        RunOn = "run-on", "A `Text` fragment without a final newline, with another after it",
+            "End the text with a newline, or use the format `Lines`.";
         NotAList = "not-a-list", "`rolearn: ...` with no dash before it", "Begin each entry with `- `.";
         WrongType = "wrong-type", "`groups: team-a`, or an unquoted `no` or `12345` as a name",
             "Use a list where one is wanted, and quote the value.";
         UnknownField = "unknown-field", "`group:` for `groups:`", "Use the name that the message suggests.";
         RepeatedField = "repeated-field", "Two `rolearn` fields in one entry, after a lost dash",
             "Add the dash, or remove one field.";
-        Schema = "schema", "A username that the key's `jsonSchema` forbids",
+        Schema = "schema", "A value that the key's `jsonSchema` or `tenantSchema` forbids",
             "Change the value to fit the rule named.";
         SchemaWhole = "schema-whole", "Removing an entry so that the merged list is below `minItems`",
             "Keep the merged value valid, or change the schema.";
@@ -201,7 +205,7 @@ codes! {
     "MergeTargets and MergeSources" {
         InvalidSpec = "invalid-spec", "`target: a/b/c`, or a selector that is no valid label",
             "Correct the field named.";
-        InvalidSchema = "invalid-schema", "A `jsonSchema` that does not compile, or whose `$ref` is a URL",
+        InvalidSchema = "invalid-schema", "A schema that does not compile, or whose `$ref` is a URL",
             "Correct it, and keep what it refers to under `$defs`.";
         FormatChange = "format-change", "Changing a merged key from `Text` to `AwsAuthRoles`",
             "Remove the key from the spec, then add it again.";
@@ -216,8 +220,8 @@ codes! {
             "Create it, or correct the name.";
         OpenPolicy = "open-policy", "An aws-auth MergeTarget without `allowedGroups`",
             "Add `allowedGroups` and `allowedUsernames`.";
-        NoEffect = "no-effect", "`role/ci/*` in `deniedArns`",
-            "Match on the role's name; a path is no part of its identity.";
+        NoEffect = "no-effect", "`allowedGroups` on a target other than aws-auth, or `role/ci/*` in `deniedArns`",
+            "Remove the setting, or use what the message suggests.";
         NoLongerPasses = "no-longer-passes", "Tightening `allowedGroups` while a fragment uses another group",
             "Have that team mend its fragment; its entries stay meanwhile.";
         DormantSource = "dormant-source", "A MergeSource without `target.data`, which cmmc never merged",

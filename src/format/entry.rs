@@ -9,6 +9,10 @@ use sha2::{Digest, Sha256};
 
 use crate::access::{Grant, Mapping, MappingTable};
 
+/// A shorter entry counts for this many bytes. Otherwise tenants could put more entries into 1 MiB than can be
+/// read again, and so stop every write.
+pub const SMALLEST_ENTRY: usize = 14;
+
 #[derive(Debug)]
 pub struct Entry {
     /// The item as it is written in the target.
@@ -26,6 +30,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// What it counts for towards the size limits.
+    pub fn bytes(&self) -> usize {
+        self.text.len().max(SMALLEST_ENTRY)
+    }
+
     /// What a message calls this entry.
     pub fn label(&self) -> &str {
         self.grant.as_ref().map_or(&self.identity, |grant| grant.arn.as_str())

@@ -6,6 +6,7 @@
 pub mod aws_auth;
 mod entry;
 mod helm_values;
+pub mod lines;
 mod mounts;
 pub mod schema;
 pub mod secret_objects;
@@ -20,18 +21,18 @@ use crate::access::List;
 use crate::api::{ClassSpec, Format};
 use crate::finding::{Code, Finding};
 use crate::yaml::Node;
-pub use entry::{Entry, Fingerprint, Table};
+pub use entry::{Entry, Fingerprint, SMALLEST_ENTRY, Table};
 pub use mounts::Mounts;
 
-/// More than 1 MiB can hold of anything that is an entry.
+/// More than the size limit lets fragments put into one target, since each entry counts for [`SMALLEST_ENTRY`].
 const MOST_ENTRIES: usize = 80_000;
 
 fn check_count(items: &[Node]) -> Result<(), Finding> {
-    items.get(MOST_ENTRIES).map_or(Ok(()), |item| Err(too_many_entries(item)))
+    items.get(MOST_ENTRIES).map_or(Ok(()), |item| Err(too_many_entries(item.line)))
 }
 
-fn too_many_entries(first_extra: &Node) -> Finding {
-    Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(first_extra.line)
+fn too_many_entries(line_of_first_extra: u32) -> Finding {
+    Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(line_of_first_extra)
 }
 
 #[derive(Clone)]
@@ -49,6 +50,7 @@ impl Merger {
             Format::SecretObjects => {
                 Self::Entries(Arc::new(secret_objects::SecretObjects::new(&class.provider, class.parameters.clone())))
             }
+            Format::Lines => Self::Entries(Arc::new(lines::Lines)),
             Format::Yaml => Self::Whole(&yaml::Yaml),
             Format::HelmValues => Self::Whole(&helm_values::HelmValues),
             Format::Text => Self::Whole(&text::Text),

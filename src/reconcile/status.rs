@@ -130,6 +130,7 @@ fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<
     let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
     notes.extend(unread_bindings(snapshot, &target.rules).map(|finding| finding.to_string()));
     notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
+    notes.extend(listed(&merge.advice));
     notes.extend(merge.orphans.named.iter().map(Finding::to_string));
     if merge.orphans.count > merge.orphans.named.len() {
         notes.push(format!("and {} more orphans", merge.orphans.count - merge.orphans.named.len()));

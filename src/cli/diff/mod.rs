@@ -1,6 +1,7 @@
 //! `mergegate diff`: who gains and loses what, by meaning and not by text.
 
 mod changes;
+mod lines;
 mod principals;
 mod row;
 mod rules;
@@ -64,7 +65,10 @@ impl Diff {
                 sections.push((format!("MergeTarget {}", new.target.name), rules::changes(&old.target, &new.target)));
             }
             let mut rows = if id.is_aws_auth() { principals::changes(&before, &after) } else { Vec::new() };
-            let [old, new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
+            let [mut old, mut new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
+            for key in lines::keys(&id, [&before, &after]) {
+                rows.extend(lines::changes(key, old.remove(key).as_deref(), new.remove(key).as_deref()));
+            }
             rows.extend(changes::of(&id, &old, &new));
             sections.push((id.to_string(), rows));
         }

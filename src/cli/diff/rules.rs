@@ -54,7 +54,9 @@ fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
         }
     }
     for (key, key_spec) in spec["data"].as_object().into_iter().flatten() {
-        rules.insert(format!("data.{key}.jsonSchema"), key_spec["jsonSchema"].clone());
+        for field in ["jsonSchema", "tenantSchema"] {
+            rules.insert(format!("data.{key}.{field}"), key_spec[field].clone());
+        }
     }
     for field in ["enforcement", "suspend", "accessEntries"] {
         rules.insert(field.to_owned(), spec[field].clone());

@@ -28,7 +28,7 @@ fn creating(resource: &Resource) -> Request<'_> {
 fn merge_findings(merge: &MergeResult) -> impl Iterator<Item = Finding> {
     let is_covered = |code| matches!(code, Code::InvalidSchema | Code::UnreadableTarget | Code::KeyUnreachable);
     let fragments = merge.fragments.iter().filter(|fragment| !fragment.origin.id.is_init());
-    let problems = merge.problems.iter().filter(move |problem| !is_covered(problem.code)).cloned();
+    let problems = merge.problems.iter().filter(move |problem| !is_covered(problem.code)).chain(&merge.advice).cloned();
     fragments.flat_map(|fragment| fragment.findings(&merge.target)).chain(problems).map(Finding::for_admission)
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::lock_out::node_mapping_lost;
+use super::neighbours::run_ons;
 use crate::access::vital::{self, Loss};
 use crate::access::{GivenName, Tenant};
 use crate::api::BindingsMode;
@@ -66,7 +67,12 @@ impl<'a> Candidate<'a> {
                 findings.extend(self.shared_without_owners(content));
                 if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
             }
-            Merger::Whole(format) => self.whole_with(*format, content, findings),
+            Merger::Whole(format) => {
+                if format.concatenates() {
+                    findings.extend(run_ons(&self.merge, &self.origin, content));
+                }
+                self.whole_with(*format, content, findings)
+            }
         };
         if let Some(merged) = merged {
             let now =

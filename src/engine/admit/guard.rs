@@ -142,7 +142,7 @@ impl KeyWrite<'_> {
                     findings.push(Finding::warning(
                         Code::OwnedContent,
                         format!(
-                            "the MergeTarget {} writes this key and will undo the edit{when}; edit it or a fragment instead",
+                            "the MergeTarget {} writes this key and will undo the edit{when}; edit a fragment instead, or set its init and forceInit",
                             self.target.name
                         ),
                     ));

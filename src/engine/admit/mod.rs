@@ -14,6 +14,7 @@ mod hints;
 pub mod inspect;
 mod lock_out;
 mod mutate;
+mod neighbours;
 mod preview;
 mod resource;
 

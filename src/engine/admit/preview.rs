@@ -42,6 +42,9 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
             others.push(warning(fate, objection));
         }
     }
+    if matches!(new, Resource::MergeTarget(_)) {
+        others.extend(after.advice.iter().filter(|advice| advice.code == Code::NoEffect).cloned());
+    }
     // A reply has room for few warnings, so what is taken away comes first.
     [losses, others].concat()
 }

@@ -5,7 +5,7 @@ use crate::access::List;
 use crate::api::BindingsMode;
 use crate::engine::fragment::validate;
 use crate::engine::merge::{MemoryBudget, memory, unread_bindings};
-use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot};
+use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot, no_effect};
 use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::k8s::ObjectRef;
 
@@ -66,6 +66,8 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
     findings
         .extend(snapshot.second_merge_target(target).map(|finding| if leaving { finding.softened() } else { finding }));
     let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
+    let namespace = &target.name.namespace;
+    let has_tenants = snapshot.settings.is_admin(namespace) || !rules.policy.trusts(namespace);
     for (name, key) in &rules.keys {
         findings
             .extend(recorded.and_then(|record| key.format_change(record.keys.get(name).filter(|key| !key.inherited)?)));
@@ -78,13 +80,14 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
                     .map(|finding| finding.at(&key.place("init"))),
             ),
         }
+        findings.extend(no_effect::in_key(key, has_tenants));
         let is_aws_auth = rules.object.as_ref().is_some_and(ObjectRef::is_aws_auth);
         if is_aws_auth && List::of_key(name).is_some_and(|list| list.format() != key.format) {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }
     }
-    if !MemoryBudget::new(snapshot, target).has_room(&target.name.namespace, rules.schemas.bytes()) {
-        findings.push(memory::refusal(&target.name.namespace).at(&place));
+    if !MemoryBudget::new(snapshot, target).has_room(namespace, rules.schemas.bytes()) {
+        findings.push(memory::refusal(namespace).at(&place));
     }
     let policy = &rules.spec.policy;
     let absent: Vec<_> = [("allowedGroups", &policy.allowed_groups), ("allowedUsernames", &policy.allowed_usernames)]

@@ -53,9 +53,7 @@ impl Content {
     }
 
     pub fn bytes(&self) -> usize {
-        self.part
-            .as_ref()
-            .map_or_else(|| self.entries.iter().map(|(entry, _)| entry.text.len()).sum(), |part| part.bytes)
+        self.part.as_ref().map_or_else(|| self.entries.iter().map(|(entry, _)| entry.bytes()).sum(), |part| part.bytes)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Checks the text of one fragment: its format, the schema and the tenant policy.
+//! Checks the text of one fragment: its format, the schemas and the tenant policy.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -8,8 +8,8 @@ use super::content::Content;
 use crate::access::{MappingPart, Objection, Policy, Team, Tenant};
 use crate::engine::model::KeyRules;
 use crate::finding::{Code, Finding, any_error, is_full};
-use crate::format::schema::Schema;
-use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Written};
+use crate::format::schema::{Schema, TenantSchema, Violation};
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger, WholeFormat, Written};
 use crate::k8s::Place;
 use crate::sops::KmsKey;
 use crate::yaml::Node;
@@ -48,7 +48,7 @@ pub struct Validation {
     /// Absent if the text cannot be merged as it is.
     pub content: Option<Arc<Content>>,
     pub findings: Vec<Finding>,
-    /// The entries that are well formed, but that the policy or the schema forbids.
+    /// The entries that are well formed, but that the policy or a schema forbids.
     pub forbidden: Vec<Fingerprint>,
     /// The entries that may live only so long. Whether they do depends on the time, and is left to the merge.
     pub timed: Vec<TimedEntry>,
@@ -106,20 +106,13 @@ impl Validation {
 /// `tenant` is the fragment's namespace, unless that is trusted.
 pub fn validate(key: &KeyRules, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Validation {
     let Ok(schema) = key.schema() else {
-        let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's jsonSchema compiles");
+        let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's schema compiles");
         return Validation { mentions: Mentions::new(&key.merger, text), ..Validation::refused(finding) };
     };
+    let checks = Checks { schema, tenant_schema: key.tenant_schema(), policy, tenant };
     let mut validation = match &key.merger {
-        Merger::Entries(format) => validate_entries(&**format, schema, policy, tenant, text),
-        Merger::Whole(format) => match format.read(text) {
-            Ok(part) => {
-                let findings =
-                    schema.zip(part.node.as_ref()).map(|(schema, node)| schema.check_part(node)).unwrap_or_default();
-                let content = findings.is_empty().then(|| Arc::new(Content::of_part(part)));
-                Validation { content, findings, ..Validation::default() }
-            }
-            Err(findings) => Validation { findings, ..Validation::default() },
-        },
+        Merger::Entries(format) => validate_entries(&**format, &checks, text),
+        Merger::Whole(format) => validate_whole(*format, &checks, text),
     };
     if validation.content.is_none() {
         validation.mentions = Mentions::new(&key.merger, text);
@@ -128,13 +121,37 @@ pub fn validate(key: &KeyRules, policy: &Policy, tenant: Option<&str>, text: &Ar
     validation
 }
 
-fn validate_entries(
-    format: &dyn EntryFormat,
-    schema: Option<&Schema>,
-    policy: &Policy,
-    tenant: Option<&str>,
-    text: &str,
-) -> Validation {
+/// What one fragment is held to, besides its format.
+struct Checks<'a> {
+    schema: Option<&'a Schema>,
+    tenant_schema: Option<&'a TenantSchema>,
+    policy: &'a Policy,
+    tenant: Option<&'a str>,
+}
+
+fn validate_whole(format: &dyn WholeFormat, checks: &Checks<'_>, text: &Arc<str>) -> Validation {
+    let part = match format.read(text) {
+        Ok(part) => part,
+        Err(findings) => return Validation { findings, ..Validation::default() },
+    };
+    let mut findings = Vec::new();
+    if let (Some(schema), Some(node)) = (checks.schema, &part.node) {
+        findings = schema.check_part(node);
+    }
+    if let (Some(schema), Some(namespace)) = (checks.tenant_schema, checks.tenant) {
+        let violations = match &part.node {
+            Some(node) => schema.check(namespace, node),
+            None if part.text.is_empty() => Vec::new(),
+            None => schema.check_text(namespace, &part.text),
+        };
+        findings.extend(violations.into_iter().map(|violation| violation.finding));
+    }
+    let content = findings.is_empty().then(|| Arc::new(Content::of_part(part)));
+    Validation { content, findings, ..Validation::default() }
+}
+
+fn validate_entries(format: &dyn EntryFormat, checks: &Checks<'_>, text: &str) -> Validation {
+    let &Checks { schema, policy, tenant, .. } = checks;
     let mut validation = Validation::default();
     let written = format.read_fragment(text, &mut validation.findings);
     let bytes = written.iter().map(|item| item.entry.text.len()).sum();
@@ -142,6 +159,13 @@ fn validate_entries(
     let schema = if too_slow.is_some() { None } else { schema };
     validation.findings.extend(too_slow);
     let mut well_formed = !any_error(&validation.findings);
+    for Violation { item, finding } in tenant_violations(checks, &written, well_formed) {
+        match item.and_then(|position| written.get(position)) {
+            Some(Written { entry, .. }) => validation.forbidden.push(entry.fingerprint),
+            None => well_formed = false,
+        }
+        validation.findings.push(finding);
+    }
     let tenant = tenant.map(|namespace| Tenant::new(policy, namespace));
     let mut entries = Vec::with_capacity(written.len());
     for Written { entry, node } in written {
@@ -181,6 +205,15 @@ fn validate_entries(
         validation.content = Some(Arc::new(Content::of_entries(format, entries)));
     }
     validation
+}
+
+fn tenant_violations(checks: &Checks<'_>, written: &[Written], is_well_formed: bool) -> Vec<Violation> {
+    let (Some(schema), Some(namespace)) = (checks.tenant_schema, checks.tenant) else { return Vec::new() };
+    // A text that could not be read at all is not an empty list.
+    if written.is_empty() && !is_well_formed {
+        return Vec::new();
+    }
+    schema.check(namespace, &Node::list(written.iter().map(|item| item.node.clone())))
 }
 
 fn line_of(entry: &Entry, node: &Node, part: MappingPart) -> u32 {

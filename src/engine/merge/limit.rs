@@ -10,6 +10,7 @@ use super::ownership::Ownership;
 use super::size::{SizeBudget, TARGET_BYTES, namespace_limit, over_namespace_limit, overlap};
 use crate::engine::fragment::Content;
 use crate::engine::model::Rules;
+use crate::format::SMALLEST_ENTRY;
 use crate::k8s::Object;
 
 pub struct Limited {
@@ -105,10 +106,11 @@ impl Others {
         let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
         let mut others = Self { laid_out: fixed, as_they_are: fixed };
         for (name, ownership) in ownerships {
-            let entries: usize = ownership.foreign().map(|entry| entry.text.len()).sum();
+            let entries: usize = ownership.foreign().map(|entry| entry.bytes()).sum();
             let foreign = ownership.listing.rest.len() + entries;
             others.laid_out += foreign;
-            others.as_they_are += foreign.min(object.text(name).map_or(0, str::len));
+            let least = ownership.foreign().count() * SMALLEST_ENTRY;
+            others.as_they_are += foreign.min(object.text(name).map_or(0, str::len)).max(least);
         }
         others
     }

@@ -4,11 +4,12 @@
 //! 2. `limit` holds back the fragments that would overflow a size limit.
 //! 3. `bindings` holds back the new mappings whose names RBAC gives too much.
 //! 4. `resolve` settles what fragments claim against each other and against other writers. It gives [`Desired`].
-//! 5. `report` says what stays although no fragment gives it.
+//! 5. `report` says what stays although no fragment gives it, and `advice` what is unlikely to be meant.
 //!
 //! Before them, `find_record` works out which record to begin from. No stage writes anything, or says how.
 //! That is left to `plan`.
 
+mod advice;
 mod bindings;
 pub mod expiry;
 mod find_record;
@@ -26,6 +27,7 @@ mod resolve;
 mod size;
 mod takeover;
 
+pub use advice::{Piece, advise};
 pub use bindings::{check_bindings, unread_bindings};
 pub use expiry::Deadline;
 pub use find_record::FoundRecord;

@@ -28,7 +28,7 @@ pub fn overlap<'a>(policy: &Policy, contents: impl Iterator<Item = &'a Arc<Conte
     for content in contents {
         let mut own: HashMap<&str, usize> = HashMap::new();
         for (entry, _) in content.entries.iter().filter(|(entry, _)| !policy.shares(entry)) {
-            *own.entry(&entry.identity).or_default() += entry.text.len();
+            *own.entry(&entry.identity).or_default() += entry.bytes();
         }
         for (identity, bytes) in own {
             all += bytes;

@@ -8,19 +8,21 @@ use crate::api::{ClassSpec, Format, KeySpec};
 use crate::engine::record::KeyRecord;
 use crate::finding::{Code, Finding};
 use crate::format::Merger;
-use crate::format::schema::Schema;
+use crate::format::schema::{Schema, TenantSchema};
 use crate::k8s::{ObjectRef, Place};
 
 pub struct KeyRules {
     pub format: Format,
     pub merger: Merger,
     pub init: Arc<str>,
+    /// `init` replaces the content that the key had before it was first merged into.
+    pub forces_init: bool,
     /// The text of a key that the spec sets outright, and that no fragment feeds.
     pub fixed: Option<Arc<str>>,
     provider: String,
     /// The key's field in the spec.
     field: Place,
-    /// Its schema's position among its MergeTarget's.
+    /// Its schemas' position among its MergeTarget's.
     pub(super) schema: Option<(Arc<Schemas>, usize)>,
 }
 
@@ -50,6 +52,7 @@ impl KeyRules {
             fixed: None,
             provider: class.provider.clone(),
             init: spec.init.as_str().into(),
+            forces_init: spec.force_init,
             field: faults.place.key(field),
             schema: None,
         }
@@ -62,6 +65,7 @@ impl KeyRules {
             format,
             merger,
             init: "".into(),
+            forces_init: false,
             fixed: Some(text.into()),
             provider: String::new(),
             field: place.clone(),
@@ -78,8 +82,16 @@ impl KeyRules {
         self.field.key(format!("{}.{field}", self.field.key.as_deref().unwrap_or_default()))
     }
 
+    /// Its `jsonSchema`. Fails if that or its `tenantSchema` does not compile.
     pub fn schema(&self) -> Result<Option<&Schema>, &Finding> {
-        self.schema.as_ref().map_or(Ok(None), |(schemas, index)| schemas.get(*index))
+        let Some((schemas, index)) = &self.schema else { return Ok(None) };
+        Ok(schemas.get(*index)?.merged.as_ref())
+    }
+
+    /// Ask [`Self::schema`] first, since one that does not compile is `None` here.
+    pub fn tenant_schema(&self) -> Option<&TenantSchema> {
+        let (schemas, index) = self.schema.as_ref()?;
+        schemas.get(*index).ok()?.tenant.as_ref()
     }
 
     /// Ownership of entries cannot be carried over to another format, nor the other way.
@@ -126,7 +138,9 @@ impl KeyRules {
     /// Whether judging a small fragment takes the same short time however much is merged.
     pub fn is_light(&self) -> bool {
         let is_compiled = self.schema.as_ref().is_none_or(|(schemas, _)| schemas.is_compiled());
-        let light_schema = is_compiled && self.schema().is_ok_and(|schema| schema.is_none_or(Schema::is_light));
-        light_schema && matches!(&self.merger, Merger::Entries(format) if !format.entries_interact())
+        is_compiled
+            && self.schema().is_ok_and(|schema| schema.is_none_or(Schema::is_light))
+            && self.tenant_schema().is_none_or(TenantSchema::is_light)
+            && matches!(&self.merger, Merger::Entries(format) if !format.entries_interact())
     }
 }

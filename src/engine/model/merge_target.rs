@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::faults::Faults;
 use super::key_rules::KeyRules;
-use super::schemas::Schemas;
+use super::no_effect;
+use super::schemas::{SchemaTexts, Schemas};
 use super::settings::Settings;
 use crate::access::{List, Policy, check_spec};
-use crate::api::{AccessEntriesMode, BindingsMode, Enforcement, MergeTargetSpec, MergeTargetStatus};
+use crate::api::{AccessEntriesMode, BindingsMode, Enforcement, KeySpec, MergeTargetSpec, MergeTargetStatus};
 use crate::finding::{Code, Finding};
 use crate::json_size;
 use crate::k8s::{MERGE_TARGETS, Manifest, Meta, Name, ObjectRef, Place};
@@ -85,9 +86,12 @@ impl MergeTarget {
             faults.add(Code::InvalidSpec, "spec.accessEntries", message.into());
         }
 
+        let mut policy_findings = check_spec(&spec.policy, &faults.place);
+        policy_findings.extend(no_effect::aws_auth_policy(&spec, &keys, &target, &faults.place));
+
         let rules = Rules {
             policy,
-            policy_findings: check_spec(&spec.policy, &faults.place),
+            policy_findings,
             spec,
             spec_bytes,
             object,
@@ -112,9 +116,16 @@ impl MergeTarget {
 }
 
 fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, KeyRules>, trusted: bool) -> Arc<Schemas> {
+    let has_schema = |spec: &KeySpec| !spec.json_schema.is_empty() || !spec.tenant_schema.is_empty();
     let mut with_schema: Vec<_> =
-        spec.data.values().zip(keys.values_mut()).filter(|(spec, _)| !spec.json_schema.is_empty()).collect();
-    let texts = with_schema.iter().map(|(spec, key)| (spec.json_schema.clone(), key.place("jsonSchema"))).collect();
+        spec.data.values().zip(keys.values_mut()).filter(|(spec, _)| has_schema(spec)).collect();
+    let mut texts = Vec::new();
+    for (spec, key) in &with_schema {
+        texts.push(SchemaTexts {
+            merged: (spec.json_schema.clone(), key.place("jsonSchema")),
+            tenant: (spec.tenant_schema.clone(), key.place("tenantSchema")),
+        });
+    }
     let schemas = Arc::new(Schemas::new(texts, trusted, spec.kind.is_secret()));
     for (index, (_, key)) in with_schema.iter_mut().enumerate() {
         key.schema = Some((schemas.clone(), index));

@@ -9,6 +9,8 @@
 //! - `quota` and `room`: how much one namespace may have in it.
 //! - `watches`: which watches it needs.
 //!
+//! `no_effect` finds the settings of a MergeTarget that do nothing.
+//!
 //! What EKS holds is part of it too, as an [`EksView`] of [`HeldEntry`]s.
 
 mod by_namespace;
@@ -19,6 +21,7 @@ mod held_entry;
 mod key_rules;
 mod merge_source;
 mod merge_target;
+pub mod no_effect;
 mod quota;
 mod resource;
 mod room;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::fragment::cost;
 use super::merge::{
-    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, MemoryBudget, RecordOrigin, Scope,
+    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, MemoryBudget, RecordOrigin, Scope, advise,
     check_bindings, gather, limit, memory, report, resolve,
 };
 use super::model::{MergeTarget, Snapshot, WatchId};
@@ -129,6 +129,7 @@ impl MergeResult {
             [blockers.clone(), encoded.faults, plan.warnings(id), report.warnings, remarks.warnings].concat();
         Self {
             phase: Phase::Active,
+            advice: advise(&keys, &desired.fragments),
             fragments: desired.fragments,
             problems,
             blockers,
@@ -205,6 +206,7 @@ fn plan_and_audit(
     if !plan.is_empty() && !inputs.target.rules.spec.suspend && plan.withheld.is_none() {
         plan.changes = audit::changes(inputs, desired);
         plan.notices = audit::notices(&desired.resolution, inputs.record_origin);
+        plan.notices.extend(audit::restorations(desired));
         plan.notices.extend(void_revocations(inputs, &plan.changes));
     }
     plan

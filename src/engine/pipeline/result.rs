@@ -48,6 +48,8 @@ pub struct MergeResult {
     pub problems: Vec<Finding>,
     /// Those of `problems` that keep the target from following its fragments.
     pub blockers: Vec<Finding>,
+    /// Warnings of what is merged as asked, but is unlikely to be meant.
+    pub advice: Vec<Finding>,
     pub orphans: Orphans,
     pub memory: MemoryBudget,
     pub plan: Plan,
@@ -81,6 +83,7 @@ impl MergeResult {
             fragments: Vec::new(),
             problems: Vec::new(),
             blockers: Vec::new(),
+            advice: Vec::new(),
             orphans: Orphans::default(),
             memory: MemoryBudget::default(),
             plan: Plan::default(),

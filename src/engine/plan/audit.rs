@@ -178,3 +178,29 @@ pub fn notices(resolution: &Resolution, record_origin: RecordOrigin) -> Vec<Noti
     }
     notices
 }
+
+/// One warning for each fragment whose entries are put back. Mappings are left out, since each has its [`Change`].
+pub fn restorations(desired: &Desired) -> Vec<Notice> {
+    let mut added = HashSet::new();
+    for (name, key) in &desired.entry_keys {
+        let missing = key.desired.iter().filter(|entry| entry.grant.is_none() && !key.ownership.owns(entry));
+        added.extend(missing.map(|entry| (name, entry.fingerprint)));
+    }
+    if added.is_empty() {
+        return Vec::new();
+    }
+
+    let mut notices = Vec::new();
+    for Fragment { origin, previous, .. } in &desired.fragments {
+        let was_live = previous.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
+        let mut restored = was_live.filter(|entry| added.contains(&(&origin.key, entry.fingerprint)));
+        let Some(first) = restored.next() else { continue };
+        let more = match restored.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let message = format!("restored {}{more} from {}", quote(first.label()), origin.label());
+        notices.push(Notice { fragment: Some(origin.id.clone()), reason: "EntryRestored", message });
+    }
+    notices
+}

@@ -1,26 +1,7 @@
 //! The formats that own a key's whole value.
 
+use super::one_key::*;
 use super::*;
-
-fn merging(key: Value, first: Option<&str>) -> Sim {
-    let mut sim = Sim::empty();
-    first.into_iter().for_each(|first| sim.put(config_map("default/out", json!({"k": first}))));
-    sim.put(source("k"));
-    sim.apply(spec(key));
-    sim
-}
-
-fn spec(key: Value) -> Value {
-    custom("MergeTarget", "default/main", json!({"target": "out", "data": {"k": key}}))
-}
-
-fn part(name: &str, text: &str) -> Value {
-    fragment_of(name, "k", text)
-}
-
-fn out(sim: &Sim) -> Option<&str> {
-    sim.text("default/out", "k")
-}
 
 #[test]
 fn text_is_joined_in_order_and_goes_back_to_its_first_content() {

@@ -37,7 +37,7 @@ fn read_each<T>(list: List, text: &str, keep: impl Fn(Entry) -> T) -> Result<(Ve
             return;
         }
         if kept.len() == MOST_ENTRIES {
-            fault = Some(too_many_entries(&item));
+            fault = Some(too_many_entries(item.line));
             return;
         }
         match entry(list, &item) {

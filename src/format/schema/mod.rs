@@ -1,8 +1,9 @@
 //! A key's `jsonSchema`. It describes the merged value, so each violation is either *local*, and
-//! charged to the fragment that holds it, or belongs to the *whole* value.
+//! charged to the fragment that holds it, or belongs to the *whole* value. `tenant` has its `tenantSchema`.
 
 mod cost;
 mod patterns;
+mod tenant;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, ValidationError, Validator};
@@ -12,9 +13,11 @@ use crate::finding::{Code, Finding, LISTED, cut, quote};
 use crate::yaml::{self, Node};
 use cost::Cost;
 use patterns::{Originals, with_plain_patterns};
+pub use tenant::{TenantSchema, Violation};
 
 /// Past this many pairs of a subschema and a value, only the first violation is looked for.
 const LISTING_BUDGET: usize = 2_000_000;
+const MOST_LISTED: usize = LISTED * 5;
 const LARGEST_REGEX: usize = 1 << 20;
 const LARGEST_SEARCH_CACHE: usize = 64 << 10;
 /// About a second of matching, at worst.
@@ -37,7 +40,20 @@ const ITEMWISE: [&str; 11] = [
 const DEFAULT_DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 const OWN_URI: &str = "json-schema:///merge-target";
 
+/// What a MergeTarget's schemas are compiled under.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// A schema that is not trusted is held to a tight bound on its parts.
+    pub trusted: bool,
+    /// Whether values must stay out of messages.
+    pub secret: bool,
+    /// How many bytes the schema may hold.
+    pub room: usize,
+}
+
 pub struct Schema {
+    /// What messages call it.
+    field: &'static str,
     validator: Validator,
     cost: Cost,
     patterns: Originals,
@@ -48,12 +64,15 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// A schema that is not `trusted` is held to a tight bound on its parts. `room` is how many bytes it may hold.
-    pub fn compile(text: &str, trusted: bool, secret: bool, room: usize) -> Result<Option<Self>, Finding> {
-        let invalid = |why: String| Finding::error(Code::InvalidSchema, format!("the schema does not compile: {why}"));
-        let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
-        let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
-        let mut schema = node.to_json().map_err(unreadable)?;
+    /// `None` for an empty text.
+    pub fn compile(text: &str, limits: Limits) -> Result<Option<Self>, Finding> {
+        let Some((node, schema)) = read(text)? else { return Ok(None) };
+        Self::new("jsonSchema", schema, &node, limits).map(Some)
+    }
+
+    /// `node` is the text from which `schema` was read.
+    fn new(field: &'static str, mut schema: Value, node: &Node, limits: Limits) -> Result<Self, Finding> {
+        let Limits { trusted, secret, room } = limits;
         let mut patterns = Originals::default();
         patterns.translate(&mut schema);
         // The validator copies constants and enums, which have no parts of their own.
@@ -62,14 +81,14 @@ impl Schema {
         cost.bytes += copies;
         let validator = build(&schema).map_err(|error| {
             let path = error.instance_path().as_str();
-            invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(&node, path))
+            invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(node, path))
         })?;
         let itemwise = |(key, value): (&String, &Value)| {
             (ITEMWISE.contains(&key.as_str()) && (key != "items" || !value.is_array()))
                 || (key == "type" && value == "array")
         };
         let constrains_whole = schema.as_object().is_none_or(|root| !root.iter().all(itemwise));
-        Ok(Some(Self { validator, cost, patterns, constrains_whole, secret }))
+        Ok(Self { field, validator, cost, patterns, constrains_whole, secret })
     }
 
     /// Whether checking a small fragment is sure to be quick.
@@ -84,8 +103,14 @@ impl Schema {
 
     /// The refusal for a text of this length, if its patterns could take too long on that.
     pub fn too_slow_for(&self, bytes: usize) -> Option<Finding> {
-        let message = "matching this much text with the patterns in the MergeTarget's jsonSchema could take too long; shorten it, or simplify the patterns";
-        (self.cost.slow_steps.saturating_mul(bytes) > MOST_PATTERN_STEPS).then(|| Finding::error(Code::Schema, message))
+        if self.cost.slow_steps.saturating_mul(bytes) <= MOST_PATTERN_STEPS {
+            return None;
+        }
+        let message = format!(
+            "matching this much text with the patterns in the MergeTarget's {} could take too long; shorten it, or simplify the patterns",
+            self.field
+        );
+        Some(Finding::error(Code::Schema, message))
     }
 
     /// The violations in one fragment that no other fragment could mend.
@@ -113,34 +138,39 @@ impl Schema {
 
     /// `keep` is told whether the search lists every violation or stopped at the first.
     fn check(&self, node: &Node, keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool) -> Vec<Finding> {
-        let value = match node.to_json() {
+        let value = match self.value_of(node) {
             Ok(value) => value,
-            Err(error) => return vec![error.into()],
+            Err(refusal) => return vec![refusal],
         };
-        if let Some(refusal) = self.too_slow_for(cost::text_bytes(&value)) {
-            return vec![refusal];
-        }
-        if self.validator.is_valid(&value) {
-            return Vec::new();
-        }
-        let complete = self.cost.parts.saturating_mul(cost::count(&value)) <= LISTING_BUDGET;
-        let errors: Vec<_> = if complete {
-            self.validator.iter_errors(&value).collect()
-        } else {
-            self.validator.validate(&value).err().into_iter().collect()
+        let Errors { found, is_complete } = self.errors(&value);
+        let finding = |error: &ValidationError<'_>| {
+            // Any other value may be another team's.
+            let is_own = is_complete && is_local(error, &value);
+            self.finding(error, node, is_own)
         };
-        errors
-            .iter()
-            .filter(|error| keep(error, &value, complete))
-            .take(LISTED * 5)
-            .map(|error| self.finding(error, node, complete && is_local(error, &value)))
-            .collect()
+        found.iter().filter(|error| keep(error, &value, is_complete)).take(MOST_LISTED).map(finding).collect()
     }
 
-    fn finding(&self, error: &ValidationError<'_>, node: &Node, local: bool) -> Finding {
+    /// Fails if `node` cannot be checked, or not in good time.
+    fn value_of(&self, node: &Node) -> Result<Value, Finding> {
+        let value = node.to_json()?;
+        self.too_slow_for(cost::text_bytes(&value)).map_or(Ok(value), Err)
+    }
+
+    fn errors<'a>(&'a self, value: &'a Value) -> Errors<'a> {
+        if self.validator.is_valid(value) {
+            return Errors { found: Vec::new(), is_complete: true };
+        }
+        if self.cost.parts.saturating_mul(cost::count(value)) > LISTING_BUDGET {
+            return Errors { found: self.validator.validate(value).err().into_iter().collect(), is_complete: false };
+        }
+        Errors { found: self.validator.iter_errors(value).collect(), is_complete: true }
+    }
+
+    fn finding(&self, error: &ValidationError<'_>, node: &Node, may_echo: bool) -> Finding {
         let path = error.instance_path().as_str();
-        // Only a fragment's own scalar is echoed: anything else is long, or may be another team's.
-        let masked = self.secret || !local || error.instance().is_array() || error.instance().is_object();
+        // Only a scalar is echoed, since anything else is long.
+        let masked = self.secret || !may_echo || error.instance().is_array() || error.instance().is_object();
         let mut what = if masked { error.masked().to_string() } else { error.to_string() };
         if let ValidationErrorKind::Pattern { pattern } = error.kind()
             && let Some(start) = what.strip_suffix(&format!("{pattern}\""))
@@ -151,9 +181,27 @@ impl Schema {
         // List positions are left out, so that a fault reads the same after an item is added above it.
         let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();
         let at = if fields.is_empty() { String::new() } else { format!(" at {}", quote(&fields.join("."))) };
-        let message = format!("breaks the MergeTarget's jsonSchema{at}: {what} (rule {})", error.schema_path());
+        let message = format!("breaks the MergeTarget's {}{at}: {what} (rule {})", self.field, error.schema_path());
         Finding::error(Code::Schema, message).line(line_at(node, path))
     }
+}
+
+struct Errors<'a> {
+    found: Vec<ValidationError<'a>>,
+    /// False if the search stopped at the first.
+    is_complete: bool,
+}
+
+fn invalid(why: String) -> Finding {
+    Finding::error(Code::InvalidSchema, format!("the schema does not compile: {why}"))
+}
+
+/// `None` for an empty text.
+fn read(text: &str) -> Result<Option<(Node, Value)>, Finding> {
+    let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
+    let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
+    let schema = node.to_json().map_err(unreadable)?;
+    Ok(Some((node, schema)))
 }
 
 /// The validator refuses a root schema whose patterns are not JavaScript's, and does not look at one that

@@ -60,6 +60,7 @@ pub fn read(
             }
             parsed.add_whole(&key.name, text);
             recover_first_content(inputs, key, format, selected)?;
+            force_init(key);
             present.starting = first_content(inputs, key, format)?;
         }
     }
@@ -116,6 +117,14 @@ fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[Fragment]
         record.unclaimed = Some(unclaimed);
     } else if unclaimed.holds_first {
         record.first = Some(unclaimed.text);
+    }
+}
+
+/// The old first content leaves the record, so that deleting the MergeTarget does not bring it back.
+fn force_init(key: &mut GatheredKey<'_>) {
+    let Some(rules) = key.rules.filter(|rules| rules.forces_init) else { return };
+    if key.record.first.as_ref().is_some_and(|first| *first != rules.init) {
+        key.record.to_mut().first = Some(rules.init.clone());
     }
 }
 

@@ -118,7 +118,7 @@ impl Claims {
         let repeats = !claim.is_live
             && self.has_foreign_copy(&claim.origin.key, &claim.entry)
             && !policy.adopts(&claim.entry, claim.origin.namespace());
-        repeats.then(|| Finding::warning(Code::Repeated, format!("{} repeats a foreign entry, which will outlast this fragment; list it in adoptArns to take it over", who())))
+        repeats.then(|| repeats_foreign(claim))
     }
 
     /// The live entry of another fragment that `claim` would push out.
@@ -173,6 +173,18 @@ fn conflict(claim: &Claim, winner: &Claim) -> Finding {
         winner.origin.label()
     );
     Finding::error(Code::Conflict, message)
+}
+
+fn repeats_foreign(claim: &Claim) -> Finding {
+    let fix = match claim.entry.grant {
+        Some(_) => "list it in adoptArns",
+        None => "have that one removed from the target",
+    };
+    let message = format!(
+        "{} repeats a foreign entry, which will outlast this fragment; {fix} to take it over",
+        quote(claim.entry.label())
+    );
+    Finding::warning(Code::Repeated, message)
 }
 
 fn waiting(claim: &Claim, winner: &Claim) -> Finding {

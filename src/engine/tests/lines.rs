@@ -1,0 +1,232 @@
+//! The format `Lines`.
+
+use super::one_key::*;
+use super::*;
+
+const FOREIGN: &str = "# admins\r\n  g, ops, admin\r\n\r\ng, ops, admin\n";
+
+fn lines() -> Sim {
+    merging(json!({"format": "Lines"}), Some(FOREIGN))
+}
+
+/// With the lines `one` and `two` from `a/x`.
+fn with_two() -> Sim {
+    let mut sim = lines();
+    sim.apply(part("a/x", "one\ntwo"));
+    sim
+}
+
+/// What follows the foreign lines, which must be as they were.
+#[track_caller]
+fn ours(sim: &Sim) -> &str {
+    out(sim).unwrap().strip_prefix(FOREIGN).unwrap()
+}
+
+fn write_directly(sim: &mut Sim, text: &str) -> Verdict {
+    sim.apply(with(sim.get("ConfigMap", "default/out").unwrap().clone(), json!({"data": {"k": text}})))
+}
+
+#[test]
+fn fragments_without_a_final_newline_keep_their_own_lines() {
+    let mut sim = merging(json!({"format": "Lines"}), Some("first"));
+    sim.apply(part("b/x", "b"));
+    assert_clean(&sim.apply(part("a/x", "a")));
+    assert_eq!(out(&sim), Some("first\na\nb\n"));
+}
+
+#[test]
+fn a_fragment_as_people_save_it_gives_the_same_lines() {
+    for text in
+        ["one\r\ntwo\r\n", "\u{feff}one\ntwo", "# ours\n\n  one  \n\t# more\n\u{a0}two\n\n", "\u{feff}# x\none\ntwo"]
+    {
+        let mut sim = lines();
+        assert_clean(&sim.apply(part("a/x", text)));
+        assert_eq!(ours(&sim), "one\ntwo\n", "{text:?}");
+    }
+}
+
+#[test]
+fn what_a_consumer_could_take_for_a_line_break_is_refused() {
+    for (text, says) in [
+        ("one\rtwo", "line 1: the line holds the control character U+000D; save the file with LF"),
+        ("# ours\rone\r", "U+000D"),
+        ("one\nt\u{85}wo", "line 2: the line holds the control character U+0085"),
+        ("o\u{2028}ne", "U+2028"),
+        ("o\u{b}ne", "U+000B"),
+    ] {
+        assert_denied(&lines().admit(part("a/x", text)), Code::ControlCharacter, says);
+    }
+}
+
+#[test]
+fn a_fragment_that_turns_into_utf_16_keeps_its_live_lines() {
+    let mut sim = with_two();
+    sim.slip(part("a/x", "o\0n\0e\0\n\0"));
+    assert_eq!(sim.rejected(), [("a/x".into(), Code::NotText)]);
+    assert_eq!(ours(&sim), "one\ntwo\n");
+}
+
+#[test]
+fn a_faulty_fragment_loses_the_lines_that_it_no_longer_has() {
+    let mut sim = with_two();
+    sim.slip(part("a/x", "new\rtwo\r"));
+    assert_eq!(ours(&sim), "two\n");
+}
+
+#[test]
+fn a_line_that_is_given_twice_is_written_once() {
+    let mut sim = with_two();
+    assert_warned(&sim.apply(part("b/x", "three\n three")), Code::Repeated, "line 2: \"three\" is listed twice");
+    assert_warned(&sim.apply(part("c/x", "two")), Code::Repeated, "the same entry in a/x k");
+    assert_eq!(ours(&sim), "one\ntwo\nthree\n");
+}
+
+#[test]
+fn a_shared_line_stays_until_its_last_fragment_goes() {
+    let mut sim = with_two();
+    sim.apply(part("b/x", "two"));
+    for (gone, left) in [("a/x", "two\n"), ("b/x", "")] {
+        sim.remove("ConfigMap", gone);
+        sim.settle();
+        assert_eq!(ours(&sim), left);
+    }
+}
+
+#[test]
+fn repeating_a_foreign_line_does_not_take_it_over() {
+    let mut sim = lines();
+    assert_warned(&sim.apply(part("a/x", "g, ops, admin")), Code::Repeated, "have that one removed from the target");
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(ours(&sim), "");
+}
+
+#[test]
+fn a_repeated_line_becomes_ours_once_the_foreign_one_is_removed() {
+    let mut sim = merging(json!({"format": "Lines"}), Some("old\n"));
+    sim.apply(part("a/x", "old"));
+    write_directly(&mut sim, "");
+    assert_eq!(out(&sim), Some("old\n"));
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(out(&sim), Some(""));
+}
+
+#[test]
+fn a_foreign_line_can_be_edited_and_does_not_come_back() {
+    let mut sim = with_two();
+    assert_clean(&write_directly(&mut sim, "g, new-ops, admin\none\ntwo\n"));
+    sim.begin_deleting("MergeTarget", "default/main");
+    sim.settle();
+    assert_eq!(out(&sim), Some("g, new-ops, admin\n"));
+}
+
+#[test]
+fn a_line_is_revoked_after_another_writer_has_respelt_it() {
+    let mut sim = with_two();
+    write_directly(&mut sim, "  two \r\n# between\r\none\r\nlast");
+    sim.apply(part("a/x", "one"));
+    assert_eq!(out(&sim), Some("# between\r\nlast\none\n"));
+}
+
+#[test]
+fn removing_a_line_of_ours_draws_a_warning_and_is_undone() {
+    let mut sim = with_two();
+    assert_warned(
+        &write_directly(&mut sim, FOREIGN),
+        Code::OwnedContent,
+        "\"one\" belongs to a/x k: it will be restored",
+    );
+    assert_eq!(ours(&sim), "one\ntwo\n");
+}
+
+#[test]
+fn only_a_restored_line_is_announced_as_one() {
+    let notices = |sim: &Sim| Vec::from_iter(sim.merge().plan.notices.into_iter().map(|notice| notice.message));
+    let mut sim = with_two();
+    sim.put(part("a/x", "one\ntwo\nthree"));
+    assert_eq!(notices(&sim), [""; 0]);
+    sim.patch("ConfigMap", "default/out", json!({"data": {"k": FOREIGN}}));
+    assert_eq!(notices(&sim), ["restored \"one\" and 1 more from a/x k"]);
+}
+
+#[test]
+fn lines_expire() {
+    let mut sim = with_two();
+    sim.apply(expiring(part("b/x", "on call"), 60));
+    assert_eq!(ours(&sim), "one\ntwo\non call\n");
+    sim.wait_until(60);
+    assert_eq!(ours(&sim), "one\ntwo\n");
+}
+
+#[test]
+fn lines_are_still_ours_after_the_record_is_lost() {
+    let mut sim = with_two();
+    sim.lose_records();
+    sim.settle();
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(ours(&sim), "");
+}
+
+#[test]
+fn a_json_schema_sees_a_list_of_strings_without_the_comments() {
+    let schema = "{items: {type: string, maxLength: 4}, maxItems: 3}";
+    let mut sim = merging(json!({"format": "Lines", "jsonSchema": schema}), Some("# a comment\n\nnull\n"));
+    sim.apply(part("a/x", "1\ntrue"));
+    assert_denied(&sim.admit(part("a/x", "1\nlonger")), Code::Schema, "line 2");
+    assert_denied(&sim.admit(part("b/x", "more")), Code::SchemaWhole, "more than 3 items");
+}
+
+#[test]
+fn tenants_cannot_add_more_lines_than_can_be_read_again() {
+    let mut sim = with_two();
+    for namespace in ["b", "c"] {
+        let text: String = (0..41_000).map(|n| format!("{namespace}{n:x}\n")).collect();
+        sim.put(part(&format!("{namespace}/x"), &text));
+    }
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(sim.rejected(), [("c/x".into(), Code::TargetSize)]);
+    assert!(ours(&sim).starts_with("b0\n"));
+}
+
+#[test]
+fn a_secret_cannot_hold_lines_because_findings_quote_them() {
+    let secret = with(spec(json!({"format": "Lines"})), json!({"spec": {"kind": "Secret"}}));
+    assert_denied(&Sim::empty().admit(secret), Code::InvalidSpec, "a Secret cannot have the format Lines");
+}
+
+#[test]
+fn the_key_holds_the_foreign_lines_and_those_of_the_fragments_whatever_happens() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..30 {
+        let mut sim = merging(json!({"format": "Lines"}), Some(""));
+        let mut foreign = String::new();
+        let mut given = std::collections::BTreeMap::new();
+        for step in 0..15 {
+            let name = format!("{}/x", random.choice(["a", "b", "c"]).unwrap());
+            match random.usize(..5) {
+                0 => {
+                    sim.remove("ConfigMap", &name);
+                    given.remove(&name);
+                }
+                1 => {
+                    foreign += random.choice(["\n", "# note\n", &format!(" foreign {step}\r\n")]).unwrap();
+                    sim.patch("ConfigMap", "default/out", json!({"data": {"k": foreign}}));
+                }
+                2 => sim.lose_records(),
+                _ => {
+                    let lines: Vec<_> = (0..random.usize(..4)).map(|_| format!("line {}", random.usize(..5))).collect();
+                    sim.put(part(&name, &lines.join("\n")));
+                    given.insert(name, lines);
+                }
+            }
+            sim.settle();
+            let mut written: Vec<_> = out(&sim).unwrap().strip_prefix(&foreign).unwrap().lines().collect();
+            written.sort();
+            let expected: std::collections::BTreeSet<_> = given.values().flatten().collect();
+            assert_eq!(written, Vec::from_iter(expected));
+        }
+    }
+}

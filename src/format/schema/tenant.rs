@@ -1,0 +1,174 @@
+//! A key's `tenantSchema`, which describes one tenant's fragment.
+//!
+//! `{namespace}` can stand in a pattern, so the schema has to be compiled for the namespace at hand. Only the
+//! last such version is kept. Memory therefore does not grow with the number of namespaces, and a merge, which
+//! takes fragments by namespace, compiles once for each namespace that has a changed one.
+
+use std::sync::Arc;
+
+use jsonschema::ValidationError;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+
+use super::{Errors, Limits, MOST_LISTED, Schema, invalid, read};
+use crate::access::pattern::NAMESPACE;
+use crate::finding::{Finding, cut, quote};
+use crate::yaml::{self, Node};
+
+/// Any review may have to compile a schema with `{namespace}` in it, so such a schema is kept small.
+const ROOM_WITH_NAMESPACE: usize = 8 << 20;
+const LONGEST_NAMESPACE: usize = 63;
+const LONGEST_ECHOED: usize = 200;
+const LONGEST_DESCRIPTION: usize = 300;
+/// A schema's text is held twice, as YAML and as JSON.
+const BYTES_PER_NODE: usize = 256;
+
+pub struct TenantSchema {
+    node: Node,
+    source: Value,
+    limits: Limits,
+    has_namespace: bool,
+    bytes: usize,
+    /// The version that was used last, with its namespace.
+    latest: Mutex<(String, Arc<Schema>)>,
+}
+
+pub struct Violation {
+    /// The position of the list item that is to blame. `None` if the fragment as a whole is.
+    pub item: Option<usize>,
+    pub finding: Finding,
+}
+
+impl Violation {
+    fn of_whole(finding: Finding) -> Self {
+        Self { item: None, finding }
+    }
+}
+
+impl TenantSchema {
+    /// `None` for an empty text.
+    pub fn compile(text: &str, mut limits: Limits) -> Result<Option<Self>, Finding> {
+        let Some((node, source)) = read(text)? else { return Ok(None) };
+        let held = node.nodes() * BYTES_PER_NODE + 2 * text.len();
+        let has_namespace = source.to_string().contains(NAMESPACE);
+        limits.room = limits.room.saturating_sub(held);
+        if has_namespace {
+            limits.room = limits.room.min(ROOM_WITH_NAMESPACE);
+        }
+        // The longest name takes the most memory, so that is what the MergeTarget pays for.
+        let longest = "n".repeat(LONGEST_NAMESPACE);
+        let schema = compile_for(&longest, &source, &node, limits)?;
+        let bytes = held + schema.bytes();
+        let latest = Mutex::new((longest, Arc::new(schema)));
+        Ok(Some(Self { node, source, limits, has_namespace, bytes, latest }))
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether checking a small fragment is sure to be quick.
+    pub fn is_light(&self) -> bool {
+        !self.has_namespace && self.latest.lock().1.is_light()
+    }
+
+    /// Whether its top level has this keyword.
+    pub fn has_keyword(&self, keyword: &str) -> bool {
+        self.source.get(keyword).is_some()
+    }
+
+    /// Whether it takes a fragment without structure for YAML, and not for one string.
+    pub fn reads_text_as_yaml(&self) -> bool {
+        self.source["type"] == "array" || self.source["type"] == "object"
+    }
+
+    /// The violations in a fragment of a format without structure.
+    pub fn check_text(&self, namespace: &str, text: &str) -> Vec<Violation> {
+        if !self.reads_text_as_yaml() {
+            return self.check(namespace, &Node::text(text));
+        }
+        match yaml::read_one(text) {
+            Ok(Some(node)) => self.check(namespace, &node),
+            Ok(None) => Vec::new(),
+            Err(error) => vec![Violation::of_whole(error.into())],
+        }
+    }
+
+    pub fn check(&self, namespace: &str, fragment: &Node) -> Vec<Violation> {
+        self.try_check(namespace, fragment).unwrap_or_else(|refusal| vec![Violation::of_whole(refusal)])
+    }
+
+    fn try_check(&self, namespace: &str, fragment: &Node) -> Result<Vec<Violation>, Finding> {
+        let schema = self.for_namespace(namespace)?;
+        let value = schema.value_of(fragment)?;
+        let Errors { found, is_complete } = schema.errors(&value);
+        // Unless every faulty item is named, no item can be taken for a good one.
+        let names_all = is_complete && found.len() <= MOST_LISTED;
+
+        let mut violations = Vec::new();
+        for error in found.iter().take(MOST_LISTED) {
+            let is_short = error.instance().as_str().is_none_or(|text| text.len() <= LONGEST_ECHOED);
+            let finding = self.with_description(schema.finding(error, fragment, is_short), error, namespace);
+            let item = if names_all && value.is_array() { item_of(error) } else { None };
+            violations.push(Violation { item, finding });
+        }
+        Ok(violations)
+    }
+
+    fn for_namespace(&self, namespace: &str) -> Result<Arc<Schema>, Finding> {
+        let (latest_namespace, latest) = self.latest.lock().clone();
+        if !self.has_namespace || latest_namespace == namespace {
+            return Ok(latest);
+        }
+        let compiled = compile_for(namespace, &self.source, &self.node, self.limits).map_err(|fault| {
+            Finding::error(
+                fault.code,
+                format!("with this namespace in the MergeTarget's tenantSchema, {}", fault.message),
+            )
+        })?;
+        let compiled = Arc::new(compiled);
+        *self.latest.lock() = (namespace.to_owned(), compiled.clone());
+        Ok(compiled)
+    }
+
+    /// A tenant cannot read the schema, so the broken rule's `description` has to tell it what to write.
+    fn with_description(&self, finding: Finding, error: &ValidationError<'_>, namespace: &str) -> Finding {
+        let (subschema, _) = error.schema_path().as_str().rsplit_once('/').unwrap_or_default();
+        let Some(Value::String(description)) = self.source.pointer(&format!("{subschema}/description")) else {
+            return finding;
+        };
+        let description = cut(description.trim(), LONGEST_DESCRIPTION).replace(NAMESPACE, namespace);
+        Finding { line: finding.line, ..Finding::error(finding.code, format!("{}; {description}", finding.message)) }
+    }
+}
+
+fn item_of(error: &ValidationError<'_>) -> Option<usize> {
+    error.instance_path().as_str().split('/').nth(1)?.parse().ok()
+}
+
+fn compile_for(namespace: &str, source: &Value, node: &Node, limits: Limits) -> Result<Schema, Finding> {
+    Schema::new("tenantSchema", filled(source, namespace).map_err(invalid)?, node, limits)
+}
+
+/// A copy with `namespace` in each string and each key. No namespace's name holds a character that is special in a pattern.
+fn filled(value: &Value, namespace: &str) -> Result<Value, String> {
+    match value {
+        Value::String(text) => Ok(text.replace(NAMESPACE, namespace).into()),
+        Value::Array(items) => items.iter().map(|item| filled(item, namespace)).collect(),
+        Value::Object(_) if *value == json!({"namespace": null}) => {
+            Err(format!("without quotes YAML reads {NAMESPACE} as a map; write \"{NAMESPACE}\""))
+        }
+        Value::Object(fields) => {
+            let mut copy = Map::new();
+            for (name, field) in fields {
+                let name = name.replace(NAMESPACE, namespace);
+                if copy.insert(name.clone(), filled(field, namespace)?).is_some() {
+                    return Err(format!("two keys of one map become {}", quote(&name)));
+                }
+            }
+            Ok(copy.into())
+        }
+        _ => Ok(value.clone()),
+    }
+}
