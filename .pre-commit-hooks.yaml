@@ -7,3 +7,11 @@
   args: [.]
   pass_filenames: false
   files: \.(ya?ml|json)$
+- id: mergegate-check-installed
+  name: mergegate check
+  description: Gives the admission webhook's verdict on Kubernetes manifests, with the mergegate on your PATH.
+  language: system
+  entry: mergegate check
+  args: [.]
+  pass_filenames: false
+  files: \.(ya?ml|json)$

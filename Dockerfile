@@ -1,4 +1,4 @@
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock README.md ./
 COPY src src
@@ -8,7 +8,7 @@ COPY fuzz fuzz
 RUN cargo build --locked --release --bin mergegate && strip target/release/mergegate
 
 # glibc and the public CAs, with no shell and no package manager.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /source/target/release/mergegate /mergegate
 USER 65532:65532
 ENTRYPOINT ["/mergegate"]

@@ -15,7 +15,7 @@ const ROUNDS: usize = 45;
 const ITEMS: &str = r#"{"type": "array", "items": {"required": ["rolearn", "username"], "properties": {"rolearn": {"pattern": "^arn:aws:iam::111122223333:"}, "groups": {"maxItems": 5}}}}"#;
 
 pub const MERGE_TARGET: &str =
-    "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/kube-system-aws-auth";
+    "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/kube-system/mergetargets/kube-system-aws-auth";
 
 /// A fragment of one entry that the production policy allows.
 fn bystander(n: usize) -> Value {

@@ -9,7 +9,7 @@ mod cluster;
 mod costly;
 mod files;
 #[allow(dead_code)]
-#[path = "../../tests/it/harness.rs"]
+#[path = "../../tests/it/harness/mod.rs"]
 mod harness;
 mod latency;
 mod measure;
@@ -17,13 +17,14 @@ mod merges;
 mod peers;
 mod reviews;
 mod teams;
+mod tenant_schema;
 mod tenants;
 
 use std::process::ExitCode;
 
 type Part = fn(&mut measure::Table);
 
-const PARTS: [(&str, Part); 10] = [
+const PARTS: [(&str, Part); 11] = [
     ("admission", admission::run),
     ("teams", teams::run),
     ("latency", latency::run),
@@ -33,6 +34,7 @@ const PARTS: [(&str, Part); 10] = [
     ("check", files::run),
     ("merges", merges::run),
     ("tenants", tenants::run),
+    ("tenant-schema", tenant_schema::run),
     ("access-entries", access_entries::run),
 ];
 

@@ -18,13 +18,14 @@ const SIZES: [usize; 2] = [500, 5000];
 /// The text of a fragment that differs from all others with another number.
 type Text = fn(usize) -> String;
 
-const FORMATS: [(&str, Text); 7] = [
+const FORMATS: [(&str, Text); 8] = [
     ("AwsAuthRoles", |n| role(&format!("r{n}"), "g")),
     ("AwsAuthUsers", |n| format!("- userarn: arn:aws:iam::111122223333:user/u{n}\n  username: u{n}\n")),
     ("AwsAuthAccounts", |n| format!("- \"{n:012}\"\n")),
     ("SecretObjects", |n| format!("- objectName: secret-{n}\n  objectType: secretsmanager\n")),
     ("Yaml", |n| format!("teams:\n  t{n}:\n    replicas: {n}\nnames: [t{n}]\n")),
     ("HelmValues", |n| format!("teams:\n  t{n}:\n    replicas: {n}\n")),
+    ("Lines", |n| format!("g, group-{n}, role:r{n}\n")),
     ("Text", |n| format!("line {n}\n")),
 ];
 

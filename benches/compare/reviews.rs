@@ -41,7 +41,7 @@ fn stored(applied: Value, team: usize) -> Value {
     let managed = json!([{"manager": "kubectl-client-side-apply", "operation": "Update", "apiVersion": "v1", "time": "2030-01-01T00:00:00Z", "fieldsType": "FieldsV1", "fieldsV1": fields}]);
     let annotations = json!({
         "kubectl.kubernetes.io/last-applied-configuration": applied.to_string(),
-        "config.cmmc.k8s.cash.app/watched-by-merge-source": "default/aws-auth-map-roles",
+        "config.cmmc.k8s.cash.app/watched-by-merge-source": "kube-system/aws-auth-map-roles",
         "mergegate.io/changed-by": format!("dev-{team}"),
     });
     let metadata = json!({"uid": format!("{team:036}"), "resourceVersion": "1000", "creationTimestamp": "2030-01-01T00:00:00Z", "managedFields": managed, "annotations": annotations});

@@ -7,7 +7,7 @@ resources:
 - server.yaml
 - ../../webhook-config
 images:
-# No image is published yet. Build one from the Dockerfile and name it here.
+# Name a release's image here, or one that you built from the Dockerfile.
 - name: mergegate
   newName: mergegate
   newTag: 0.1.0

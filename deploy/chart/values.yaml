@@ -1,8 +1,10 @@
 image:
-  # No image is published yet. Build one from the Dockerfile and name it here.
+  # A release's chart names its published image. In a checkout, build one from the Dockerfile and name it here.
   repository: mergegate
   # The default is the chart's appVersion.
   tag: ""
+  # As sha256:... If it is set, it decides which image runs, whatever the tag.
+  digest: ""
 imagePullSecrets: []
 
 replicas: 2
@@ -14,6 +16,7 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
+podAnnotations: {}
 
 # For a CNI whose pod addresses the control plane cannot reach. The namespace must allow privileged pods.
 hostNetwork: false

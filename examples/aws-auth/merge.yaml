@@ -3,12 +3,14 @@ apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeTarget
 metadata:
   name: kube-system-aws-auth
-  namespace: default
+  namespace: kube-system
 spec:
   target: kube-system/aws-auth
   data:
     mapRoles: {}
     mapUsers: {}
+    # `mergegate split` may have added a source for this key. Without the key, its accounts would be revoked.
+    mapAccounts: {}
   policy:
     allowedGroups: ["{namespace}", "{namespace}:*"]
     allowedUsernames: ["{namespace}:*"]
@@ -18,7 +20,7 @@ apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeSource
 metadata:
   name: aws-auth-map-roles
-  namespace: default
+  namespace: kube-system
 spec:
   selector:
     cmmc.k8s.cash.app/merge: aws-auth-map-roles
@@ -31,7 +33,7 @@ apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeSource
 metadata:
   name: aws-auth-map-users
-  namespace: default
+  namespace: kube-system
 spec:
   selector:
     cmmc.k8s.cash.app/merge: aws-auth-map-users

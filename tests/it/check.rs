@@ -148,3 +148,15 @@ fn aws_auth_in_a_folder_is_the_target() {
     assert_eq!(codes, ["role-path", "conflict", "conflict"]);
     assert!(findings[2]["file"].as_str().unwrap().ends_with("teams/b.yaml"), "{findings}");
 }
+
+#[test]
+fn text_that_runs_into_the_next_fragment_draws_one_warning() {
+    let text = custom("MergeTarget", "kube-system/t", json!({"target": "t", "data": {"k": {}}}));
+    let source = with(source("k"), json!({"spec": {"target": {"name": "kube-system/t"}}}));
+    let files = list([text, source, fragment_of("a/x", "k", "one"), fragment_of("b/x", "k", "two")]);
+    let findings = mergegate(&["check", "-o", "json", "-"], files.to_string()).ok().json()["findings"].clone();
+    assert_eq!(
+        (&findings[0]["code"], &findings[0]["object"], &findings[1]),
+        (&json!("run-on"), &json!("a/x"), &json!(null))
+    );
+}

@@ -9,7 +9,7 @@ use xtask::tools::Set;
 
 use crate::harness::*;
 
-fn by_name(yaml: &str) -> BTreeMap<String, Value> {
+pub fn by_name(yaml: &str) -> BTreeMap<String, Value> {
     let named = |object: Value| {
         (format!("{} {}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap()), object)
     };
@@ -29,16 +29,30 @@ fn run(name: &str, arguments: &str) -> Ran {
     Ran::of(command, "")
 }
 
+fn chart(values: &str) -> Ran {
+    let flags = "--namespace mergegate-system --include-crds --kube-version 1.34.0";
+    run("helm", &format!("template any deploy/chart {flags} {values}"))
+}
+
+fn pod(values: &str) -> Value {
+    by_name(&chart(values).ok().out)["Deployment mergegate"]["spec"]["template"].clone()
+}
+
+#[test]
+fn the_chart_annotates_its_pods() {
+    assert_eq!(pod("--set-string podAnnotations.scrape=true")["metadata"]["annotations"], json!({"scrape": "true"}));
+}
+
+#[test]
+fn the_chart_pins_its_image_to_a_whole_digest() {
+    let digest = format!("sha256:{}", "ab".repeat(32));
+    let image = &pod(&format!("--set image.tag=next,image.digest={digest}"))["spec"]["containers"][0]["image"];
+    assert_eq!(*image, format!("mergegate:next@{digest}"));
+    assert_holds(&chart("--set image.digest=abab").err, &["digest", "pattern"]);
+}
+
 #[test]
 fn the_chart_and_kustomize_install_the_same_thing() {
-    let chart = |values: &str| {
-        run(
-            "helm",
-            &format!(
-                "template any deploy/chart --namespace mergegate-system --include-crds --kube-version 1.34.0 {values}"
-            ),
-        )
-    };
     for (folders, values) in [
         (&["deploy"][..], ""),
         (&["deploy/host-network"], "--set hostNetwork=true"),
@@ -69,7 +83,7 @@ fn the_chart_and_kustomize_install_the_same_thing() {
 }
 
 #[test]
-fn alert_rules_and_the_workflow_pass_their_checkers() {
+fn alert_rules_pass_their_checker() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(
         folder.path().join("rules.yaml"),
@@ -82,7 +96,6 @@ fn alert_rules_and_the_workflow_pass_their_checkers() {
         promtool.current_dir(folder.path()).args(arguments);
         Ran::of(promtool, "").ok();
     }
-    run("actionlint", ".github/workflows/ci.yaml").ok();
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod access_entries;
 mod admission;
+mod argocd;
 mod auditing;
 mod check;
 mod connecting;
@@ -12,12 +13,14 @@ mod go_reader;
 mod guard;
 mod harness;
 mod install;
+mod manual;
 mod operator;
 mod ownership;
 mod provider_class;
 mod proxy;
 mod rbac_oracle;
 mod reconciling;
+mod release;
 mod reports;
 mod repositories;
 mod revoking;

@@ -6,7 +6,8 @@ use crate::harness::*;
 
 const POLICY: &str = "examples/aws-auth/production/policy.yaml";
 const TEAMS: &str = "examples/aws-auth/teams.yaml";
-const PRODUCTION: &str = "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/default/mergetargets/kube-system-aws-auth";
+const PRODUCTION: &str =
+    "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/kube-system/mergetargets/kube-system-aws-auth";
 
 fn production() -> Cluster {
     let cluster = Cluster::running();
@@ -45,7 +46,7 @@ fn the_production_policy_is_pruned_and_applied_again() {
 #[test]
 fn one_merge_source_is_pruned_and_applied_again() {
     let cluster = production();
-    cluster.kubectl("delete --timeout=90s mergesource aws-auth-map-roles", "").ok();
+    cluster.kubectl("delete --timeout=90s -n kube-system mergesource aws-auth-map-roles", "").ok();
     eventually(|| cluster.gauge("mergegate_orphaned_entries"), 2.);
     revert(&cluster);
     assert_eq!(cluster.gauge("mergegate_orphaned_entries"), 0.);

@@ -95,7 +95,7 @@ fn the_examples_apply_and_merge_as_render_says() {
     let merged = rendered.json()["items"][0]["data"].clone();
     eventually(|| cluster.api.get(AWS_AUTH)["data"].clone(), merged.clone());
     // A prune of the policy, and then of the fragments, revokes nobody.
-    cluster.kubectl("delete --timeout=90s mergesources --all", "").ok();
+    cluster.kubectl("delete --timeout=90s -n kube-system mergesources --all", "").ok();
     cluster.kubectl("delete --timeout=90s --ignore-not-found -f examples/aws-auth/production", "").ok();
     assert_eq!(cluster.api.get(AWS_AUTH)["data"], merged);
 }

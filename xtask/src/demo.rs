@@ -2,27 +2,15 @@
 
 use std::path::Path;
 use std::sync::mpsc;
-use xtask::fake_eks::Entry;
-use xtask::fake_eks::FakeEks;
-use xtask::process::isolated;
 
 use anyhow::{Result, ensure};
 use xtask::control_plane::{ControlPlane, stand_in_crd};
-use xtask::process::{capture, free_port, output};
+use xtask::fake_eks::{Entry, FakeEks};
+use xtask::process::{capture, free_port, isolated, output};
 use xtask::server::{Server, wait_for_admission};
 use xtask::sops::Sops;
 use xtask::tools::Set;
-use xtask::wait_for;
-
-const AS_EKS_LEAVES_IT: &str = "apiVersion: v1
-kind: ConfigMap
-metadata: {name: aws-auth, namespace: kube-system}
-data:
-  mapRoles: |
-    - rolearn: arn:aws:iam::111122223333:role/node
-      username: system:node:{{EC2PrivateDNSName}}
-      groups: [system:bootstrappers, system:nodes]
-";
+use xtask::{aws_auth, wait_for};
 
 const BAD_FRAGMENT: &str = "apiVersion: v1
 kind: ConfigMap
@@ -45,6 +33,8 @@ pub enum Story {
     AwsAuth,
     Sops,
     AccessEntries,
+    /// Shows nothing, and leaves a cluster on which to follow the getting-started page.
+    Practice,
 }
 
 pub fn run(story: Story, keep: bool) -> Result<()> {
@@ -56,7 +46,8 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
     heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let mut plane = ControlPlane::start(false)?;
     plane.start_controllers()?;
-    capture(plane.kubectl_command(&["create", "-f", "-"]), AS_EKS_LEAVES_IT.as_bytes())?;
+    let existing = if story == Story::Practice { aws_auth::IN_USE } else { aws_auth::AS_EKS_LEAVES_IT };
+    capture(plane.kubectl_command(&["create", "-f", "-"]), existing.as_bytes())?;
     heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;
     plane.install(if story == Story::Sops { "deploy/with-secrets" } else { "deploy" }, port)?;
@@ -66,16 +57,15 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
     match story {
         Story::AwsAuth => aws_auth(&plane)?,
         Story::Sops => sops(&plane)?,
+        Story::Practice => {}
         Story::AccessEntries => access_entries(&plane, &eks, &binary)?,
     }
 
-    if keep {
+    if keep || story == Story::Practice {
         heading("Still running. In another terminal:");
-        println!(
-            "export KUBECONFIG={}\nexport PATH={}:$PATH\n\nPress Ctrl-C to stop.",
-            plane.kubeconfig().display(),
-            tools.display()
-        );
+        println!("export KUBECONFIG={}", plane.kubeconfig().display());
+        println!("export PATH={}:{}:$PATH", tools.display(), binary.with_file_name("").display());
+        println!("\nPress Ctrl-C to stop.");
         interrupted.recv()?;
     }
     heading("Cleaning up");
@@ -91,8 +81,8 @@ fn aws_auth(plane: &ControlPlane) -> Result<()> {
     ensure!(!show(plane, "apply -f -", BAD_FRAGMENT)?, "the bad fragment was admitted");
     heading("The good ones are merged, and EKS's node role is left alone");
     show(plane, merged, "")?;
-    wait_until_shown(plane, "get mergetargets,mergesources", &["up to date", "Data from 2"])?;
-    show(plane, "get mergetargets,mergesources", "").map(drop)
+    wait_until_shown(plane, "get -n kube-system mergetargets,mergesources", &["up to date", "Data from 2"])?;
+    show(plane, "get -n kube-system mergetargets,mergesources", "").map(drop)
 }
 
 fn sops(plane: &ControlPlane) -> Result<()> {
@@ -132,7 +122,7 @@ fn access_entries(plane: &ControlPlane, eks: &FakeEks, binary: &Path) -> Result<
 
     let set_mode = |mode: &str| {
         let patch = format!(
-            r#"patch mergetarget kube-system-aws-auth --type=merge -p {{"spec":{{"accessEntries":"{mode}"}}}}"#
+            r#"patch -n kube-system mergetarget kube-system-aws-auth --type=merge -p {{"spec":{{"accessEntries":"{mode}"}}}}"#
         );
         ensure!(show(plane, &patch, "")?, "the mode was refused");
         Ok(())

@@ -1,6 +1,7 @@
 //! Runs a real Kubernetes control plane and mergegate on loopback, for the demo, the tests and
 //! the benchmark.
 
+pub mod aws_auth;
 pub mod control_plane;
 mod download;
 pub mod fake_eks;

@@ -14,9 +14,11 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo [sops|access-entries] [--keep]
                    show mergegate at work on a real control plane; --keep leaves it running
+  demo practice    leave a control plane running on which to follow docs/getting-started.md
   test [FILTER]    run every test, or those whose names hold FILTER
   bench [PART...]  measure the release build beside OPA
   fuzz SECONDS     fuzz the YAML and SOPS readers
+  deny [CHECK...]  check the dependencies against deny.toml; the check `advisories` needs the network
   generate         write the files that are generated from the code";
 
 fn main() -> ExitCode {
@@ -37,13 +39,16 @@ fn run(arguments: &[&str]) -> Result<()> {
                 [] => demo::Story::AwsAuth,
                 ["sops"] => demo::Story::Sops,
                 ["access-entries"] => demo::Story::AccessEntries,
+                ["practice"] => demo::Story::Practice,
                 _ => bail!(USAGE),
             };
             demo::run(story, rest.contains(&"--keep"))
         }
         ["fuzz", seconds] => fuzz::run(seconds.parse().context(USAGE)?),
         ["test", filter @ ..] => {
-            [Set::ControlPlane, Set::Test, Set::Lua].into_iter().try_for_each(|set| set.fetch().map(drop))?;
+            [Set::ControlPlane, Set::Test, Set::Lua, Set::Lint]
+                .into_iter()
+                .try_for_each(|set| set.fetch().map(drop))?;
             xtask::tools::promtool()?;
             let mut test = cargo(&["test", "--workspace", "--no-fail-fast"]);
             test.args(filter);
@@ -54,6 +59,11 @@ fn run(arguments: &[&str]) -> Result<()> {
             let mut bench = cargo(&["bench", "--bench", "compare"]);
             bench.arg("--").args(parts);
             exec(bench)
+        }
+        ["deny", checks @ ..] => {
+            let mut deny = Command::new(Set::Lint.program("cargo-deny")?);
+            deny.current_dir(xtask::root()).args(["--locked", "check"]).args(checks);
+            exec(deny)
         }
         ["generate"] => {
             let mut test = cargo(&["test", "--workspace", "--lib", "generated"]);

@@ -20,6 +20,7 @@ pub enum Set {
     Test,
     /// The version that Argo CD's health checks are written in.
     Lua,
+    Lint,
     Bench,
 }
 
@@ -29,6 +30,7 @@ impl Set {
             Self::ControlPlane => &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3"],
             Self::Test => &["kubernetes-helm=4.2.0", "actionlint=1.7.12", "go-sops=3.13.1", "age=1.3.1", "moto=5.1.22"],
             Self::Lua => &["lua=5.1.5"],
+            Self::Lint => &["cargo-deny=0.19.0", "shellcheck=0.11.0"],
             Self::Bench => &["opa=1.17.0", "wrk=4.2.0"],
         }
     }

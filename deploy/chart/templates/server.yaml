@@ -32,6 +32,9 @@ spec:
       app.kubernetes.io/name: mergegate
   template:
     metadata:
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
       labels:
         app.kubernetes.io/name: mergegate
     spec:
@@ -66,7 +69,11 @@ spec:
             app.kubernetes.io/name: mergegate
       containers:
       - name: mergegate
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+        {{- with .Values.image.digest }}
+        {{- $image = printf "%s@%s" $image . }}
+        {{- end }}
+        image: {{ quote $image }}
         args:
         - serve
         - --leader-elect

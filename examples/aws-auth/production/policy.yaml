@@ -4,13 +4,15 @@ apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeTarget
 metadata:
   name: kube-system-aws-auth
-  namespace: default
+  namespace: kube-system
 spec:
   target: kube-system/aws-auth
   deletionPolicy: Orphan
   data:
     mapRoles: {}
     mapUsers: {}
+    # `mergegate split` may have added a source for this key. Without the key, its accounts would be revoked.
+    mapAccounts: {}
   policy:
     trustedNamespaces: [kube-system]
     allowedAccounts: ["111122223333"]
@@ -40,14 +42,14 @@ spec:
     - arn:aws:iam::111122223333:role/break-glass
     # EKS does not manage the mapping for Karpenter's nodes, so nothing would put it back.
     - arn:aws:iam::111122223333:role/KarpenterNodeRole-*
-    # For incidents. An ARN listed here loses its merged entries at once.
-    deniedArns: []
+    # deniedArns is left out on purpose. Even an empty list here would let the next GitOps sync undo
+    # the incident patch in docs/runbook.md.
 ---
 apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeSource
 metadata:
   name: aws-auth-map-roles
-  namespace: default
+  namespace: kube-system
 spec:
   deletionPolicy: Orphan
   selector:
@@ -61,7 +63,7 @@ apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeSource
 metadata:
   name: aws-auth-map-users
-  namespace: default
+  namespace: kube-system
 spec:
   deletionPolicy: Orphan
   selector:

@@ -9,6 +9,7 @@ use crate::api::API_VERSION;
 use crate::engine::{Resource, Settings, Snapshot};
 use crate::k8s::Name;
 
+const NAMESPACE: &str = "kube-system";
 const TARGET: &str = "kube-system-aws-auth";
 
 /// `cluster` with `resources` applied. With no MergeTarget in either, every ConfigMap's aws-auth keys are
@@ -24,8 +25,8 @@ pub fn apply(resources: &[&Resource], cluster: &Snapshot) -> Snapshot {
     if has_target {
         return snapshot;
     }
-    if !snapshot.settings.is_admin("default") {
-        Arc::make_mut(&mut snapshot.settings).admin_namespaces.push("default".into());
+    if !snapshot.settings.is_admin(NAMESPACE) {
+        Arc::make_mut(&mut snapshot.settings).admin_namespaces.push(NAMESPACE.into());
     }
     for resource in implied(&snapshot.settings) {
         snapshot.put(resource);
@@ -45,5 +46,5 @@ fn implied(settings: &Settings) -> Vec<Resource> {
 }
 
 fn manifest(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": "default", "name": name}, "spec": spec})
+    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec})
 }

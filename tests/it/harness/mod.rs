@@ -1,0 +1,13 @@
+//! A control plane with mergegate installed, and the ways in which tests talk to it.
+
+mod api;
+mod cluster;
+mod commands;
+mod objects;
+mod waiting;
+
+pub use api::*;
+pub use cluster::*;
+pub use commands::*;
+pub use objects::*;
+pub use waiting::*;
