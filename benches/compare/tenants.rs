@@ -18,7 +18,7 @@ const BETWEEN_PROBES: Duration = Duration::from_millis(10);
 
 type MakeInput = fn() -> Input;
 
-const INPUTS: [(&str, MakeInput); 12] = [
+const INPUTS: [(&str, MakeInput); 13] = [
     ("Ten fragments of 165,000 aliases", costly::aliased_entries),
     ("Aliases just inside the limits", costly::aliases_inside_the_limits),
     ("Forty small `Yaml` fragments with aliases", costly::aliased_yaml),
@@ -26,6 +26,7 @@ const INPUTS: [(&str, MakeInput); 12] = [
     ("A schema with 1,900 large patterns", costly::large_patterns),
     ("A schema with 60 slow patterns", costly::sixty_slow_patterns),
     ("20 slow patterns, and long usernames", costly::slow_patterns),
+    ("Values that break a schema in a million ways", costly::many_violations),
     ("Eight fragments of 25,000 `%TAG` lines", costly::tag_directives),
     ("544 MergeTargets with their sources", costly::many_merge_targets),
     ("1,600 selected namespaces", costly::many_namespaces),

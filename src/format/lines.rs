@@ -69,7 +69,7 @@ impl EntryFormat for Lines {
         if !is_text(text) {
             return None;
         }
-        Some(text.split(is_forbidden).map(|line| trimmed(line).into()).collect())
+        Some(text.split(is_forbidden).flat_map(meaningful_lines).map(Arc::from).collect())
     }
 
     fn as_plain_list(&self, text: &str) -> Option<String> {

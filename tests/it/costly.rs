@@ -124,6 +124,29 @@ pub fn sixty_slow_patterns() -> Input {
     Input::of(slow_merge(60).into_iter().take(1))
 }
 
+/// Values that break a schema in a great many ways, for which the validator would hold an error each.
+pub fn many_violations() -> Input {
+    let branches = |branch: Value| json!({"anyOf": vec![branch; 300]}).to_string();
+    let lines: String = (0..79_000).map(|n| format!("{n:x}\n")).collect();
+    let cases = [
+        ("items", json!({"jsonSchema": branches(json!({"items": false}))}), format!("[{}1]", "1,".repeat(4000))),
+        ("copies", json!({"tenantSchema": branches(json!({"type": "null"}))}), "x".repeat(1_000_000)),
+        (
+            "lines",
+            json!({"format": "Lines", "tenantSchema": r#"{items: {anyOf: [false, false, false, false, false, false]}}"#}),
+            lines,
+        ),
+    ];
+    let mut input = Input::default();
+    for (key, settings, text) in cases {
+        let mut merge = own_merge(TENANT, key, settings);
+        merge[0]["spec"]["policy"] = json!({"trustedNamespaces": []});
+        input.setting.extend(merge);
+        input.objects.push(fragment_of(&format!("{TENANT}/breaks-{key}"), key, &text));
+    }
+    input
+}
+
 pub fn tag_directives() -> Input {
     let directives: String = (0..25_000).map(|n| format!("%TAG !t{n}! tag:x,2000:\n")).collect();
     Input::of(fragments(8, "mapRoles", |n| format!("{directives}---\n{}", role(&format!("tagged-{n}"), "g"))))

@@ -109,6 +109,15 @@ fn patterns_that_would_take_too_much_memory_are_refused() {
 }
 
 #[test]
+fn a_value_that_breaks_a_schema_in_a_million_ways_is_refused_within_the_memory_limit() {
+    let cluster = Cluster::running();
+    let input = costly::many_violations();
+    input.prepare(&cluster);
+    assert_all_denied(&input.dry_run(&cluster), "breaks the MergeTarget's");
+    assert_memory_is_bounded(&cluster);
+}
+
+#[test]
 fn a_text_that_slow_patterns_could_take_too_long_on_is_refused() {
     let (cluster, mut input) = (Cluster::running(), costly::slow_patterns());
     input.prepare(&cluster);

@@ -230,3 +230,29 @@ fn the_key_holds_the_foreign_lines_and_those_of_the_fragments_whatever_happens()
         }
     }
 }
+
+#[test]
+fn lines_are_taken_away_while_nothing_may_be_added() {
+    let mut sim = with_two();
+    sim.put(part("a/x", "two\nthree"));
+    sim.carry_out(&sim.merge_within(crate::engine::merge::Scope::Revocations));
+    assert_eq!(ours(&sim), "two\n");
+}
+
+#[test]
+fn what_cmmc_joined_becomes_lines_of_ours() {
+    let joined = "# ours\n\none\ntwothree\n";
+    let mut sim = Sim::empty();
+    let status = json!({"newlyCreated": "NO", "data": {"k": {"init": FOREIGN}}});
+    sim.put(with(spec(json!({"format": "Lines"})), json!({"status": status})));
+    sim.put(with(source("k"), json!({"status": {"output": joined}})));
+    let annotated = json!({"metadata": {"annotations": {crate::api::MANAGED_BY: "default/main"}}});
+    sim.put(with(config_map("default/out", json!({"k": format!("{FOREIGN}{joined}")})), annotated));
+    sim.put(part("a/x", "# ours\n\none\ntwo"));
+    sim.slip(part("b/x", "three\n"));
+    let all = |sim: &Sim| Vec::from_iter(crate::format::lines::meaningful_lines(out(sim).unwrap()).map(str::to_owned));
+    assert_eq!(all(&sim)[2..], ["one", "two", "three"]);
+    ["a/x", "b/x"].into_iter().for_each(|name| sim.remove("ConfigMap", name));
+    sim.settle();
+    assert_eq!(all(&sim), ["g, ops, admin"; 2]);
+}

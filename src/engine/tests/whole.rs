@@ -118,3 +118,12 @@ fn a_schemas_pattern_is_read_as_go_reads_it() {
     assert_clean(&sim.admit(fragment_of("a/x", "k", "name: a-b.{{")));
     assert_denied(&sim.admit(fragment_of("a/x", "k", "name: aé{{")), Code::Schema, r"[\w-.]");
 }
+
+#[test]
+fn a_schema_with_many_properties_still_lists_every_fault_in_a_large_value() {
+    let properties: Value = (0..500).map(|n| (format!("p{n}"), json!({"anyOf": [{"type": "integer"}]}))).collect();
+    let sim = merging(json!({"jsonSchema": json!({"properties": properties}).to_string()}), None);
+    let text: String = (0..1000).map(|n| format!("p{n}: {}\n", if n == 3 || n == 400 { "x" } else { "1" })).collect();
+    let lines: Vec<_> = sim.admit(part("a/x", &text)).findings.iter().filter_map(|finding| finding.line).collect();
+    assert_eq!(lines, [4, 401]);
+}

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use regex_automata::dfa::onepass;
 use regex_automata::nfa::thompson;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::finding::quote;
 
@@ -20,6 +20,8 @@ const BYTES_PER_PATTERN: usize = 128 << 10;
 const COPIES_OF_AUTOMATON: usize = 5;
 /// A pattern with no more states than this is quick on any text that an object can hold.
 const FEW_STATES: usize = 64;
+/// About the memory that one of the validator's errors takes.
+const BYTES_PER_ERROR: usize = 512;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -30,13 +32,24 @@ pub struct Cost {
     /// How many steps its patterns may take for each byte of text, and how many of those come from large patterns.
     pub steps: usize,
     pub slow_steps: usize,
+    /// The most errors that one value can have. An error that copies a large part of the schema counts for more.
+    pub errors_per_value: usize,
+    /// Whether it has `anyOf` or `oneOf`. The error for those holds every error of every branch.
+    pub has_alternatives: bool,
 }
 
 /// `room` is how many bytes the compiled schema may hold.
 pub fn weigh(schema: &Value, trusted: bool, room: usize) -> Result<Cost, String> {
-    let mut scale = Scale { root: schema, trusted, weight: 0, open: Vec::new(), patterns: HashMap::new() };
-    scale.walk(schema, 0)?;
-    let mut cost = Cost { parts: scale.weight.max(1), bytes: scale.weight * BYTES_PER_PART, ..Cost::default() };
+    let mut scale =
+        Scale { root: schema, trusted, weight: 0, open: Vec::new(), patterns: HashMap::new(), has_alternatives: false };
+    let errors_per_value = scale.walk(schema, 0)?;
+    let mut cost = Cost {
+        parts: scale.weight.max(1),
+        bytes: scale.weight * BYTES_PER_PART,
+        errors_per_value,
+        has_alternatives: scale.has_alternatives,
+        ..Cost::default()
+    };
     let too_large = || {
         "the MergeTarget's schemas would take too much memory once their patterns are compiled; use fewer patterns, and maxLength in place of counts such as {1,500}".to_owned()
     };
@@ -87,6 +100,11 @@ pub fn text_bytes(value: &Value) -> usize {
     }
 }
 
+/// How many errors take as much memory as those that one keyword can give for `value`, or as a copy of it.
+pub fn in_errors(value: &Value) -> usize {
+    count(value) + text_bytes(value) / BYTES_PER_ERROR
+}
+
 struct Scale<'a> {
     root: &'a Value,
     trusted: bool,
@@ -95,10 +113,12 @@ struct Scale<'a> {
     open: Vec<&'a str>,
     /// How often each pattern is used. It is compiled only once.
     patterns: HashMap<&'a str, usize>,
+    has_alternatives: bool,
 }
 
 impl<'a> Scale<'a> {
-    fn walk(&mut self, value: &'a Value, depth: usize) -> Result<(), String> {
+    /// Gives the most errors that one value can have under this part of the schema.
+    fn walk(&mut self, value: &'a Value, depth: usize) -> Result<usize, String> {
         let limit = if self.trusted { TRUSTED_LIMIT } else { TENANT_LIMIT };
         self.weight += usize::from(value.is_object() || value.is_array() || value.is_boolean());
         if self.weight > limit || depth > DEEPEST {
@@ -107,26 +127,47 @@ impl<'a> Scale<'a> {
             ));
         }
         match value {
-            Value::Array(items) => items.iter().try_for_each(|item| self.walk(item, depth + 1)),
-            Value::Object(fields) => fields.iter().try_for_each(|(key, field)| match (key.as_str(), field) {
-                ("$ref", Value::String(reference)) => self.follow(reference, depth),
-                ("pattern", Value::String(pattern)) => {
-                    *self.patterns.entry(pattern).or_default() += 1;
-                    Ok(())
-                }
-                ("patternProperties", Value::Object(properties)) => {
-                    properties.keys().for_each(|pattern| *self.patterns.entry(pattern).or_default() += 1);
-                    self.walk(field, depth + 1)
-                }
-                ("$dynamicRef" | "$recursiveRef", Value::String(_)) => self.unmeasured(key),
-                ("$id" | "id", Value::String(_)) if !std::ptr::eq(value, self.root) => self.unmeasured("a nested $id"),
-                _ => self.walk(field, depth + 1),
-            }),
-            _ => Ok(()),
+            Value::Array(items) => items.iter().map(|item| self.walk(item, depth + 1)).sum(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| self.walk_field(value, key, field, depth)).sum(),
+            _ => Ok(in_errors(value)),
         }
     }
 
-    fn follow(&mut self, reference: &'a str, depth: usize) -> Result<(), String> {
+    fn walk_field(&mut self, parent: &Value, key: &str, field: &'a Value, depth: usize) -> Result<usize, String> {
+        self.has_alternatives |= key == "anyOf" || key == "oneOf";
+        match (key, field) {
+            ("$ref", Value::String(reference)) => return self.follow(reference, depth),
+            ("pattern", Value::String(pattern)) => *self.patterns.entry(pattern).or_default() += 1,
+            ("patternProperties", Value::Object(properties)) => {
+                properties.keys().for_each(|pattern| *self.patterns.entry(pattern).or_default() += 1);
+            }
+            ("properties", Value::Object(properties)) => return self.walk_properties(properties, depth + 1),
+            ("$dynamicRef" | "$recursiveRef", Value::String(_)) => self.unmeasured(key)?,
+            ("$id" | "id", Value::String(_)) if !std::ptr::eq(parent, self.root) => self.unmeasured("a nested $id")?,
+            _ => {}
+        }
+        let errors = self.walk(field, depth + 1)?;
+        Ok(match key {
+            // These count where a reference leads to them.
+            "$defs" | "definitions" => 0,
+            "const" | "enum" => 1,
+            // Its error holds a copy of it.
+            "not" => errors.max(in_errors(field)),
+            _ => errors.max(1),
+        })
+    }
+
+    /// No value is held to more than one of them.
+    fn walk_properties(&mut self, properties: &'a Map<String, Value>, depth: usize) -> Result<usize, String> {
+        self.weight += 1;
+        let mut most = 0;
+        for schema in properties.values() {
+            most = most.max(self.walk(schema, depth + 1)?);
+        }
+        Ok(most)
+    }
+
+    fn follow(&mut self, reference: &'a str, depth: usize) -> Result<usize, String> {
         let (address, pointer) = reference.split_once('#').unwrap_or((reference, ""));
         let is_own = self.is_own_address(address);
         let target = if is_own && !pointer.contains('%') { self.root.pointer(pointer) } else { None };
@@ -135,15 +176,15 @@ impl<'a> Scale<'a> {
                 "$ref {} points to nothing in this schema; nothing is fetched, so use #/$defs/NAME",
                 quote(reference)
             );
-            return if self.trusted && (is_own || !reference.contains(':')) { Ok(()) } else { Err(message) };
+            return if self.trusted && (is_own || !reference.contains(':')) { Ok(1) } else { Err(message) };
         };
         if self.open.contains(&reference) {
-            return self.unmeasured("a recursive $ref");
+            return self.unmeasured("a recursive $ref").map(|()| 1);
         }
         self.open.push(reference);
-        self.walk(target, depth + 1)?;
+        let errors = self.walk(target, depth + 1)?;
         self.open.pop();
-        Ok(())
+        Ok(errors)
     }
 
     /// Whether the part of a reference before its `#` names this schema.

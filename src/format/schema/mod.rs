@@ -17,6 +17,8 @@ pub use tenant::{TenantSchema, Violation};
 
 /// Past this many pairs of a subschema and a value, only the first violation is looked for.
 const LISTING_BUDGET: usize = 2_000_000;
+/// The same past this many possible errors, because the validator holds them all at once.
+const MOST_ERRORS: usize = 100_000;
 const MOST_LISTED: usize = LISTED * 5;
 const LARGEST_REGEX: usize = 1 << 20;
 const LARGEST_SEARCH_CACHE: usize = 64 << 10;
@@ -138,17 +140,22 @@ impl Schema {
 
     /// `keep` is told whether the search lists every violation or stopped at the first.
     fn check(&self, node: &Node, keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool) -> Vec<Finding> {
-        let value = match self.value_of(node) {
-            Ok(value) => value,
-            Err(refusal) => return vec![refusal],
-        };
-        let Errors { found, is_complete } = self.errors(&value);
+        self.try_check(node, keep).unwrap_or_else(|refusal| vec![refusal])
+    }
+
+    fn try_check(
+        &self,
+        node: &Node,
+        keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool,
+    ) -> Result<Vec<Finding>, Finding> {
+        let value = self.value_of(node)?;
+        let Errors { found, is_complete } = self.errors(&value)?;
         let finding = |error: &ValidationError<'_>| {
             // Any other value may be another team's.
             let is_own = is_complete && is_local(error, &value);
             self.finding(error, node, is_own)
         };
-        found.iter().filter(|error| keep(error, &value, is_complete)).take(MOST_LISTED).map(finding).collect()
+        Ok(found.iter().filter(|error| keep(error, &value, is_complete)).take(MOST_LISTED).map(finding).collect())
     }
 
     /// Fails if `node` cannot be checked, or not in good time.
@@ -157,14 +164,26 @@ impl Schema {
         self.too_slow_for(cost::text_bytes(&value)).map_or(Ok(value), Err)
     }
 
-    fn errors<'a>(&'a self, value: &'a Value) -> Errors<'a> {
+    /// Fails if `value` breaks the schema, and even one error could take too much memory.
+    fn errors<'a>(&'a self, value: &'a Value) -> Result<Errors<'a>, Finding> {
         if self.validator.is_valid(value) {
-            return Errors { found: Vec::new(), is_complete: true };
+            return Ok(Errors { found: Vec::new(), is_complete: true });
         }
-        if self.cost.parts.saturating_mul(cost::count(value)) > LISTING_BUDGET {
-            return Errors { found: self.validator.validate(value).err().into_iter().collect(), is_complete: false };
+        let fits_in_memory = self.cost.errors_per_value.saturating_mul(cost::in_errors(value)) <= MOST_ERRORS;
+        if fits_in_memory && self.cost.parts.saturating_mul(cost::count(value)) <= LISTING_BUDGET {
+            return Ok(Errors { found: self.validator.iter_errors(value).collect(), is_complete: true });
         }
-        Errors { found: self.validator.iter_errors(value).collect(), is_complete: true }
+        if fits_in_memory || !self.cost.has_alternatives {
+            return Ok(Errors {
+                found: self.validator.validate(value).err().into_iter().collect(),
+                is_complete: false,
+            });
+        }
+        let message = format!(
+            "breaks the MergeTarget's {}, and is too large for the place to be found; check a part of it at a time",
+            self.field
+        );
+        Err(Finding::error(Code::Schema, message))
     }
 
     fn finding(&self, error: &ValidationError<'_>, node: &Node, may_echo: bool) -> Finding {

@@ -23,14 +23,17 @@ const LONGEST_DESCRIPTION: usize = 300;
 /// A schema's text is held twice, as YAML and as JSON.
 const BYTES_PER_NODE: usize = 256;
 
+type Compiled = Result<Arc<Schema>, Finding>;
+
 pub struct TenantSchema {
     node: Node,
     source: Value,
     limits: Limits,
     has_namespace: bool,
     bytes: usize,
-    /// The version that was used last, with its namespace.
-    latest: Mutex<(String, Arc<Schema>)>,
+    is_light: bool,
+    /// The version that was used last, with its namespace. A failure is kept too, since it took as long.
+    latest: Mutex<(String, Compiled)>,
 }
 
 pub struct Violation {
@@ -59,8 +62,9 @@ impl TenantSchema {
         let longest = "n".repeat(LONGEST_NAMESPACE);
         let schema = compile_for(&longest, &source, &node, limits)?;
         let bytes = held + schema.bytes();
-        let latest = Mutex::new((longest, Arc::new(schema)));
-        Ok(Some(Self { node, source, limits, has_namespace, bytes, latest }))
+        let is_light = !has_namespace && schema.is_light();
+        let latest = Mutex::new((longest, Ok(Arc::new(schema))));
+        Ok(Some(Self { node, source, limits, has_namespace, bytes, is_light, latest }))
     }
 
     /// About how much memory it holds.
@@ -70,7 +74,7 @@ impl TenantSchema {
 
     /// Whether checking a small fragment is sure to be quick.
     pub fn is_light(&self) -> bool {
-        !self.has_namespace && self.latest.lock().1.is_light()
+        self.is_light
     }
 
     /// Whether its top level has this keyword.
@@ -102,7 +106,7 @@ impl TenantSchema {
     fn try_check(&self, namespace: &str, fragment: &Node) -> Result<Vec<Violation>, Finding> {
         let schema = self.for_namespace(namespace)?;
         let value = schema.value_of(fragment)?;
-        let Errors { found, is_complete } = schema.errors(&value);
+        let Errors { found, is_complete } = schema.errors(&value)?;
         // Unless every faulty item is named, no item can be taken for a good one.
         let names_all = is_complete && found.len() <= MOST_LISTED;
 
@@ -116,20 +120,17 @@ impl TenantSchema {
         Ok(violations)
     }
 
-    fn for_namespace(&self, namespace: &str) -> Result<Arc<Schema>, Finding> {
+    fn for_namespace(&self, namespace: &str) -> Compiled {
         let (latest_namespace, latest) = self.latest.lock().clone();
         if !self.has_namespace || latest_namespace == namespace {
-            return Ok(latest);
+            return latest;
         }
-        let compiled = compile_for(namespace, &self.source, &self.node, self.limits).map_err(|fault| {
-            Finding::error(
-                fault.code,
-                format!("with this namespace in the MergeTarget's tenantSchema, {}", fault.message),
-            )
-        })?;
-        let compiled = Arc::new(compiled);
+        let compiled = compile_for(namespace, &self.source, &self.node, self.limits).map(Arc::new).map_err(|fault| {
+            let message = format!("with this namespace in the MergeTarget's tenantSchema, {}", fault.message);
+            Finding::error(fault.code, message)
+        });
         *self.latest.lock() = (namespace.to_owned(), compiled.clone());
-        Ok(compiled)
+        compiled
     }
 
     /// A tenant cannot read the schema, so the broken rule's `description` has to tell it what to write.
