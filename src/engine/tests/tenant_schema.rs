@@ -199,3 +199,30 @@ fn a_tenant_pays_for_those_of_its_own_merge_targets() {
     sim.apply(own("two"));
     assert_denied(&sim.admit(own("three")), Code::NamespaceBudget, "used up");
 }
+
+#[test]
+fn a_pattern_with_the_namespace_in_it_means_what_it_would_with_the_name_written_out() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let pieces = ["{namespace}", "{namespace}", "^", "$", r"\b", r"\w+", "(?i)", ".", "é", "[^:]*", ":", "|", r"\pL"];
+    let mut admitted = 0;
+    for _ in 0..40 {
+        let pattern: String = (0..4).map(|_| random.choice(pieces).unwrap()).collect();
+        let schema = |pattern: &str| json!({"description": "-", "items": {"pattern": pattern}}).to_string();
+        let templated = held_to("Lines", &schema(&pattern).replace('-', "{namespace}"));
+        let written_out = held_to("Lines", &schema(&pattern.replace("{namespace}", "ab")));
+        for _ in 0..8 {
+            let line: String =
+                (0..random.usize(1..4)).map(|_| random.choice(["ab", "AB", "é", ":", "x"]).unwrap()).collect();
+            let [first, second] = [&templated, &written_out].map(|sim| sim.admit(part("ab/x", &line)));
+            assert_eq!(first.findings, second.findings, "{pattern} on {line}");
+            admitted += usize::from(first.allowed());
+        }
+    }
+    assert!((30..290).contains(&admitted), "{admitted}");
+}
+
+#[test]
+fn a_namespaces_name_cannot_make_it_costlier_than_was_paid_for() {
+    let counted = "items: {pattern: '((a{{namespace}}){{namespace}}){{namespace}}'}";
+    assert_denied(&held_to("Lines", counted).admit(part("999/x", "a")), Code::InvalidSchema, "too much memory");
+}

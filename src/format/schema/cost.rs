@@ -17,7 +17,7 @@ const BYTES_PER_PART: usize = 512;
 /// What a pattern's search caches can grow to.
 const BYTES_PER_PATTERN: usize = 128 << 10;
 /// The regex crate keeps about this many times the memory of the automaton that we measure.
-const COPIES_OF_AUTOMATON: usize = 5;
+pub const COPIES_OF_AUTOMATON: usize = 5;
 /// A pattern with no more states than this is quick on any text that an object can hold.
 const FEW_STATES: usize = 64;
 /// About the memory that one of the validator's errors takes.
@@ -38,22 +38,32 @@ pub struct Cost {
     pub has_alternatives: bool,
 }
 
-/// `room` is how many bytes the compiled schema may hold.
-pub fn weigh(schema: &Value, trusted: bool, room: usize) -> Result<Cost, String> {
+/// How often each pattern is used. It is compiled only once.
+pub type PatternUses<'a> = HashMap<&'a str, usize>;
+
+/// The cost of all but its patterns, which takes little time to find.
+pub fn outline(schema: &Value, trusted: bool) -> Result<(Cost, PatternUses<'_>), String> {
     let mut scale =
         Scale { root: schema, trusted, weight: 0, open: Vec::new(), patterns: HashMap::new(), has_alternatives: false };
     let errors_per_value = scale.walk(schema, 0)?;
-    let mut cost = Cost {
+    let cost = Cost {
         parts: scale.weight.max(1),
         bytes: scale.weight * BYTES_PER_PART,
         errors_per_value,
         has_alternatives: scale.has_alternatives,
         ..Cost::default()
     };
-    let too_large = || {
-        "the MergeTarget's schemas would take too much memory once their patterns are compiled; use fewer patterns, and maxLength in place of counts such as {1,500}".to_owned()
-    };
-    for (pattern, uses) in scale.patterns {
+    Ok((cost, scale.patterns))
+}
+
+pub fn too_large() -> String {
+    "the MergeTarget's schemas would take too much memory once their patterns are compiled; use fewer patterns, and maxLength in place of counts such as {1,500}".to_owned()
+}
+
+/// `room` is how many bytes the compiled schema may hold.
+pub fn weigh(schema: &Value, trusted: bool, room: usize) -> Result<Cost, String> {
+    let (mut cost, patterns) = outline(schema, trusted)?;
+    for (pattern, uses) in patterns {
         let left = room.checked_sub(cost.bytes + BYTES_PER_PATTERN).ok_or_else(too_large)?;
         let (bytes, steps) = weigh_pattern(pattern, left / COPIES_OF_AUTOMATON).ok_or_else(too_large)?;
         cost.bytes += BYTES_PER_PATTERN + bytes * COPIES_OF_AUTOMATON;
@@ -111,8 +121,7 @@ struct Scale<'a> {
     weight: usize,
     /// The references being followed.
     open: Vec<&'a str>,
-    /// How often each pattern is used. It is compiled only once.
-    patterns: HashMap<&'a str, usize>,
+    patterns: PatternUses<'a>,
     has_alternatives: bool,
 }
 

@@ -3,10 +3,11 @@
 
 mod cost;
 mod patterns;
+mod quick;
 mod tenant;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
 use crate::finding::{Code, Finding, LISTED, cut, quote};
@@ -81,15 +82,11 @@ impl Schema {
         let copies = node.nodes() * 128;
         let mut cost = cost::weigh(&schema, trusted, room.saturating_sub(copies)).map_err(invalid)?;
         cost.bytes += copies;
-        let validator = build(&schema).map_err(|error| {
+        let constrains_whole = constrains_whole(&schema);
+        let validator = build(schema).map_err(|error| {
             let path = error.instance_path().as_str();
             invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(node, path))
         })?;
-        let itemwise = |(key, value): (&String, &Value)| {
-            (ITEMWISE.contains(&key.as_str()) && (key != "items" || !value.is_array()))
-                || (key == "type" && value == "array")
-        };
-        let constrains_whole = schema.as_object().is_none_or(|root| !root.iter().all(itemwise));
         Ok(Self { field, validator, cost, patterns, constrains_whole, secret })
     }
 
@@ -190,12 +187,14 @@ impl Schema {
         let path = error.instance_path().as_str();
         // Only a scalar is echoed, since anything else is long.
         let masked = self.secret || !may_echo || error.instance().is_array() || error.instance().is_object();
-        let mut what = if masked { error.masked().to_string() } else { error.to_string() };
-        if let ValidationErrorKind::Pattern { pattern } = error.kind()
-            && let Some(start) = what.strip_suffix(&format!("{pattern}\""))
-        {
-            what = format!("{start}{}\"", self.patterns.of(pattern));
-        }
+        let what = match error.kind() {
+            ValidationErrorKind::Pattern { pattern } | ValidationErrorKind::Custom { message: pattern, .. } => {
+                let value = if masked { "value".to_owned() } else { error.instance().to_string() };
+                format!("{value} does not match \"{}\"", self.patterns.of(pattern))
+            }
+            _ if masked => error.masked().to_string(),
+            _ => error.to_string(),
+        };
         let what = cut(&what, 400);
         // List positions are left out, so that a fault reads the same after an item is added above it.
         let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();
@@ -219,26 +218,39 @@ fn invalid(why: String) -> Finding {
 fn read(text: &str) -> Result<Option<(Node, Value)>, Finding> {
     let unreadable = |error: yaml::Error| invalid(error.message).line(error.line);
     let Some(node) = yaml::read_one(text).map_err(unreadable)? else { return Ok(None) };
-    let schema = node.to_json().map_err(unreadable)?;
+    let mut schema = node.to_json().map_err(unreadable)?;
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.entry("$schema").or_insert(DEFAULT_DRAFT.into());
+    }
     Ok(Some((node, schema)))
+}
+
+fn constrains_whole(schema: &Value) -> bool {
+    let is_itemwise = |(key, value): (&String, &Value)| {
+        (ITEMWISE.contains(&key.as_str()) && (key != "items" || !value.is_array()))
+            || (key == "type" && value == "array")
+    };
+    schema.as_object().is_none_or(|root| !root.iter().all(is_itemwise))
 }
 
 /// The validator refuses a root schema whose patterns are not JavaScript's, and does not look at one that
 /// is only referred to. So `schema` is checked without its patterns, and then compiled behind a `$ref`.
-fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
-    let mut schema = schema.clone();
-    if let Some(keywords) = schema.as_object_mut() {
-        keywords.entry("$schema").or_insert(DEFAULT_DRAFT.into());
-    }
+fn build(schema: Value) -> Result<Validator, ValidationError<'static>> {
     jsonschema::meta::validate(&with_plain_patterns(&schema)).map_err(ValidationError::to_owned)?;
+    behind_reference(schema, options())
+}
 
-    let registry = Registry::new().add(OWN_URI, schema)?.prepare()?;
+fn options() -> ValidationOptions<'static> {
     // The linear-time regex engine, as in Go, so that no pattern can backtrack without end.
     let engine = PatternOptions::regex()
         .syntax(PatternSyntax::Engine)
         .size_limit(LARGEST_REGEX)
         .dfa_size_limit(LARGEST_SEARCH_CACHE);
-    let options = jsonschema::options().offline().with_pattern_options(engine).with_draft(Draft::Draft7);
+    jsonschema::options().offline().with_pattern_options(engine).with_draft(Draft::Draft7)
+}
+
+fn behind_reference(schema: Value, options: ValidationOptions<'_>) -> Result<Validator, ValidationError<'static>> {
+    let registry = Registry::new().add(OWN_URI, schema)?.prepare()?;
     options.with_registry(&registry).build(&serde_json::json!({"$ref": OWN_URI}))
 }
 

@@ -1,8 +1,9 @@
 //! A key's `tenantSchema`, which describes one tenant's fragment.
 //!
-//! `{namespace}` can stand in a pattern, so the schema has to be compiled for the namespace at hand. Only the
-//! last such version is kept. Memory therefore does not grow with the number of namespaces, and a merge, which
-//! takes fragments by namespace, compiles once for each namespace that has a changed one.
+//! `{namespace}` can stand in a pattern or a key, so the schema has to be compiled for the namespace at hand. It is
+//! checked in full once, and each namespace then gets a `quick` version. Only the last of those is kept, so memory
+//! does not grow with the number of namespaces. A merge takes fragments by namespace, and so compiles once for each
+//! namespace that has a changed one.
 
 use std::sync::Arc;
 
@@ -10,28 +11,31 @@ use jsonschema::ValidationError;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
+use super::quick::{self, Matchers};
 use super::{Errors, Limits, MOST_LISTED, Schema, invalid, read};
 use crate::access::pattern::NAMESPACE;
-use crate::finding::{Finding, cut, quote};
+use crate::finding::{Code, Finding, cut, quote};
 use crate::yaml::{self, Node};
 
+const FIELD: &str = "tenantSchema";
 /// Any review may have to compile a schema with `{namespace}` in it, so such a schema is kept small.
 const ROOM_WITH_NAMESPACE: usize = 8 << 20;
 const LONGEST_NAMESPACE: usize = 63;
 const LONGEST_ECHOED: usize = 200;
 const LONGEST_DESCRIPTION: usize = 300;
-/// A schema's text is held twice, as YAML and as JSON.
+/// The schema is also held as it was written.
 const BYTES_PER_NODE: usize = 256;
 
 type Compiled = Result<Arc<Schema>, Finding>;
 
 pub struct TenantSchema {
-    node: Node,
     source: Value,
     limits: Limits,
     has_namespace: bool,
     bytes: usize,
     is_light: bool,
+    /// The patterns that are the same for every namespace.
+    shared: Matchers,
     /// The version that was used last, with its namespace. A failure is kept too, since it took as long.
     latest: Mutex<(String, Compiled)>,
 }
@@ -52,7 +56,7 @@ impl TenantSchema {
     /// `None` for an empty text.
     pub fn compile(text: &str, mut limits: Limits) -> Result<Option<Self>, Finding> {
         let Some((node, source)) = read(text)? else { return Ok(None) };
-        let held = node.nodes() * BYTES_PER_NODE + 2 * text.len();
+        let held = node.nodes() * BYTES_PER_NODE + text.len();
         let has_namespace = source.to_string().contains(NAMESPACE);
         limits.room = limits.room.saturating_sub(held);
         if has_namespace {
@@ -60,11 +64,18 @@ impl TenantSchema {
         }
         // The longest name takes the most memory, so that is what the MergeTarget pays for.
         let longest = "n".repeat(LONGEST_NAMESPACE);
-        let schema = compile_for(&longest, &source, &node, limits)?;
-        let bytes = held + schema.bytes();
+        let sample = filled(&source, &longest).map_err(invalid)?;
+        let mut schema = Schema::new(FIELD, sample.clone(), &node, limits)?;
+        let mut bytes = schema.bytes();
         let is_light = !has_namespace && schema.is_light();
+        let mut shared = Matchers::new();
+        if has_namespace {
+            (schema, shared) = quick::compile(FIELD, sample, limits, &shared).map_err(invalid)?;
+            shared.retain(|pattern, _| !pattern.contains(&longest));
+            bytes = bytes.max(schema.bytes());
+        }
         let latest = Mutex::new((longest, Ok(Arc::new(schema))));
-        Ok(Some(Self { node, source, limits, has_namespace, bytes, is_light, latest }))
+        Ok(Some(Self { source, limits, has_namespace, bytes: held + bytes, is_light, shared, latest }))
     }
 
     /// About how much memory it holds.
@@ -125,12 +136,17 @@ impl TenantSchema {
         if !self.has_namespace || latest_namespace == namespace {
             return latest;
         }
-        let compiled = compile_for(namespace, &self.source, &self.node, self.limits).map(Arc::new).map_err(|fault| {
-            let message = format!("with this namespace in the MergeTarget's tenantSchema, {}", fault.message);
-            Finding::error(fault.code, message)
+        let compiled = self.compile_for(namespace).map(Arc::new).map_err(|why| {
+            let message = format!("with this namespace the MergeTarget's tenantSchema does not compile: {why}");
+            Finding::error(Code::InvalidSchema, message)
         });
         *self.latest.lock() = (namespace.to_owned(), compiled.clone());
         compiled
+    }
+
+    fn compile_for(&self, namespace: &str) -> Result<Schema, String> {
+        let (schema, _) = quick::compile(FIELD, filled(&self.source, namespace)?, self.limits, &self.shared)?;
+        Ok(schema)
     }
 
     /// A tenant cannot read the schema, so the broken rule's `description` has to tell it what to write.
@@ -146,10 +162,6 @@ impl TenantSchema {
 
 fn item_of(error: &ValidationError<'_>) -> Option<usize> {
     error.instance_path().as_str().split('/').nth(1)?.parse().ok()
-}
-
-fn compile_for(namespace: &str, source: &Value, node: &Node, limits: Limits) -> Result<Schema, Finding> {
-    Schema::new("tenantSchema", filled(source, namespace).map_err(invalid)?, node, limits)
 }
 
 /// A copy with `namespace` in each string and each key. No namespace's name holds a character that is special in a pattern.
