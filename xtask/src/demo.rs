@@ -46,7 +46,7 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
     heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let mut plane = ControlPlane::start(false)?;
     plane.start_controllers()?;
-    let existing = if story == Story::Practice { aws_auth::IN_USE } else { aws_auth::AS_EKS_LEAVES_IT };
+    let existing = if story == Story::Practice { &aws_auth::in_use() } else { aws_auth::AS_EKS_LEAVES_IT };
     capture(plane.kubectl_command(&["create", "-f", "-"]), existing.as_bytes())?;
     heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;

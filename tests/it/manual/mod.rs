@@ -24,7 +24,7 @@ fn read(path: impl AsRef<Path>) -> String {
 /// As `cargo xtask demo practice` leaves it.
 fn practice() -> Cluster {
     let mut cluster = Cluster::installed("deploy");
-    cluster.kubectl("create -f -", xtask::aws_auth::IN_USE).ok();
+    cluster.kubectl("create -f -", xtask::aws_auth::in_use()).ok();
     cluster.start(&[]);
     cluster
 }
