@@ -127,3 +127,22 @@ fn a_schema_with_many_properties_still_lists_every_fault_in_a_large_value() {
     let lines: Vec<_> = sim.admit(part("a/x", &text)).findings.iter().filter_map(|finding| finding.line).collect();
     assert_eq!(lines, [4, 401]);
 }
+
+#[test]
+fn a_name_that_is_also_a_keyword_hides_no_reference() {
+    for keyword in ["patternProperties", "dependencies", "dependentSchemas"] {
+        let key = json!({"jsonSchema": json!({keyword: {"properties": {"$ref": "#"}}}).to_string()});
+        let own = custom("MergeTarget", "a/own", json!({"target": "out", "data": {"k": key}}));
+        assert_denied(&Sim::empty().admit(own), Code::InvalidSchema, "a recursive $ref");
+    }
+}
+
+#[test]
+fn a_name_that_is_also_a_keyword_hides_no_errors() {
+    for name in ["enum", "const", "definitions"] {
+        let schema = json!({"patternProperties": {name: {"anyOf": vec![json!({"items": false}); 300]}}});
+        let sim = merging(json!({"jsonSchema": schema.to_string()}), None);
+        let verdict = sim.admit(part("a/x", &format!("{name}: [{}1]", "1,".repeat(4000))));
+        assert_denied(&verdict, Code::Schema, "too large for the place to be found");
+    }
+}

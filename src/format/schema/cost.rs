@@ -8,6 +8,7 @@ use regex_automata::dfa::onepass;
 use regex_automata::nfa::thompson;
 use serde_json::{Map, Value};
 
+use super::patterns::BY_NAME;
 use crate::finding::quote;
 
 const TRUSTED_LIMIT: usize = 50_000;
@@ -147,18 +148,13 @@ impl<'a> Scale<'a> {
         match (key, field) {
             ("$ref", Value::String(reference)) => return self.follow(reference, depth),
             ("pattern", Value::String(pattern)) => *self.patterns.entry(pattern).or_default() += 1,
-            ("patternProperties", Value::Object(properties)) => {
-                properties.keys().for_each(|pattern| *self.patterns.entry(pattern).or_default() += 1);
-            }
-            ("properties", Value::Object(properties)) => return self.walk_properties(properties, depth + 1),
+            (_, Value::Object(schemas)) if BY_NAME.contains(&key) => return self.walk_by_name(key, schemas, depth + 1),
             ("$dynamicRef" | "$recursiveRef", Value::String(_)) => self.unmeasured(key)?,
             ("$id" | "id", Value::String(_)) if !std::ptr::eq(parent, self.root) => self.unmeasured("a nested $id")?,
             _ => {}
         }
         let errors = self.walk(field, depth + 1)?;
         Ok(match key {
-            // These count where a reference leads to them.
-            "$defs" | "definitions" => 0,
             "const" | "enum" => 1,
             // Its error holds a copy of it.
             "not" => errors.max(in_errors(field)),
@@ -166,14 +162,23 @@ impl<'a> Scale<'a> {
         })
     }
 
-    /// No value is held to more than one of them.
-    fn walk_properties(&mut self, properties: &'a Map<String, Value>, depth: usize) -> Result<usize, String> {
+    /// The names in these maps are the author's own, and must not be taken for keywords.
+    fn walk_by_name(&mut self, keyword: &str, schemas: &'a Map<String, Value>, depth: usize) -> Result<usize, String> {
         self.weight += 1;
-        let mut most = 0;
-        for schema in properties.values() {
-            most = most.max(self.walk(schema, depth + 1)?);
+        let mut errors = Vec::new();
+        for (name, schema) in schemas {
+            if keyword == "patternProperties" {
+                *self.patterns.entry(name).or_default() += 1;
+            }
+            errors.push(self.walk(schema, depth + 1)?);
         }
-        Ok(most)
+        Ok(match keyword {
+            // These count where a reference leads to them.
+            "$defs" | "definitions" => 0,
+            // No value is held to more than one of them.
+            "properties" => errors.into_iter().max().unwrap_or_default(),
+            _ => errors.into_iter().sum(),
+        })
     }
 
     fn follow(&mut self, reference: &'a str, depth: usize) -> Result<usize, String> {

@@ -9,7 +9,7 @@ use crate::go_regex;
 /// Keywords whose values are data, in which nothing is a keyword.
 const DATA: [&str; 4] = ["const", "enum", "default", "examples"];
 /// Keywords whose values are maps from names to schemas.
-const BY_NAME: [&str; 6] =
+pub const BY_NAME: [&str; 6] =
     ["properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"];
 
 /// Each pattern that was rewritten, by what it became, so that a message can quote what its author wrote.
