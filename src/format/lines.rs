@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::entry::{Entry, Fingerprint};
-use super::{EntryFormat, Listing, MOST_ENTRIES, Written, too_many_entries};
-use crate::finding::{Code, Finding, is_full, quote};
+use super::{EntryFormat, Listing, MOST_ENTRIES, Written, listed_twice, too_many_entries};
+use crate::finding::{Code, Finding, is_full};
 use crate::yaml::{self, Node};
 
 pub struct Lines;
@@ -34,8 +34,7 @@ impl EntryFormat for Lines {
                 continue;
             }
             if !seen.insert(line) {
-                let message = format!("{} is listed twice here and is written once; remove one", quote(line));
-                findings.push(Finding::warning(Code::Repeated, message).line(number));
+                findings.push(listed_twice(line).line(number));
                 continue;
             }
             if written.len() == MOST_ENTRIES {

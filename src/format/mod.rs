@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use crate::access::List;
 use crate::api::{ClassSpec, Format};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, quote};
 use crate::yaml::Node;
 pub use entry::{Entry, Fingerprint, SMALLEST_ENTRY, Table};
 pub use mounts::Mounts;
@@ -33,6 +33,10 @@ fn check_count(items: &[Node]) -> Result<(), Finding> {
 
 fn too_many_entries(line_of_first_extra: u32) -> Finding {
     Finding::error(Code::YamlLimit, format!("the list has more than {MOST_ENTRIES} items")).line(line_of_first_extra)
+}
+
+fn listed_twice(label: &str) -> Finding {
+    Finding::warning(Code::Repeated, format!("{} is listed twice here and is written once; remove one", quote(label)))
 }
 
 #[derive(Clone)]

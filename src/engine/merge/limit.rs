@@ -106,10 +106,10 @@ impl Others {
         let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
         let mut others = Self { laid_out: fixed, as_they_are: fixed };
         for (name, ownership) in ownerships {
-            let entries: usize = ownership.foreign().map(|entry| entry.bytes()).sum();
-            let foreign = ownership.listing.rest.len() + entries;
+            let sizes: Vec<_> = ownership.foreign().map(|entry| entry.bytes()).collect();
+            let foreign = ownership.listing.rest.len() + sizes.iter().sum::<usize>();
             others.laid_out += foreign;
-            let least = ownership.foreign().count() * SMALLEST_ENTRY;
+            let least = sizes.len() * SMALLEST_ENTRY;
             others.as_they_are += foreign.min(object.text(name).map_or(0, str::len)).max(least);
         }
         others

@@ -155,3 +155,11 @@ pub fn by_namespace(more: Value) -> Value {
     let lists = json!({"allowedGroups": ["{namespace}", "{namespace}:*"], "allowedUsernames": ["{namespace}:*"]});
     json!({"policy": with(lists, more)})
 }
+
+/// Runs a model of random events many times, and names the run that fails.
+pub fn for_each_seed(run: fn(u64)) {
+    let runs = std::env::var("MERGEGATE_PROPERTY_RUNS").map_or(120, |runs| runs.parse().unwrap());
+    for seed in 0..runs {
+        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "run {seed} broke an invariant");
+    }
+}

@@ -8,8 +8,8 @@ use super::{items, live, without_backticks};
 use crate::access::arn::{self, Arn};
 use crate::access::{Grant, List};
 use crate::finding::{Code, Finding, is_full, quote};
-use crate::format::Written;
 use crate::format::entry::Fingerprint;
+use crate::format::{Written, listed_twice};
 use crate::yaml::{self, Content, Node};
 
 pub fn read(list: List, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {
@@ -91,10 +91,7 @@ fn without_repeats(entries: impl Iterator<Item = Written>, findings: &mut Vec<Fi
                 ),
             )
         } else if !seen.insert(entry.fingerprint) {
-            Finding::warning(
-                Code::Repeated,
-                format!("{} is listed twice here and is written once; remove one", quote(entry.label())),
-            )
+            listed_twice(entry.label())
         } else {
             return true;
         };

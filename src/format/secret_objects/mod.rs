@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use super::entry::{Entry, Fingerprint};
 use super::mounts::Mounts;
-use super::{EntryFormat, Listing, Written};
+use super::{EntryFormat, Listing, Written, listed_twice};
 use crate::finding::{Code, Finding, any_error, quote};
 use crate::yaml::{self, Node};
 pub use azure::default_identity;
@@ -184,9 +184,7 @@ impl SecretObjects {
             }
             let fingerprint = checked.written.entry.fingerprint;
             if seen.contains(&fingerprint) && (is_fragment || self.provider.allows_repeats()) {
-                let message =
-                    format!("{} is listed twice here and is written once; remove one", quote(&checked.files.name));
-                findings.push(Finding::warning(Code::Repeated, message).line(node.line));
+                findings.push(listed_twice(&checked.files.name).line(node.line));
                 continue;
             }
             match mount(&mut mounts, &checked.files.mounted) {

@@ -128,8 +128,5 @@ fn run(seed: u64) {
 
 #[test]
 fn the_invariants_hold_in_any_order_of_events() {
-    let runs = std::env::var("MERGEGATE_PROPERTY_RUNS").map_or(120, |runs| runs.parse().unwrap());
-    for seed in 0..runs {
-        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "run {seed} broke an invariant");
-    }
+    for_each_seed(run);
 }
