@@ -17,6 +17,8 @@ pub const API_VERSION: &str = "config.cmmc.k8s.cash.app/v1beta1";
 
 /// The conventional label, which the shipped webhook configurations cover from the start.
 pub const MERGE_LABEL: &str = "cmmc.k8s.cash.app/merge";
+/// The conventional name of aws-auth's MergeTarget, which the examples use too.
+pub const AWS_AUTH_TARGET: &str = "kube-system-aws-auth";
 pub const MANAGED_BY: &str = "config.cmmc.k8s.cash.app/managed-by-merge-target";
 pub const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 pub const CHANGED_BY: &str = "mergegate.io/changed-by";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::record::Books;
-use crate::engine::{Authentication, HeldEntry, MergeResult, Snapshot};
+use crate::engine::{HeldEntry, MergeResult, Snapshot};
 use crate::format::{Entry, Table};
 
 /// `text` is aws-auth as it is now.
@@ -27,9 +27,12 @@ pub fn planned(snapshot: &Snapshot, merge: Option<&MergeResult>, text: &Table) -
 
 /// A later entry wins.
 fn overlay(snapshot: &Snapshot, text: &Table, entries: impl Iterator<Item = Arc<Entry>>) -> Table {
-    let is_read = snapshot.eks.as_ref().is_none_or(|view| view.authentication != Some(Authentication::Api));
-    let all = text.entries().filter(|_| is_read).cloned().chain(entries);
-    let by_identity: BTreeMap<_, _> = all.map(|entry| (entry.identity.clone(), entry)).collect();
+    let mut all = Vec::new();
+    if !snapshot.is_api_only() {
+        all.extend(text.entries().cloned());
+    }
+    all.extend(entries);
+    let by_identity: BTreeMap<_, _> = all.into_iter().map(|entry| (entry.identity.clone(), entry)).collect();
     Table::new(by_identity.values())
 }
 

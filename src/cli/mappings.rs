@@ -12,7 +12,7 @@ use super::live::ClusterArgs;
 use super::report::{Report, caveats};
 use super::{EngineArgs, effective, note};
 use crate::access::List;
-use crate::engine::{Authentication, ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView, Snapshot};
+use crate::engine::{ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView, Snapshot};
 use crate::finding::Finding;
 use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::ObjectRef;
@@ -123,7 +123,7 @@ impl Mappings {
     }
 
     pub fn is_api_only(&self) -> bool {
-        self.snapshot.eks.as_ref().is_some_and(|view| view.authentication == Some(Authentication::Api))
+        self.snapshot.is_api_only()
     }
 
     pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {

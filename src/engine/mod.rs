@@ -34,4 +34,5 @@ pub use model::{
     MergeTarget, Mode, PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
-pub use plan::{Cause, Change, RecordChange, Step, Task, Withheld, Write, WriteOutcome};
+pub use plan::{Change, RecordChange, Step, Task, Withheld, Write, WriteOutcome};
+pub use record::Cause;

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::access::List;
-use crate::api::API_VERSION;
+use crate::api::{API_VERSION, AWS_AUTH_TARGET};
 use crate::engine::{Resource, Settings, Snapshot};
 use crate::k8s::Name;
 
 const NAMESPACE: &str = "kube-system";
-const TARGET: &str = "kube-system-aws-auth";
 
 /// `cluster` with `resources` applied. With no MergeTarget in either, every ConfigMap's aws-auth keys are
 /// fragments under the default policy.
@@ -37,9 +36,9 @@ pub fn apply(resources: &[&Resource], cluster: &Snapshot) -> Snapshot {
 fn implied(settings: &Settings) -> Vec<Resource> {
     let keys: Value = List::ALL.iter().map(|list| (list.key(), json!({}))).collect();
     let mut manifests =
-        vec![manifest("MergeTarget", TARGET, json!({"target": Name::aws_auth().to_string(), "data": keys}))];
+        vec![manifest("MergeTarget", AWS_AUTH_TARGET, json!({"target": Name::aws_auth().to_string(), "data": keys}))];
     for list in List::ALL {
-        let spec = json!({"source": {"data": list.key()}, "target": {"name": TARGET}});
+        let spec = json!({"source": {"data": list.key()}, "target": {"name": AWS_AUTH_TARGET}});
         manifests.push(manifest("MergeSource", &list.key().to_lowercase(), spec));
     }
     manifests.into_iter().filter_map(|json| Resource::new(serde_json::from_value(json).ok()?, settings)).collect()

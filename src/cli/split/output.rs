@@ -15,7 +15,6 @@ use crate::k8s::{Labels, Name};
 
 /// Where a fragment goes unless it is a team's. No entry there is held to the tenant rules.
 pub const TRUSTED: &str = "kube-system";
-const TARGET: &str = "kube-system-aws-auth";
 
 pub struct SplitOutput<'a> {
     target_name: Name,
@@ -38,7 +37,7 @@ impl<'a> SplitOutput<'a> {
     pub fn new(mappings: &'a Mappings, target: Option<&'a MergeTarget>) -> Self {
         let policy = json!({"allowedGroups": ["{namespace}", "{namespace}:*"], "allowedUsernames": ["{namespace}:*"], "bindings": "Deny"});
         let mut output = Self {
-            target_name: Name::new(TRUSTED, TARGET),
+            target_name: Name::new(TRUSTED, api::AWS_AUTH_TARGET),
             spec: json!({"target": Name::aws_auth().to_string(), "deletionPolicy": "Orphan", "policy": policy}),
             labels: Labels::new(),
             snapshot: &mappings.snapshot,

@@ -1,6 +1,6 @@
 //! Checks a change to a MergeTarget's `accessEntries`.
 
-use crate::engine::model::{Authentication, Resource, Snapshot};
+use crate::engine::model::{Resource, Snapshot};
 use crate::engine::plan::{entries_remain, missing_flag};
 use crate::engine::record::Books;
 use crate::finding::{Code, Finding};
@@ -18,9 +18,8 @@ pub fn check_mode(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -
         return findings;
     }
     let books = snapshot.record(old).map_or_else(Books::new, |record| Books::of(record));
-    let authentication = snapshot.eks.as_ref().and_then(|view| view.authentication);
     let has_written = old.rules.policy.writes_access_entries();
-    if has_written && (books.api_only || authentication == Some(Authentication::Api)) {
+    if has_written && (books.api_only || snapshot.is_api_only()) {
         let message = "the cluster no longer reads aws-auth, so there is no going back to it; keep the value as it is";
         findings.push(Finding::error(Code::AwsAuthUnread, message).at(&target.place().key("spec.accessEntries")));
     } else if mode.is_none() && books.count() > 0 {

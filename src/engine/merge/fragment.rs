@@ -6,9 +6,10 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::expiry::{self, Ending};
+use crate::api;
 use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
 use crate::engine::model::MergeTarget;
-use crate::engine::record::{LiveContent, Tag};
+use crate::engine::record::{FragmentId, LiveContent, Tag};
 use crate::finding::{Code, Finding};
 use crate::format::{Entry, Merger};
 use crate::k8s::{Name, Object};
@@ -48,6 +49,8 @@ pub struct Fragment {
     pub content: Option<Arc<Content>>,
     /// The findings that arise only beside other fragments.
     pub clashes: Vec<Finding>,
+    /// The identities whose entries `mode: Revoke` has taken out of `content`, sorted.
+    pub revoked_by_policy: Box<[Arc<str>]>,
 }
 
 impl Fragment {
@@ -66,6 +69,7 @@ impl Fragment {
             ending: None,
             content: None,
             clashes: Vec::new(),
+            revoked_by_policy: Box::default(),
         }
     }
 
@@ -97,6 +101,15 @@ impl Fragment {
 
     pub fn has_expired(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.is_over)
+    }
+
+    pub fn is_revoked_by_policy(&self, identity: &str) -> bool {
+        self.revoked_by_policy.binary_search_by(|revoked| (**revoked).cmp(identity)).is_ok()
+    }
+
+    /// The user who last changed its text, if the mutating webhook saw that.
+    pub fn changed_by(&self) -> Option<&str> {
+        self.object.as_ref()?.meta.annotations.get(api::CHANGED_BY)
     }
 
     /// What the record says is in the target, even if its time is up.
@@ -161,6 +174,11 @@ impl Fragment {
             expires: self.expires().map(|end| end.to_string().into()),
         }
     }
+}
+
+/// `fragments` are in a merge's order, which is by the target's key and then by ID.
+pub fn position_of(fragments: &[Fragment], key: &str, id: &FragmentId) -> Option<usize> {
+    fragments.binary_search_by(|fragment| (&*fragment.origin.key, &fragment.origin.id).cmp(&(key, id))).ok()
 }
 
 /// The position of each fragment, by what a mark calls it.

@@ -1,7 +1,7 @@
 //! What every stage of one merge reads, and none changes.
 
 use crate::access::Policy;
-use crate::engine::model::{Authentication, EksView, MergeTarget, Snapshot};
+use crate::engine::model::{EksView, MergeTarget, Snapshot};
 use crate::engine::record::{Books, Mark, Record};
 use crate::k8s::{Object, Place};
 
@@ -38,7 +38,7 @@ impl Inputs<'_> {
 
     /// Whether the cluster is known to have stopped reading aws-auth.
     pub fn is_api_only(&self) -> bool {
-        self.books.api_only || self.eks().is_some_and(|view| view.authentication == Some(Authentication::Api))
+        self.books.api_only || self.eks().is_some_and(EksView::is_api_only)
     }
 
     /// Whether a principal's mapping lives on in its access entry, although aws-auth lacks it.

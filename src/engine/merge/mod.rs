@@ -31,7 +31,7 @@ pub use advice::{Piece, advise};
 pub use bindings::{check_bindings, unread_bindings};
 pub use expiry::Deadline;
 pub use find_record::FoundRecord;
-pub use fragment::{Fragment, FragmentState};
+pub use fragment::{Fragment, FragmentState, position_of};
 pub use gather::{Cache, Gathered, gather};
 pub use inputs::{Action, Inputs, RecordOrigin, Scope};
 pub use key::GatheredKey;

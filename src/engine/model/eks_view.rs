@@ -110,6 +110,16 @@ impl PrincipalView {
 }
 
 impl EksView {
+    /// Whether the cluster is seen to take no access entries.
+    pub fn is_config_map_only(&self) -> bool {
+        self.authentication == Some(Authentication::ConfigMap)
+    }
+
+    /// Whether the cluster is seen to have stopped reading aws-auth.
+    pub fn is_api_only(&self) -> bool {
+        self.authentication == Some(Authentication::Api)
+    }
+
     /// Whether every entry has been read.
     pub fn is_complete(&self) -> bool {
         self.is_listed && self.principals.values().all(|principal| principal.unread.is_empty())

@@ -166,6 +166,11 @@ impl Snapshot {
         self.records.get(&target.meta.uid)?.record.as_ref().ok()
     }
 
+    /// Whether EKS is called, and says that the cluster has stopped reading aws-auth.
+    pub fn is_api_only(&self) -> bool {
+        self.eks.as_ref().is_some_and(EksView::is_api_only)
+    }
+
     /// Whether the MergeTarget with this UID exists.
     pub fn has_uid(&self, uid: &str) -> bool {
         self.targets.values().any(|target| target.meta.uid == uid)

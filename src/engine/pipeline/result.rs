@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::engine::fragment::{FragmentOrigin, Validation};
 use crate::engine::merge::{
     ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget, expiry,
+    position_of,
 };
 use crate::engine::model::{MergeTarget, StoredRecord};
 use crate::engine::plan::{AccessEntryPlan, Plan, Steps};
@@ -98,8 +99,7 @@ impl MergeResult {
     }
 
     pub fn fragment(&self, key: &str, id: &FragmentId) -> Option<&Fragment> {
-        let compare = |fragment: &Fragment| (&*fragment.origin.key, &fragment.origin.id).cmp(&(key, id));
-        self.fragments.binary_search_by(compare).ok().map(|index| &self.fragments[index])
+        position_of(&self.fragments, key, id).map(|position| &self.fragments[position])
     }
 
     /// The validation of the fragment in `object`, if this merge found no fault in the same text under the

@@ -7,45 +7,10 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Notice;
 use crate::access::{Grant, arn};
-use crate::api;
 use crate::engine::merge::{Desired, Fragment, FragmentState, Inputs, RecordOrigin, Resolution};
-use crate::engine::record::FragmentId;
-use crate::finding::{Code, quote};
+use crate::engine::record::{Cause, FragmentId, Reason};
+use crate::finding::quote;
 use crate::format::{Entry, Table};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    /// A fragment was selected or edited.
-    Fragment,
-    /// A fragment, its label or its source went away.
-    Removed,
-    Denied,
-    /// The fragment's time was up.
-    Expired,
-    /// `mode: Revoke` took it away.
-    Policy,
-    /// Another writer removed an entry of ours.
-    Restored,
-    /// The mapping went from one store to the other, and its principal has what it had.
-    Moved,
-    /// Another writer changed the target.
-    Foreign,
-}
-
-impl Cause {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Fragment => "fragment",
-            Self::Removed => "removed",
-            Self::Denied => "denied",
-            Self::Expired => "expired",
-            Self::Policy => "policy",
-            Self::Restored => "restored",
-            Self::Moved => "moved",
-            Self::Foreign => "foreign",
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -116,17 +81,14 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
             _ if new.is_none() && moved.contains(&entry.identity) => Cause::Moved,
             Some((Edit::Kept, _)) if old.is_none() && inputs.books.holds_alone(&entry.identity) => Cause::Moved,
             Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
-            Some((Edit::Dropped, fragment)) if fragment.has_expired() => Cause::Expired,
-            Some((Edit::Dropped, fragment)) if is_revoked_by_policy(fragment, entry) => Cause::Policy,
-            Some((_, fragment)) if fragment.state != FragmentState::Revoked => Cause::Fragment,
-            _ => Cause::Removed,
+            Some((edit, fragment)) => cause_of(*edit, fragment, &entry.identity),
+            None => Cause::Removed,
         };
         if let Some((edit, fragment)) = edit {
             change.expires = if *edit == Edit::Dropped { None } else { fragment.expires() };
             change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
             if change.cause == Cause::Fragment {
-                let user = fragment.object.as_ref().and_then(|object| object.meta.annotations.get(api::CHANGED_BY));
-                change.user = user.map(str::to_owned);
+                change.user = fragment.changed_by().map(str::to_owned);
             }
         }
         explained.push(change);
@@ -134,9 +96,29 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
     explained
 }
 
-fn is_revoked_by_policy(fragment: &Fragment, entry: &Entry) -> bool {
-    let principal = quote(entry.label());
-    fragment.clashes.iter().any(|finding| finding.code == Code::Revoked && finding.message.starts_with(&principal))
+/// By identity: why a principal is given something else in this merge than in the last.
+pub fn reasons(desired: &Desired) -> HashMap<&str, Reason> {
+    let mut reasons = HashMap::new();
+    for (identity, (edit, fragment)) in edits_by_identity(desired) {
+        if edit != Edit::Kept {
+            let cause = cause_of(edit, fragment, identity);
+            reasons.insert(identity, Reason { fragment: fragment.origin.id.clone(), cause });
+        }
+    }
+    reasons
+}
+
+fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
+    if edit == Edit::Dropped && fragment.has_expired() {
+        return Cause::Expired;
+    }
+    if edit == Edit::Dropped && fragment.is_revoked_by_policy(identity) {
+        return Cause::Policy;
+    }
+    if fragment.state == FragmentState::Revoked {
+        return Cause::Removed;
+    }
+    Cause::Fragment
 }
 
 fn edits_by_identity(desired: &Desired) -> HashMap<&str, (Edit, &Fragment)> {

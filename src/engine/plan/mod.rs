@@ -30,7 +30,7 @@ use super::record::{FragmentId, Record};
 use crate::finding::{Code, Finding};
 use crate::k8s::ObjectRef;
 pub use access_entries::{AccessEntryPlan, Task, entries_remain, missing_flag, plan_access_entries, void_revocations};
-pub use audit::{Cause, Change};
+pub use audit::Change;
 pub use key_plan::KeyPlan;
 pub use planner::plan;
 pub use steps::{Step, Steps, WriteOutcome};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{FragmentId, Record};
+use super::{FragmentId, Reason, Record};
 use crate::api::is_default;
 use crate::format::Fingerprint;
 
@@ -45,6 +45,9 @@ pub struct Books {
 pub struct OwnedEntry {
     /// The fragment that gives it, or last did.
     pub fragment: FragmentId,
+    /// The change that the entry has yet to follow, for the audit trail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     /// The mapping that the entry was last seen to hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Fingerprint>,

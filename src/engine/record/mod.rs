@@ -11,6 +11,7 @@
 
 mod books;
 mod mark;
+mod reason;
 mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +28,7 @@ use crate::format::{Fingerprint, Merger};
 use crate::k8s::{Name, ObjectRef};
 pub use books::{Books, OwnedEntry};
 pub use mark::{KeyMark, Mark, Tag};
+pub use reason::{Cause, Reason};
 pub use recovery::Evidence;
 
 /// The label, and the type, of a Secret that holds a record.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, PrincipalView};
-use crate::engine::plan::Task;
+use crate::engine::plan::{Change, Task};
 
 pub struct Stores {
     pub sim: Sim,
@@ -14,6 +14,8 @@ pub struct Stores {
     /// By principal.
     pub entries: BTreeMap<String, HeldEntry>,
     pub calls: Vec<Call>,
+    /// What the audit trail says of the tasks that were performed.
+    pub changes: Vec<Change>,
     /// EKS refuses the calls for which this holds.
     pub refuses: fn(&Call) -> bool,
 }
@@ -35,6 +37,7 @@ impl Stores {
             authentication: Authentication::Both,
             entries: BTreeMap::new(),
             calls: Vec::new(),
+            changes: Vec::new(),
             refuses: |_| false,
         }
     }
@@ -136,6 +139,7 @@ impl Stores {
     pub fn perform(&mut self, task: &Task) {
         if self.begin(task) && task.calls.iter().all(|call| self.step(task, call)) {
             self.view().change(&task.arn, |principal| task.succeeded(principal));
+            self.changes.push(task.change(self.entries.get(&task.arn)));
         }
     }
 

@@ -1,8 +1,8 @@
 //! Fragments that end, and teams whose entries must.
 
 use super::*;
+use crate::engine::Cause;
 use crate::engine::merge::Scope;
-use crate::engine::plan::Cause;
 
 fn on_call(more: Value) -> Value {
     let teams = json!([

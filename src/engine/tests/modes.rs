@@ -1,7 +1,7 @@
 //! Rolling a policy out with `Audit`, `Enforce` and `Revoke`.
 
 use super::*;
-use crate::engine::plan::Cause;
+use crate::engine::Cause;
 
 fn policy(mode: &str) -> Value {
     target(by_namespace(json!({"mode": mode})))

@@ -1,9 +1,9 @@
 //! The tenant policy, ranks and size limits.
 
 use super::*;
+use crate::engine::Cause;
 use crate::engine::admit;
 use crate::engine::pipeline::ClusterState;
-use crate::engine::plan::Cause;
 
 fn entry(arn: &str, username: &str, group: &str) -> String {
     json!([{"rolearn": arn, "username": username, "groups": [group]}]).to_string()

@@ -1,9 +1,9 @@
 //! The invariants of reconciling, one at a time.
 
 use super::*;
+use crate::engine::Cause;
 use crate::engine::model::WatchId;
 use crate::engine::pipeline::Phase;
-use crate::engine::plan::Cause;
 
 #[test]
 fn foreign_entries_keep_their_order_copies_and_oddities() {

@@ -63,6 +63,7 @@ fn revoke_forbidden(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragment: &mut F
     let (Some(namespace), Some(content)) = (fragment.origin.tenant(), &fragment.content) else { return };
     let tenant = Tenant::new(inputs.policy(), namespace);
     let mut forbidden = HashSet::new();
+    let mut identities = Vec::new();
     let mut findings = Vec::new();
     for (entry, line) in &content.entries {
         // A mark names one namespace for a shared entry, which holds the groups of all.
@@ -71,11 +72,14 @@ fn revoke_forbidden(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragment: &mut F
         }
         let Some(why) = objection(&tenant, entry, fragment.expires(), inputs.snapshot.now) else { continue };
         forbidden.insert(entry.fingerprint);
+        identities.push(entry.identity.clone());
         let message = format!("{} is revoked, because mode is Revoke and {}", quote(entry.label()), why.message);
         findings.push(Finding::error(Code::Revoked, message).line(*line));
     }
     fragment.content = Some(content.filtered(&key.merger, |entry| !forbidden.contains(&entry.fingerprint)));
     fragment.clashes.append(&mut findings);
+    identities.sort();
+    fragment.revoked_by_policy = identities.into();
 }
 
 fn objection(tenant: &Tenant<'_>, entry: &Entry, end: Option<Timestamp>, now: Timestamp) -> Option<Finding> {

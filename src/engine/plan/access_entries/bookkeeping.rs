@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::goals::{Goal, Goals};
 use crate::engine::merge::{Inputs, Resolution, Scope};
-use crate::engine::model::{Authentication, EksView};
+use crate::engine::model::EksView;
 use crate::engine::record::{Books, OwnedEntry};
 
 /// `released` are the vital entries that are being left as foreign.
@@ -39,8 +39,13 @@ pub fn next_books(inputs: &Inputs<'_>, goals: &Goals<'_>, view: &EksView, releas
             // It is to go, and must not pass for an orphan if that takes a while.
             let fragment = goals.fragment_of(&held.identity).cloned().unwrap_or_default();
             books.orphans.remove(&held.identity);
-            books.owned.insert(held.identity.clone(), OwnedEntry { fragment, held: None, alone: false });
+            books.owned.insert(held.identity.clone(), OwnedEntry { fragment, reason: None, held: None, alone: false });
         }
+    }
+
+    for (identity, owned) in &mut books.owned {
+        let is_up_to_date = goals.granted(identity).is_some() && owned.held.is_some();
+        owned.reason = if is_up_to_date { None } else { goals.reason_for(identity).cloned() };
     }
 
     books.outranked.clear();
@@ -59,7 +64,7 @@ fn entry_for(inputs: &Inputs<'_>, goals: &Goals<'_>, view: &EksView, goal: &Goal
     let may_be_orphan = inputs.books.would_be_orphan(identity) && !view.knows(identity);
     let stays_foreign = principal.is_some_and(|own| own.foreign().is_some())
         && !inputs.policy().adopts(goal.entry, goal.fragment.origin.namespace());
-    if may_be_orphan || stays_foreign || view.authentication == Some(Authentication::ConfigMap) {
+    if may_be_orphan || stays_foreign || view.is_config_map_only() {
         return None;
     }
 
@@ -74,5 +79,6 @@ fn entry_for(inputs: &Inputs<'_>, goals: &Goals<'_>, view: &EksView, goal: &Goal
     let Resolution { before, after, .. } = &goals.desired.resolution;
     let is_coming_back = before.get(identity).is_none() && old.is_some_and(|old| old.alone);
     let alone = after.get(identity).is_none() || is_coming_back;
-    Some(OwnedEntry { fragment: goal.fragment.origin.id.clone(), held: held.or(last_seen), alone })
+
+    Some(OwnedEntry { fragment: goal.fragment.origin.id.clone(), reason: None, held: held.or(last_seen), alone })
 }

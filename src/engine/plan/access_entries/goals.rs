@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::access::{Grant, List};
-use crate::engine::merge::{Action, Desired, Fragment, FragmentState, GatheredKey, Inputs};
+use crate::engine::merge::{Action, Desired, Fragment, FragmentState, GatheredKey, Inputs, position_of};
 use crate::engine::model::HeldEntry;
-use crate::engine::record::FragmentId;
+use crate::engine::plan::audit;
+use crate::engine::record::{FragmentId, Reason};
 use crate::format::Entry;
 
 pub struct Goal<'a> {
@@ -28,12 +29,19 @@ pub struct Goals<'a> {
     /// The fragments whose key cannot be parsed, so that nobody knows what they give.
     frozen: HashSet<&'a FragmentId>,
     pub has_frozen_key: bool,
+    reasons: HashMap<&'a str, Reason>,
 }
 
 impl<'a> Goals<'a> {
     pub fn new(inputs: &'a Inputs<'a>, keys: &[GatheredKey<'_>], desired: &'a Desired) -> Self {
-        let mut goals =
-            Self { inputs, desired, by_identity: BTreeMap::new(), frozen: HashSet::new(), has_frozen_key: false };
+        let mut goals = Self {
+            inputs,
+            desired,
+            by_identity: BTreeMap::new(),
+            frozen: HashSet::new(),
+            has_frozen_key: false,
+            reasons: audit::reasons(desired),
+        };
         for key in keys.iter().filter(|key| key.is_frozen && List::of_key(&key.name).is_some()) {
             goals.has_frozen_key = true;
             let stays = |fragment: &&Fragment| fragment.state != FragmentState::Revoked && !fragment.has_expired();
@@ -58,9 +66,7 @@ impl<'a> Goals<'a> {
         let claims = self.desired.resolution.claims_by_identity.get(&entry.identity)?;
         let live = || claims.ranked.iter().filter(|claim| claim.is_live);
         let origin = &live().next()?.origin;
-        let sought = (&origin.key, &origin.id);
-        let position =
-            self.desired.fragments.binary_search_by(|own| (&own.origin.key, &own.origin.id).cmp(&sought)).ok()?;
+        let position = position_of(&self.desired.fragments, &origin.key, &origin.id)?;
         let stripped = live().find_map(|claim| claim.entry.grant.as_ref()?.full_arn.as_deref());
 
         // With no aws-auth to go back to, the entries that we have are kept up whatever the spec says.
@@ -87,6 +93,19 @@ impl<'a> Goals<'a> {
     pub fn fragment_of(&self, identity: &str) -> Option<&'a FragmentId> {
         let recorded = || self.inputs.books.owned.get(identity).map(|owned| &owned.fragment);
         self.granted(identity).map(|goal| &goal.fragment.origin.id).or_else(recorded)
+    }
+
+    /// Why a principal's entry has to change. Where several fragments give it, any of them may be the reason.
+    pub fn reason_for(&self, identity: &str) -> Option<&Reason> {
+        let recorded = || self.inputs.books.owned.get(identity)?.reason.as_ref();
+        self.reasons.get(identity).or_else(recorded)
+    }
+
+    /// Absent once a fragment has gone and the record has let go of it.
+    pub fn fragment(&self, id: &FragmentId) -> Option<&'a Fragment> {
+        let fragments = &self.desired.fragments;
+        let position = List::ALL.iter().find_map(|list| position_of(fragments, list.key(), id))?;
+        Some(&fragments[position])
     }
 
     /// The fragments with a mapping that neither store gives.

@@ -10,8 +10,8 @@ use super::share::Share;
 use super::task::{Task, Urgency};
 use crate::access::{Grant, STANDARD, arn};
 use crate::engine::merge::{Inputs, Scope};
-use crate::engine::model::{Authentication, Call, CallRefusal, EksView, EntryNames, HeldEntry, PrincipalView};
-use crate::engine::plan::audit::Cause;
+use crate::engine::model::{Call, CallRefusal, EksView, EntryNames, HeldEntry, PrincipalView};
+use crate::engine::record::Cause;
 use crate::finding::Finding;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl<'a> Planner<'a> {
 
     pub fn plan(mut self) -> Work {
         let (goals, view) = (self.goals, self.view);
-        if view.authentication == Some(Authentication::ConfigMap) {
+        if view.is_config_map_only() {
             return self.work;
         }
         if !view.is_listed {

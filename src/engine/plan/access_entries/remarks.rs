@@ -3,10 +3,10 @@
 use super::goals::{Goal, Goals};
 use crate::access::{STANDARD, arn};
 use crate::engine::merge::Inputs;
-use crate::engine::model::{Authentication, EksView, HeldEntry, MergeTarget, PrincipalView};
+use crate::engine::model::{EksView, HeldEntry, MergeTarget, PrincipalView};
 use crate::engine::plan::Notice;
-use crate::engine::plan::audit::{Cause, Change};
-use crate::engine::record::{Books, FragmentId};
+use crate::engine::plan::audit::Change;
+use crate::engine::record::{Books, Cause, FragmentId};
 use crate::finding::{Code, Finding, quote};
 use crate::k8s::Place;
 
@@ -90,7 +90,7 @@ impl Remarks {
 
     fn note_cluster(&mut self, inputs: &Inputs<'_>, view: &EksView) {
         let writes = inputs.policy().writes_access_entries();
-        let finding = if writes && view.authentication == Some(Authentication::ConfigMap) {
+        let finding = if writes && view.is_config_map_only() {
             let message = "the cluster's authentication mode is CONFIG_MAP, so it takes no access entries; change that to API_AND_CONFIG_MAP";
             Finding::error(Code::AccessEntriesUnusable, message)
         } else if !writes && inputs.is_api_only() {

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::goals::Goals;
-use crate::api;
-use crate::engine::merge::{FragmentState, Inputs};
+use crate::engine::merge::{Fragment, Inputs};
 use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, PrincipalView};
-use crate::engine::plan::audit::{Cause, Change};
-use crate::engine::record::FragmentId;
-use crate::finding::Code;
+use crate::engine::plan::audit::Change;
+use crate::engine::record::{Cause, FragmentId};
 use crate::format::Fingerprint;
 
 /// In the order in which tasks are taken.
@@ -87,36 +85,43 @@ impl Task {
     pub(super) fn explained(mut self, inputs: &Inputs<'_>, goals: &Goals<'_>) -> Self {
         self.fragment = goals.fragment_of(&self.identity).cloned();
         let Some(goal) = goals.granted(&self.identity) else {
-            self.cause = self.cause_of_revocation(goals);
-            return self;
+            if self.urgency == Urgency::Denial {
+                self.cause = Cause::Denied;
+                return self;
+            }
+            self.cause = Cause::Removed;
+            return self.with_reason(goals);
         };
 
         let recorded = inputs.books.owned.get(&self.identity).and_then(|owned| owned.held);
         let is_in_text = goals.text_now(&self.identity).is_some_and(|text| text.gives_the_same(goal.grant));
         let changes_store = self.held.is_none() || !goal.is_wanted;
         self.expires = goal.fragment.expires();
-        self.cause = if goal.is_wanted && recorded == Some(goal.entry.fingerprint) {
-            Cause::Restored
-        } else if is_in_text && changes_store {
-            Cause::Moved
-        } else {
-            let object = goal.fragment.object.as_ref();
-            self.user = object.and_then(|object| object.meta.annotations.get(api::CHANGED_BY)).map(str::to_owned);
-            Cause::Fragment
-        };
-        self
+        if goal.is_wanted && recorded == Some(goal.entry.fingerprint) {
+            self.cause = Cause::Restored;
+            return self;
+        }
+        if is_in_text && changes_store {
+            self.cause = Cause::Moved;
+            return self;
+        }
+        self.cause = Cause::Fragment;
+        self.with_reason(goals)
     }
 
-    fn cause_of_revocation(&self, goals: &Goals<'_>) -> Cause {
-        if self.urgency == Urgency::Denial {
-            return Cause::Denied;
+    /// Names the change that the entry is to follow, if it is known, and the user behind it.
+    fn with_reason(mut self, goals: &Goals<'_>) -> Self {
+        if let Some(reason) = goals.reason_for(&self.identity) {
+            self.fragment = Some(reason.fragment.clone());
+            self.cause = reason.cause;
         }
-        let fragments = &goals.desired.fragments;
-        match fragments.iter().find(|fragment| Some(&fragment.origin.id) == self.fragment.as_ref()) {
-            Some(fragment) if fragment.has_expired() => Cause::Expired,
-            Some(fragment) if fragment.clashes.iter().any(|finding| finding.code == Code::Revoked) => Cause::Policy,
-            Some(fragment) if fragment.state != FragmentState::Revoked => Cause::Fragment,
-            _ => Cause::Removed,
+
+        let is_edited = self.cause == Cause::Fragment;
+        let edited = self.fragment.as_ref().filter(|_| is_edited).and_then(|id| goals.fragment(id));
+        self.user = edited.and_then(Fragment::changed_by).map(str::to_owned);
+        if goals.granted(&self.identity).is_some() {
+            self.expires = edited.and_then(Fragment::expires);
         }
+        self
     }
 }
