@@ -2,7 +2,6 @@
 
 mod check;
 mod diff;
-mod effective;
 mod explain;
 mod export;
 mod input;

@@ -33,6 +33,6 @@ pub use model::{
     Authentication, CachedBytes, Call, Destination, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource,
     MergeTarget, Mode, PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
 };
-pub use pipeline::{ClusterState, MergeResult, Phase};
+pub use pipeline::{ClusterState, MergeResult, Phase, effective};
 pub use plan::{Change, RecordChange, Step, Task, Withheld, Write, WriteOutcome};
 pub use record::Cause;

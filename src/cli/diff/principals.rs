@@ -7,9 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::row::Row;
 use crate::access::Grant;
-use crate::cli::effective;
 use crate::cli::rights::Rights;
-use crate::engine::ClusterState;
+use crate::engine::{ClusterState, effective};
 use crate::format::aws_auth;
 use crate::k8s::ObjectRef;
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::lock_out::node_mapping_lost;
 use super::neighbours::run_ons;
-use crate::access::vital::{self, Loss};
+use super::vital_losses::Edit;
 use crate::access::{GivenName, Tenant};
 use crate::api::BindingsMode;
 use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
@@ -15,7 +14,7 @@ use crate::engine::merge::{Claim, Claims, Deadline, Fragment, memory, overlap, s
 use crate::engine::model::{KeyRules, MergeTarget, Snapshot};
 use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
-use crate::format::{Entry, EntryFormat, Merger, Table, WholeFormat};
+use crate::format::{Entry, EntryFormat, Merger, WholeFormat};
 
 pub struct Candidate<'a> {
     pub target: &'a MergeTarget,
@@ -63,7 +62,11 @@ impl<'a> Candidate<'a> {
                     self.check_bindings(snapshot, content, findings);
                 }
                 findings.extend(self.beyond_share(snapshot, content));
-                findings.extend(self.vital_losses(content));
+                if let Some(old) = &self.current {
+                    let edit =
+                        Edit { target: self.target, merge: &self.merge, origin: &self.origin, old, new: content };
+                    findings.extend(edit.vital_losses(snapshot));
+                }
                 findings.extend(self.shared_without_owners(content));
                 if self.key.has_whole_rules() { self.entries_with(&**format, content) } else { None }
             }
@@ -226,41 +229,6 @@ impl<'a> Candidate<'a> {
             let message = "its names were not checked against all roles and bindings, because those cannot be read";
             findings.push(Finding::warning(Code::BindingsUnread, message));
         }
-    }
-
-    /// Warns of entries that the fragment drops but that will stay, and of node mappings that will not.
-    fn vital_losses(&self, content: &Content) -> Vec<Finding> {
-        let policy = &self.target.rules.policy;
-        let Some(current) = &self.current else { return Vec::new() };
-        if !current.entries.iter().any(|(entry, _)| policy.protects(entry) || vital::may_be_last(entry)) {
-            return Vec::new();
-        }
-        let before = &self.merge.after;
-        let alone = |identity: &str| {
-            self.merge.claims_by_identity.get(identity).is_none_or(|claims| {
-                claims.foreign.is_empty()
-                    && claims.ranked.iter().all(|claim| !claim.is_live || claim.origin.is(&self.origin))
-            })
-        };
-        let dropped: HashSet<_> =
-            current.entries.iter().map(|(entry, _)| &entry.identity).filter(|identity| alone(identity)).collect();
-        let kept = before.entries().filter(|entry| !dropped.contains(&entry.identity));
-        let after = Table::new(kept.chain(content.entries.iter().map(|(entry, _)| entry)));
-        let harms_protected = |old: &Entry| policy.protects(old) && after.get(&old.identity).is_none();
-        let losses = vital::losses(before, &after, |_| true, harms_protected);
-        let mut findings = Vec::new();
-        for Loss { mapping: entry, vital } in &losses {
-            let message = format!(
-                "{} is {}, so it will not be revoked but stay as a foreign entry",
-                quote(entry.label()),
-                vital.describe()
-            );
-            findings.push(Finding::warning(Code::VitalEntry, message));
-        }
-        findings.extend(
-            vital::other_node_losses(before, &after, &losses).into_iter().map(|entry| node_mapping_lost(entry)),
-        );
-        findings
     }
 
     /// Warns of each shared principal that this fragment maps or drops, and that only tenants would map.

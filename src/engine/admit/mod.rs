@@ -17,6 +17,7 @@ mod mutate;
 mod neighbours;
 mod preview;
 mod resource;
+mod vital_losses;
 
 use k8s_openapi::jiff::Timestamp;
 

@@ -1,6 +1,7 @@
 //! Runs the stages of `merge` and `plan` for one MergeTarget, and keeps the results for all of them.
 
 mod cluster_state;
+pub mod effective;
 mod obstacles;
 mod result;
 

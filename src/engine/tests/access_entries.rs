@@ -259,6 +259,32 @@ fn a_protected_entry_is_left_as_a_foreign_one() {
 }
 
 #[test]
+fn editing_out_the_last_admin_is_told_that_its_entry_stays() {
+    let mut stores = stores("Only", json!({}));
+    stores.apply(fragment("kube-system/x", &role("admin", MASTERS)));
+    let verdict = stores.apply(fragment("kube-system/x", &role("app", "a")));
+    assert_warned(&verdict, Code::VitalEntry, "role/admin\" is the last system:masters mapping");
+    assert_eq!(stores.summary(), ["admin: admin [system:masters] foreign", "app: app [a]"]);
+}
+
+#[test]
+fn editing_out_a_protected_principal_is_told_that_its_entry_stays() {
+    let mut stores = with_app("Only");
+    stores.set_spec(json!({"policy": {"protectedArns": [arn("app")]}}));
+    assert_warned(&stores.apply(fragment("a/x", &role("next", "a"))), Code::VitalEntry, "protectedArns");
+    assert_eq!(stores.summary(), ["app: app [a] foreign", "next: next [a]"]);
+}
+
+#[test]
+fn editing_out_an_admin_draws_no_warning_beside_a_foreign_admin_entry() {
+    let mut stores = stores("Only", json!({}));
+    stores.add_foreign(held("creator", "creator", &[MASTERS]));
+    stores.apply(fragment("kube-system/x", &role("admin", MASTERS)));
+    assert_clean(&stores.apply(fragment("kube-system/x", &role("app", "a"))));
+    assert_eq!(stores.summary(), ["app: app [a]", "creator: creator [system:masters] foreign"]);
+}
+
+#[test]
 fn an_admin_whose_policy_is_refused_goes_back_to_aws_auth() {
     let mut stores = stores("Only", json!({}));
     stores.set_spec(json!({"accessEntries": "Mirror"}));

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::result::MergeResult;
+use crate::engine::model::{HeldEntry, Snapshot};
 use crate::engine::record::Books;
-use crate::engine::{HeldEntry, MergeResult, Snapshot};
 use crate::format::{Entry, Table};
 
 /// `text` is aws-auth as it is now.
