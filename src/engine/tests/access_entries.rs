@@ -5,21 +5,21 @@ use serde_json::{Value, json};
 use super::eks_sim::{Stores, held};
 use super::*;
 use crate::cluster::Health;
-use crate::engine::model::{Authentication, Call, EksView, EntryNames, RoleFault, WatchId};
+use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, RoleFault, WatchId};
 use crate::engine::record::{Books, Record};
 use crate::k8s::ObjectRef;
 use crate::reconcile::synced::{Cause, Synced, assess};
 
-const MASTERS: &str = "system:masters";
+pub const MASTERS: &str = "system:masters";
 const NONE: [&str; 0] = [];
 
-fn stores(mode: &str, policy: Value) -> Stores {
+pub fn stores(mode: &str, policy: Value) -> Stores {
     let mut stores = Stores::new(json!({"accessEntries": mode, "policy": policy}));
     stores.converge();
     stores
 }
 
-fn with_app(mode: &str) -> Stores {
+pub fn with_app(mode: &str) -> Stores {
     let mut stores = stores(mode, json!({}));
     stores.apply(fragment("a/x", &role("app", "a")));
     stores.calls.clear();
@@ -42,7 +42,7 @@ fn problems(stores: &Stores) -> Vec<Code> {
     stores.sim.merge().problems.iter().map(|problem| problem.code).collect()
 }
 
-fn names(username: &str, group: &str) -> EntryNames {
+pub fn names(username: &str, group: &str) -> EntryNames {
     EntryNames { username: username.into(), groups: [group.to_owned()].into() }
 }
 
@@ -134,6 +134,23 @@ fn an_adopted_entry_is_revoked_with_its_fragment() {
     stores.apply(fragment("a/x", &role("app", "a")));
     stores.delete("a/x");
     assert_eq!(stores.calls, [Call::Tag, Call::Delete]);
+}
+
+#[test]
+fn a_foreign_entry_with_another_mapping_is_not_adopted() {
+    let mut stores = beside_foreign("Mirror", "other", json!({"adoptArns": [arn("app")]}));
+    stores.sim.put(fragment("a/x", &role("app", "a")));
+    stores.converge();
+    assert_eq!(stores.calls, []);
+}
+
+#[test]
+fn of_two_entries_of_ours_for_one_role_the_older_is_deleted() {
+    let mut stores = with_app("Only");
+    let newer = HeldEntry { is_ours: true, created: after(60), ..held("team/app", "app", &["a"]) };
+    stores.entries.insert(newer.arn.clone(), newer);
+    stores.converge();
+    assert_eq!(stores.summary(), ["team/app: app [a]"]);
 }
 
 #[test]
@@ -233,6 +250,14 @@ fn the_last_admin_is_left_as_a_foreign_entry() {
 }
 
 #[test]
+fn of_two_admins_that_go_together_only_one_is_left() {
+    let mut stores = stores("Only", json!({}));
+    stores.apply(fragment("kube-system/x", &(role("first", MASTERS) + &role("second", MASTERS))));
+    stores.delete("kube-system/x");
+    assert_eq!(stores.summary(), ["first: first [system:masters] foreign"]);
+}
+
+#[test]
 fn the_last_admin_falls_to_denied_arns() {
     let mut stores = stores("Only", json!({}));
     stores.apply(fragment("kube-system/x", &role("admin", MASTERS)));
@@ -254,6 +279,15 @@ fn the_last_admin_goes_only_after_its_replacement_works() {
 fn a_protected_entry_is_left_as_a_foreign_one() {
     let mut stores = with_app("Only");
     stores.set_spec(json!({"policy": {"protectedArns": [arn("app")]}}));
+    stores.delete("a/x");
+    assert_eq!(stores.summary(), ["app: app [a] foreign"]);
+}
+
+#[test]
+fn a_protected_entry_does_not_go_to_another_tenant_that_waits_for_it() {
+    let mut stores = with_app("Only");
+    stores.set_spec(json!({"policy": {"protectedArns": [arn("app")]}}));
+    stores.sim.slip(fragment("b/x", &role("app", "b")));
     stores.delete("a/x");
     assert_eq!(stores.summary(), ["app: app [a] foreign"]);
 }
@@ -441,7 +475,9 @@ fn the_field_is_valid_only_for_aws_auth() {
 #[test]
 fn books_of_version_1_open_whole() {
     let fragment = json!({"kind": "ConfigMap", "namespace": "a", "name": "x", "key": "mapRoles"});
-    let owned = json!({arn("app"): {"fragment": fragment, "held": "AAAAAAAAAAAAAAAAAAAAAA", "alone": true}});
+    let reason = json!({"fragment": fragment, "cause": "expired"});
+    let owned =
+        json!({arn("app"): {"fragment": fragment, "reason": reason, "held": "AAAAAAAAAAAAAAAAAAAAAA", "alone": true}});
     let stored = json!({"version": 1, "owned": owned, "recovering": true, "orphans": ["o"], "left": ["l"], "outranked": ["r"], "apiOnly": true});
     let mut record = Record::new("id", ObjectRef::aws_auth());
     record.stores.insert("accessEntries".into(), stored.clone());

@@ -1,6 +1,7 @@
 //! The engine against a cluster that lives in memory.
 
 mod access_entries;
+mod access_entry_order;
 mod audit_trail;
 mod aws_auth;
 mod bindings;

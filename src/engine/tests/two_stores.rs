@@ -131,8 +131,21 @@ impl Run {
 
     fn edit_fragment(&mut self) {
         let name = ["a/x", "b/x", "kube-system/x"][self.random.usize(..3)];
-        let mappings: Mappings =
-            (0..self.random.usize(..3)).map(|_| (self.principal(), self.groups(name == "kube-system/x"))).collect();
+        let principals = (0..self.random.usize(..3)).map(|_| self.principal()).collect();
+        self.give(name, principals);
+    }
+
+    /// From rest, gives a fragment's principals other groups. Only an update has calls whose order matters.
+    fn regroup(&mut self) {
+        self.converge();
+        let Some((name, mappings)) = self.random.choice(self.fragments.clone()) else { return };
+        self.give(name, mappings.into_keys().collect());
+        (0..10).for_each(|_| self.work());
+    }
+
+    fn give(&mut self, name: &'static str, principals: Vec<String>) {
+        let is_trusted = name == "kube-system/x";
+        let mappings: Mappings = principals.into_iter().map(|arn| (arn, self.groups(is_trusted))).collect();
         if mappings.is_empty() {
             self.stores.sim.remove("ConfigMap", name);
         } else {
@@ -330,6 +343,7 @@ fn run(seed: u64) {
             21..23 => run.converge(),
             23..25 => run.move_between_modes(),
             25 if run.random.bool() => run.stores.authentication = Authentication::Api,
+            26..29 => run.regroup(),
             _ => run.work(),
         }
         run.check();
