@@ -155,6 +155,8 @@ fn mutation_leaves_no_drift_and_names_the_author_in_the_audit_trail() {
         assert!(cluster.api.get(&path(&object)).is_null());
         cluster.kubectl(&format!("apply {how} --as=dev-a -f -"), &object).ok();
         cluster.kubectl(&format!("apply {how} -f -"), &own_source).ok();
+        // The reconciler writes its status annotation in the background, which would look like drift below.
+        eventually(|| cluster.status(&format!("a/{name}")), "Merged");
         let stored = cluster.api.get(&path(&object));
         assert_eq!(stored["metadata"]["annotations"]["mergegate.io/changed-by"], "dev-a");
         assert_eq!(
