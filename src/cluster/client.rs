@@ -20,11 +20,12 @@ use super::proxy;
 use super::query::Query;
 use super::shared_connections::SharedConnections;
 use crate::k8s::{Endpoint, Name};
+use crate::runtime::timer;
 
 /// Longer than a webhook may take, so that we usually learn how our write ended.
 const DEADLINE: Duration = Duration::from_secs(35);
 /// Watches are renewed this often, so a longer silence means that the connection is dead.
-pub const WATCH_SECONDS: u32 = 25;
+pub const WATCH_LIFETIME: Duration = Duration::from_secs(25);
 /// Small pages keep the peak of memory low while a large list is read. The API server counts only
 /// objects, so a page that turns out to have too many bytes is asked for again with fewer.
 const MOST_PER_PAGE: u32 = 200;
@@ -87,7 +88,7 @@ impl Cluster {
 
     fn connect(mut config: kube::Config) -> anyhow::Result<Self> {
         config.connect_timeout = Some(Duration::from_secs(10));
-        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 15));
+        config.read_timeout = Some(WATCH_LIFETIME + Duration::from_secs(15));
         config.proxy_url = proxy::as_kubectl_chooses(&config)?;
         // The shared connections cannot go through a proxy.
         let shared = config.proxy_url.is_none().then(|| Arc::new(SharedConnections::new(config.clone())));
@@ -143,7 +144,7 @@ impl Cluster {
         let parameters = WatchParams {
             label_selector: query.labels.clone(),
             field_selector: query.fields.clone(),
-            timeout: Some(WATCH_SECONDS),
+            timeout: Some(timer(WATCH_LIFETIME).as_secs() as u32),
             ..WatchParams::default()
         };
         let body = self.client.request_stream(query.collection().watch(&parameters, version)?).await?;

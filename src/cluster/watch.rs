@@ -16,12 +16,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::client::{Cluster, Lines, Position, WATCH_SECONDS};
+use super::client::{Cluster, Lines, Position, WATCH_LIFETIME};
 use super::error::ApiError;
 use super::query::Query;
 use super::version::is_older;
 use crate::finding::{cut, printable};
-use crate::runtime::{Lanes, Turn};
+use crate::runtime::{Lanes, Turn, timer};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
@@ -173,7 +173,7 @@ impl Watch {
     }
 
     async fn read(&mut self, mut lines: Lines, opened: Instant) -> Result<Option<Event>, ApiError> {
-        let lifetime = Duration::from_secs(WATCH_SECONDS.into()) + PATIENCE;
+        let lifetime = timer(WATCH_LIFETIME) + PATIENCE;
         let is_on_trial = self.failure.is_some();
         if is_on_trial && opened.elapsed() >= TRIAL {
             self.failure = None;

@@ -12,6 +12,7 @@ use super::housekeeping::{done, has_basics};
 use crate::cluster::records;
 use crate::engine::record::Unreadable;
 use crate::engine::{Snapshot, StoredRecord};
+use crate::runtime::timer;
 
 const MOST_PER_NAMESPACE: usize = 32;
 const GRACE: Duration = Duration::from_secs(24 * 3600);
@@ -22,7 +23,7 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     let mut useless_since = HashMap::new();
     let mut last_search = Instant::now();
     loop {
-        tokio::time::sleep(BETWEEN_COUNTS).await;
+        tokio::time::sleep(timer(BETWEEN_COUNTS)).await;
         reconciler.leadership.held().await;
         let snapshot = reconciler.store.state().snapshot.clone();
         let is_blind = snapshot.failures.contains_key(&crate::engine::WatchId::MergeTargets);

@@ -19,6 +19,8 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use crate::runtime::timer;
+
 /// Below the usual limit of 1,024 open files. At this many, a new connection replaces the least useful.
 const MOST_CONNECTIONS: usize = 512;
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
@@ -86,7 +88,7 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         match &self.tls {
             None => self.speak(stream, used, started).await,
-            Some(tls) => match tokio::time::timeout(FIRST_REQUEST, tls.accept(stream)).await {
+            Some(tls) => match tokio::time::timeout(timer(FIRST_REQUEST), tls.accept(stream)).await {
                 Ok(Ok(stream)) => self.speak(stream, used, started).await,
                 Ok(Err(error)) => tracing::debug!(%error, "TLS handshake failed"),
                 Err(_) => {}
@@ -114,7 +116,7 @@ impl Listener {
         builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(LARGEST_HEAD);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         let silent = async {
-            tokio::time::sleep(FIRST_REQUEST).await;
+            tokio::time::sleep(timer(FIRST_REQUEST)).await;
             if asked.load(Relaxed) {
                 std::future::pending::<()>().await;
             }

@@ -7,6 +7,7 @@ use crate::aws::{Eks, EksError, IamRole};
 use crate::engine::{Call, HeldEntry, MergeResult, Task};
 use crate::finding::printable;
 use crate::reconcile::audit::{MappingStore, report_in};
+use crate::runtime::timer;
 
 /// False if EKS should be given a moment.
 pub async fn perform(work: &EksWork<'_>, eks: &Eks, merge: &MergeResult, task: &Task) -> bool {
@@ -105,7 +106,7 @@ impl TaskAttempt<'_> {
             Call::Associate => Duration::from_secs(3600),
             _ => Duration::from_secs(30),
         };
-        self.work.recent.refusals.lock().insert(self.task.identity.to_string(), Instant::now() + pause);
+        self.work.recent.refusals.lock().insert(self.task.identity.to_string(), Instant::now() + timer(pause));
         self.work.change(&self.arn, |principal| principal.refusal = Some(refusal));
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::recent::{EksWork, SETTLING};
 use crate::aws::Eks;
 use crate::reconcile::synced::LONGEST_LAG;
+use crate::runtime::timer;
 
 const BETWEEN_LISTS: Duration = Duration::from_secs(30);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -16,7 +17,7 @@ const BATCH: usize = 10;
 pub async fn list(work: &EksWork<'_>, eks: Eks, refresh: Duration) {
     let store = &work.reconciler.store;
     // The first list may be too early for the last leader's last write.
-    let mut pause = SETTLING;
+    let mut pause = timer(SETTLING);
     loop {
         let started = Instant::now();
         match eks.list().await {
@@ -41,7 +42,7 @@ pub async fn list(work: &EksWork<'_>, eks: Eks, refresh: Duration) {
 
 pub async fn read(work: &EksWork<'_>, eks: Eks, refresh: Duration) {
     // What is read now is believed until the next round, so the last leader's last write has to show first.
-    tokio::time::sleep(SETTLING).await;
+    tokio::time::sleep(timer(SETTLING)).await;
     let mut round = Vec::new();
     let mut round_ended = Instant::now();
     loop {

@@ -12,6 +12,7 @@ use crate::engine::{EksView, MergeResult, PrincipalView};
 use crate::finding::quote;
 use crate::k8s::Name;
 use crate::reconcile::Reconciler;
+use crate::runtime::timer;
 
 /// How long a write may take to show in a read, and to have its effect on logins.
 pub const SETTLING: Duration = Duration::from_secs(5);
@@ -107,15 +108,16 @@ impl Recent {
     pub fn next_to_settle(&self) -> Option<(String, Instant)> {
         let mut writes = self.writes.lock();
         writes.retain(|_, write| write.progress != WriteProgress::Settled || write.since.elapsed() < REMEMBERED);
-        let is_due =
-            |write: &&RecentWrite| write.progress == WriteProgress::Unsettled && write.since.elapsed() >= SETTLING;
+        let is_due = |write: &&RecentWrite| {
+            write.progress == WriteProgress::Unsettled && write.since.elapsed() >= timer(SETTLING)
+        };
         let oldest = writes.values().filter(is_due).min_by_key(|write| write.since)?;
         Some((oldest.arns.first()?.clone(), oldest.since))
     }
 
     /// Whether writes come faster than they are read back.
     pub fn is_backed_up(&self) -> bool {
-        self.next_to_settle().is_some_and(|(_, written)| written.elapsed() > SETTLING * 2)
+        self.next_to_settle().is_some_and(|(_, written)| written.elapsed() > timer(SETTLING) * 2)
     }
 
     pub fn is_written_since(&self, arn: &str, time: Instant) -> bool {
