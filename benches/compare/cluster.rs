@@ -65,7 +65,7 @@ fn writes(cluster: &Cluster) -> f64 {
 
 /// As in production: etcd syncs to disk, and the server holds a Lease.
 pub fn with_fragments(fragments: usize) -> Cluster {
-    let mut cluster = Cluster::on(ControlPlane::start(true).unwrap());
+    let mut cluster = Cluster::on(Plane::private(ControlPlane::start(true).unwrap()));
     cluster.plane.install("deploy", cluster.port).unwrap();
     cluster.start(&["--leader-elect"]);
     cluster.merge_aws_auth(json!({}));

@@ -21,6 +21,7 @@ mod tenant_schema;
 mod tenants;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 type Part = fn(&mut measure::Table);
 
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         eprintln!("the parts are {:?}", PARTS.map(|(name, _)| name));
         return ExitCode::FAILURE;
     }
+    xtask::set_longest_wait(Duration::from_secs(600));
     let mut table = measure::Table::default();
     println!("| Measure | Result | Target | Met |\n|---|---|---|---|");
     PARTS

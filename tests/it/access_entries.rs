@@ -31,7 +31,10 @@ impl Both {
 
     /// A server that is running is killed first, without a chance to finish anything.
     fn start(&mut self) {
-        self.cluster.start_with(|command| self.eks.configure(command.arg("--eks-refresh=2s")));
+        self.cluster.start_with(|command| {
+            with_short_timers(command);
+            self.eks.configure(command.arg("--eks-refresh=1s"));
+        });
     }
 
     #[track_caller]
@@ -129,7 +132,9 @@ fn an_admin_is_finished_after_a_kill_between_its_two_calls() {
 
 #[test]
 fn lost_replies_late_reads_and_throttling_only_delay_a_change() {
-    let both = Both::new("Only");
+    let mut both = Both::new("Only");
+    // The short timers would allow EKS less time to show a write than it takes here.
+    both.cluster.start_with(|command| both.eks.configure(command.arg("--eks-refresh=2s")));
     both.eks.state().read_lag = Duration::from_secs(2);
     for operation in ["Create", "Update", "Delete"] {
         both.fail(operation, Fault::Throttle, 1);
@@ -196,7 +201,7 @@ fn a_revocation_that_iam_forbids_is_said_loudly() {
 #[test]
 fn deleting_the_crds_deletes_no_entry() {
     let both = Both::with_app("Only");
-    both.cluster.kubectl("delete --timeout=90s -f crds", "").ok();
+    both.cluster.kubectl("delete -f crds", "").ok();
     assert_eq!(both.eks.state().writes(), ["CreateAccessEntry"]);
 }
 
@@ -282,7 +287,7 @@ fn without_the_flag_the_merge_target_says_so_and_aws_auth_is_written() {
 #[test]
 fn the_field_takes_the_right_to_do_everything() {
     let cluster = Cluster::merging(json!({}));
-    cluster.grant(
+    cluster.api.grant(
         "operator",
         None,
         json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["*"], "verbs": ["*"]}]),

@@ -95,7 +95,7 @@ fn the_admins_line_can_be_replaced_and_the_teams_lines_come_back() {
         .warned("belongs to a/rbac policy.csv: it will be restored");
     eventually(|| policy(&cluster), format!("g, sre, role:admin\n{}\n{}\n", own("a"), own("b")));
     eventually_holds(|| cluster.events("a"), "rbac EntryRestored");
-    cluster.kubectl(&format!("delete --timeout=90s -f {MERGE}"), "").ok();
+    cluster.kubectl(&format!("delete -f {MERGE}"), "").ok();
     assert_eq!(policy(&cluster), "g, sre, role:admin\n");
 }
 

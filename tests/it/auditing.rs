@@ -165,7 +165,7 @@ fn a_tenant_explains_its_own_namespace_with_rights_only_there() {
     cluster.remove_webhooks();
     cluster.apply(&fragment("a/bad", &role("root", "system:masters"))).ok();
     let tenant = cluster.service_account("tenant");
-    cluster.grant(
+    cluster.api.grant(
         "system:serviceaccount:default:tenant",
         Some("a"),
         json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]),

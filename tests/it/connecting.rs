@@ -30,7 +30,7 @@ fn serve(answer: impl Fn(usize, &str, TcpStream) + Copy + Send + 'static) -> (u1
 
 #[test]
 fn a_proxy_is_used_as_kubectl_uses_it() {
-    let cluster = Cluster::bare();
+    let cluster = Cluster::with_crds();
     cluster.api.create(&aws_auth(NODE)).unwrap();
     let api_server = cluster.plane.port;
     let (port, tunnels) = serve(move |_, request, mut client| {

@@ -28,10 +28,9 @@ fn a_generated_fragment_is_changed_with_no_gap_in_access() {
     };
     apply("admins").ok();
     eventually_holds(|| cluster.roles(), "admins");
-    let versions =
-        cluster.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
+    let versions = cluster.versions_of_aws_auth();
     apply("viewers").warned("this one waits");
-    let texts = versions.map(|event| event["object"]["data"]["mapRoles"].as_str().unwrap().to_owned());
+    let texts = versions.map(|version| version["data"]["mapRoles"].as_str().unwrap().to_owned());
     let changed = texts.skip_while(|text| !text.contains("admins")).find(|text| !text.contains("admins"));
     assert_eq!(changed.unwrap(), NODE.to_owned() + &role("app", "viewers"));
 }

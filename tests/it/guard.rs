@@ -7,7 +7,7 @@ use crate::harness::*;
 fn guarded() -> Cluster {
     let cluster = Cluster::merging(json!({"policy": {"protectedArns": [arn("kept")]}}));
     for user in ["operator", "eks:node-manager"] {
-        cluster.grant(
+        cluster.api.grant(
             user,
             Some("kube-system"),
             json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]),

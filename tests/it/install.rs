@@ -99,6 +99,13 @@ fn alert_rules_pass_their_checker() {
 }
 
 #[test]
+fn the_control_plane_has_the_version_that_was_chosen() {
+    let version = Cluster::with_crds().api.get("/version");
+    let running = format!("{}.{}.", version["major"].as_str().unwrap(), version["minor"].as_str().unwrap());
+    assert!(format!("{}.", xtask::tools::kubernetes_version()).starts_with(&running), "{version}");
+}
+
+#[test]
 fn a_helm_upgrade_changes_nothing_and_uninstalling_leaves_aws_auth() {
     let mut cluster = Cluster::bare();
     let port = cluster.port;
@@ -155,7 +162,7 @@ fn a_helm_upgrade_changes_nothing_and_uninstalling_leaves_aws_auth() {
     );
 
     // The documented order: the CRDs while the server runs, and then the rest.
-    cluster.kubectl("delete --timeout=90s -f crds", "").ok();
+    cluster.kubectl("delete -f crds", "").ok();
     eventually(
         || {
             cluster.api.get(&path(&fragment("a/x", "")))["metadata"]["annotations"]

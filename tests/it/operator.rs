@@ -62,7 +62,8 @@ fn adopt(cluster: &mut Cluster) {
 }
 
 fn adopted() -> Cluster {
-    let mut cluster = with_messy_aws_auth();
+    let mut cluster = Cluster::with_crds();
+    cluster.api.create(&messy()).unwrap();
     adopt(&mut cluster);
     cluster
 }
@@ -121,13 +122,12 @@ fn split_leaves_out_what_it_cannot_take_over_safely() {
 #[test]
 fn adopting_changes_nobodys_access_at_any_moment() {
     let mut cluster = with_messy_aws_auth();
-    let versions =
-        cluster.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
+    let versions = cluster.versions_of_aws_auth();
     adopt(&mut cluster);
     cluster.kubectl("annotate -n kube-system configmap aws-auth split=done", "").ok();
     let seen = versions
-        .take_while(|event| event["object"]["metadata"]["annotations"]["split"].is_null())
-        .inspect(|event| assert_eq!(effective(&event["object"]["data"]), effective(&messy()["data"])));
+        .take_while(|version| version["metadata"]["annotations"]["split"].is_null())
+        .inspect(|version| assert_eq!(effective(&version["data"]), effective(&messy()["data"])));
     assert!(seen.count() >= 2);
 
     // The entries were really handed over.
@@ -188,7 +188,7 @@ fn explain_says_what_a_caller_becomes_or_why_not() {
 fn someone_who_may_not_read_secrets_gets_the_same_answer_and_is_told_what_it_rests_on() {
     let cluster = in_use();
     cluster.kubectl("create serviceaccount reader", "").ok();
-    cluster.grant("system:serviceaccount:default:reader", None, json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "namespaces", "mergetargets", "mergesources"], "verbs": ["list"]}]));
+    cluster.api.grant("system:serviceaccount:default:reader", None, json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "namespaces", "mergetargets", "mergesources"], "verbs": ["list"]}]));
     let reader =
         cluster.plane.write_kubeconfig("reader", cluster.kubectl("create token reader", "").out.trim()).unwrap();
     let guessed = cluster.run(&format!("explain --kubeconfig={}", reader.display()), "").ok();

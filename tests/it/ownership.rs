@@ -10,7 +10,8 @@ const PRODUCTION: &str =
     "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/kube-system/mergetargets/kube-system-aws-auth";
 
 fn production() -> Cluster {
-    let cluster = Cluster::running();
+    let mut cluster = Cluster::installed("deploy");
+    cluster.start_with(with_short_timers);
     cluster.api.put(&aws_auth(NODE)).unwrap();
     cluster.kubectl(&format!("apply -f {POLICY} -f {TEAMS}"), "").ok();
     eventually_holds(|| cluster.roles(), "team-a.developer");
@@ -37,7 +38,7 @@ fn revert(cluster: &Cluster) {
 fn the_production_policy_is_pruned_and_applied_again() {
     let cluster = production();
     let before = cluster.roles();
-    cluster.kubectl(&format!("delete --timeout=90s -f {POLICY}"), "").ok();
+    cluster.kubectl(&format!("delete -f {POLICY}"), "").ok();
     eventually(|| cluster.gauge("mergegate_unmanaged_entries"), 2.);
     assert_eq!(cluster.roles(), before);
     revert(&cluster);
@@ -46,7 +47,7 @@ fn the_production_policy_is_pruned_and_applied_again() {
 #[test]
 fn one_merge_source_is_pruned_and_applied_again() {
     let cluster = production();
-    cluster.kubectl("delete --timeout=90s -n kube-system mergesource aws-auth-map-roles", "").ok();
+    cluster.kubectl("delete -n kube-system mergesource aws-auth-map-roles", "").ok();
     eventually(|| cluster.gauge("mergegate_orphaned_entries"), 2.);
     revert(&cluster);
     assert_eq!(cluster.gauge("mergegate_orphaned_entries"), 0.);
@@ -55,7 +56,7 @@ fn one_merge_source_is_pruned_and_applied_again() {
 #[test]
 fn an_orphan_is_named_in_the_status_and_falls_to_denied_arns() {
     let cluster = production();
-    cluster.kubectl(&format!("delete --timeout=90s -f {POLICY}"), "").ok();
+    cluster.kubectl(&format!("delete -f {POLICY}"), "").ok();
     cluster.kubectl("delete -n team-a configmap roles", "").ok();
     cluster.kubectl(&format!("apply -f {POLICY}"), "").ok();
     eventually_holds(
@@ -80,8 +81,8 @@ fn the_record_is_deleted_while_the_server_runs() {
 #[test]
 fn the_servers_namespace_is_deleted_and_installed_again() {
     let mut cluster = Cluster::with_app();
-    cluster.plane.start_controllers().unwrap();
-    cluster.kubectl("delete --timeout=90s namespace mergegate-system", "").ok();
+    cluster.plane.keep().start_controllers().unwrap();
+    cluster.kubectl("delete namespace mergegate-system", "").ok();
     eventually(|| cluster.gauge("mergegate_target_synced"), 0.);
     cluster.server = None;
     cluster.plane.install("deploy", cluster.port).unwrap();

@@ -119,7 +119,7 @@ fn hypershifts_nine_classes_are_built_once_the_crd_arrives() {
     let drift = json!({"parameters": {"keyvaultName": "elsewhere", "userAssignedIdentityID": null, "objects": original["parameters"]["objects"].as_str().unwrap().replace("utf-8", "hex")}});
     cluster.api.call("PATCH", &path(&class(name, json!({}))), &json!({"spec": with(drift, theirs.clone())})).unwrap();
     eventually(|| spec(name), with(original, theirs));
-    cluster.kubectl("delete --timeout=90s -n hosted mergetarget managed-azure-kms", "").ok();
+    cluster.kubectl("delete -n hosted mergetarget managed-azure-kms", "").ok();
     assert!(spec("hosted/managed-azure-kms").is_null());
 
     cluster.apply(&list(building("aws", "objects", json!({})))).ok();

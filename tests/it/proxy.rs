@@ -31,7 +31,8 @@ impl Proxy {
             }
         });
         let kubeconfig = cluster.plane.folder().join("mergegate.kubeconfig");
-        cluster.start_with(|_| {
+        cluster.start_with(|command| {
+            with_short_timers(command);
             let direct = std::fs::read_to_string(&kubeconfig).unwrap();
             std::fs::write(&kubeconfig, direct.replace(&format!(":{upstream}"), &format!(":{port}"))).unwrap();
         });

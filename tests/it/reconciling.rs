@@ -91,7 +91,7 @@ fn a_resource_that_the_webhook_would_have_refused_harms_only_itself() {
     cluster.apply(&list([second.clone(), invalid.clone()])).ok();
     eventually_holds(|| cluster.condition(&path(&second), "Ready"), "False invalidTarget");
     eventually_holds(|| cluster.condition(&path(&invalid), "Ready"), "not a valid label");
-    cluster.kubectl("delete --timeout=90s -f -", list([second, invalid, target(json!({}))])).ok();
+    cluster.kubectl("delete -f -", list([second, invalid, target(json!({}))])).ok();
     assert_eq!(meaning(cluster.roles()), meaning(later));
     assert!(cluster.api.get(AWS_AUTH)["metadata"]["annotations"].is_null());
 }
@@ -130,11 +130,11 @@ fn whole_keys_merge_suspend_and_are_given_back() {
 
     cluster.apply(&spec(json!({"suspend": true}))).ok();
     eventually_holds(|| cluster.condition(MAIN, "Ready"), "suspended");
-    cluster.kubectl("delete --timeout=90s -f -", own_selector).ok();
+    cluster.kubectl("delete -f -", own_selector).ok();
     eventually(|| cluster.api.get(&path(&part))["metadata"]["annotations"].get(WATCHED_BY).cloned(), None);
     assert_eq!(data()["text"], "first\nb\n");
     cluster.apply(&spec(json!({}))).ok();
     eventually(|| data()["text"].clone(), "first\n");
-    cluster.kubectl("delete --timeout=90s mergetarget main", "").ok();
+    cluster.kubectl("delete mergetarget main", "").ok();
     assert_eq!(data(), json!({"text": "first\n"}));
 }

@@ -60,7 +60,7 @@ fn a_record_of_several_secrets_is_read_back_and_deleted_whole() {
     cluster.api.delete(&path(&small)).unwrap();
     cluster.start(&[]);
     eventually(|| merged(&cluster) == noise, true);
-    cluster.kubectl("delete --timeout=90s -f -", target).ok();
+    cluster.kubectl("delete -f -", target).ok();
     assert_eq!((cluster.records().len(), parts(&cluster)), (0, 0));
 }
 

@@ -168,13 +168,13 @@ fn in_an_admin_namespace_the_users_own_rights_decide() {
         .denied("may not update mergetargets \"t\" in the namespace a");
     as_default(&pinned(selecting("default/s", "t"), "default")).ok();
     let widened = pinned(selecting("default/s", "t"), "b");
-    cluster.grant(
+    cluster.api.grant(
         "dev-default",
         Some("b"),
         json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]),
     );
     as_default(&widened).denied("may not update configmaps in the namespace b");
-    cluster.grant(
+    cluster.api.grant(
         "dev-default",
         Some("b"),
         json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["update"]}]),

@@ -92,7 +92,7 @@ fn idle_connections_and_an_unreadable_resource_harm_nobody_else() {
     let unreadable = custom("MergeTarget", "a/t", json!({"target": "t", "enforcement": "Unheard"}));
     eventually(|| cluster.apply(&unreadable).code, 0);
     cluster.plane.install("deploy", cluster.port).unwrap();
-    cluster.start(&[]);
+    cluster.start_with(with_short_timers);
     eventually_holds(|| cluster.condition(&path(&unreadable), "Ready"), "the spec cannot be read");
 
     let hold = |n: usize| {
@@ -106,11 +106,11 @@ fn idle_connections_and_an_unreadable_resource_harm_nobody_else() {
     eventually_holds(|| cluster.roles(), "role/app");
     // The server hangs up on every one of them by itself.
     for mut stream in held {
-        stream.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+        stream.set_read_timeout(Some(xtask::longest_wait())).unwrap();
         let ended = std::io::copy(&mut stream, &mut std::io::sink());
         assert!(!ended.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock));
     }
-    cluster.kubectl("delete --timeout=90s -f -", unreadable).ok();
+    cluster.kubectl("delete -f -", unreadable).ok();
 }
 
 #[test]

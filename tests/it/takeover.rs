@@ -6,9 +6,7 @@ use crate::harness::*;
 
 #[test]
 fn no_mapping_is_lost_and_later_revocations_work() {
-    let mut cluster = Cluster::bare();
-    cluster.kubectl("apply -f crds", "").ok();
-    cluster.kubectl("wait --for=condition=Established crd --all", "").ok();
+    let mut cluster = Cluster::with_crds();
     let init = NODE.to_owned() + &role("founder", "system:masters");
     // In cmmc's cache order, with a comment, a grant that our policy forbids, and a repeat.
     let texts = [
@@ -53,16 +51,15 @@ fn no_mapping_is_lost_and_later_revocations_work() {
             .unwrap();
         cluster.api.call("PATCH", &(path(&object) + "/status"), &json!({"status": status})).unwrap();
     }
-    let versions =
-        cluster.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
+    let versions = cluster.versions_of_aws_auth();
 
     cluster.plane.install("deploy", cluster.port).unwrap();
     let flags = "--leader-elect --merge-target-max-concurrent-reconciles=2 --merge-source-max-concurrent-reconciles 4 --zap-log-level=info --zap-encoder json --zap-devel --zap-stacktrace-level=panic";
     cluster.start(&flags.split(' ').collect::<Vec<_>>());
     eventually_holds(|| cluster.condition(MAIN, "cmmc/Validation"), "a/x mapRoles line 4");
     cluster.kubectl("annotate -n kube-system configmap aws-auth taken=over", "").ok();
-    for version in versions.take_while(|event| event["object"]["metadata"]["annotations"]["taken"].is_null()) {
-        let roles = version["object"]["data"]["mapRoles"].as_str().unwrap();
+    for version in versions.take_while(|version| version["metadata"]["annotations"]["taken"].is_null()) {
+        let roles = version["data"]["mapRoles"].as_str().unwrap();
         assert!(
             ["node", "founder", "a-admin", "b", "c"].iter().all(|name| roles.contains(&format!("role/{name}\n"))),
             "{roles}"

@@ -23,7 +23,7 @@ fn columns(cluster: &Cluster, kind: &str) -> Vec<Vec<String>> {
 #[test]
 fn the_walkthrough_works_and_cleans_up() {
     let mut cluster = Cluster::running();
-    cluster.plane.start_controllers().unwrap();
+    cluster.plane.keep().start_controllers().unwrap();
     cluster
         .apply(&custom(
             "MergeTarget",
@@ -74,10 +74,10 @@ fn the_walkthrough_works_and_cleans_up() {
     assert_eq!(source["metadata"]["finalizers"], json!(["config.cmmc.k8s.cash.app/merge-source-finalizer"]));
     assert_eq!(source["status"]["output"], entry("service-a") + &entry("service-b"));
 
-    cluster.kubectl("delete ns service-a --timeout=90s", "").ok();
+    cluster.kubectl("delete ns service-a", "").ok();
     eventually(|| cluster.roles(), entry("service-b"));
     for what in ["ns service-b", "mergesource aws-auth-map-roles", "mergetarget kube-system-aws-auth"] {
-        cluster.kubectl(&format!("delete {what} --timeout=90s"), "").ok();
+        cluster.kubectl(&format!("delete {what}"), "").ok();
     }
     assert!(cluster.api.get(AWS_AUTH).is_null());
     assert_eq!(cluster.kubectl("get secrets -n mergegate-system -o name", "").out, "secret/mergegate-tls\n");
@@ -95,7 +95,7 @@ fn the_examples_apply_and_merge_as_render_says() {
     let merged = rendered.json()["items"][0]["data"].clone();
     eventually(|| cluster.api.get(AWS_AUTH)["data"].clone(), merged.clone());
     // A prune of the policy, and then of the fragments, revokes nobody.
-    cluster.kubectl("delete --timeout=90s -n kube-system mergesources --all", "").ok();
-    cluster.kubectl("delete --timeout=90s --ignore-not-found -f examples/aws-auth/production", "").ok();
+    cluster.kubectl("delete -n kube-system mergesources --all", "").ok();
+    cluster.kubectl("delete --ignore-not-found -f examples/aws-auth/production", "").ok();
     assert_eq!(cluster.api.get(AWS_AUTH)["data"], merged);
 }

@@ -60,21 +60,24 @@ fn a_watch_that_goes_silent_is_given_up() {
 
 /// etcd goes back to a time when the fragment `a/x` was merged, from far ahead of that.
 fn after_a_restore_of_etcd() -> Cluster {
-    let mut cluster = Cluster::with_app();
+    let mut cluster = Cluster::installed("deploy");
+    cluster.start_with(with_short_timers);
+    cluster.merge_aws_auth(json!({}));
+    cluster.merge_app();
     cluster.plane.back_up_etcd().unwrap();
     for n in 0..200 {
         cluster.api.put(&config_map("c/busy", json!({"n": n.to_string()}))).unwrap();
     }
     cluster.apply(&fragment("a/x", &role("later", "a"))).ok();
     eventually_holds(|| cluster.roles(), "role/later");
-    cluster.plane.restore_etcd().unwrap();
+    cluster.plane.keep().restore_etcd().unwrap();
     cluster
 }
 
 #[test]
 fn a_revocation_after_a_restore_of_etcd_is_seen() {
     let mut cluster = after_a_restore_of_etcd();
-    cluster.plane.restart_api_server().unwrap();
+    cluster.plane.keep().restart_api_server().unwrap();
     cluster.delete_app();
     eventually(|| cluster.roles(), NODE);
     eventually_holds(|| cluster.condition(MAIN, "Synced"), "True");

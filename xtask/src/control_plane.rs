@@ -21,7 +21,7 @@ pub struct ControlPlane {
     etcd: Option<Daemon>,
     folder: TempDir,
     tools: PathBuf,
-    etcd_port: u16,
+    pub etcd_port: u16,
     etcd_peer: String,
     durable: bool,
     pub port: u16,
@@ -128,6 +128,10 @@ impl ControlPlane {
             .current_dir(self.folder())
             .arg(format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port))
             .arg(format!("--secure-port={}", self.port));
+        if !self.durable {
+            // Collecting garbage less often leaves more of the cores to the tests.
+            command.env("GOGC", "400");
+        }
         command.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -198,6 +202,10 @@ impl ControlPlane {
             self.kubectl_command(&["apply", "-f", "-"]),
             on_loopback(&self.kubectl(&["kustomize", folder])?, port)?.as_bytes(),
         )?;
+        self.wait_for_crds()
+    }
+
+    pub fn wait_for_crds(&self) -> Result<()> {
         self.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).map(drop)
     }
 }

@@ -10,30 +10,14 @@ pub mod process;
 pub mod server;
 pub mod sops;
 pub mod tools;
+mod waiting;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+pub use waiting::{longest_wait, set_longest_wait, wait_for};
 
 /// The root of the repository.
 pub fn root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)
-}
-
-/// Tries until `attempt` succeeds. The limit only ends a hang; nothing is timed by it.
-pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let started = Instant::now();
-    loop {
-        match attempt() {
-            Ok(value) => return Ok(value),
-            Err(error) if started.elapsed() > Duration::from_secs(240) => {
-                bail!("gave up waiting for {what}: {error:#}")
-            }
-            Err(_) => {
-                std::thread::sleep((started.elapsed() / 5).clamp(Duration::from_millis(25), Duration::from_millis(500)))
-            }
-        }
-    }
 }

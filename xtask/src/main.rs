@@ -15,7 +15,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo [sops|access-entries] [--keep]
                    show mergegate at work on a real control plane; --keep leaves it running
   demo practice    leave a control plane running on which to follow docs/getting-started.md
-  test [FILTER]    run every test, or those whose names hold FILTER
+  test [FILTER...] run every test, or those whose names hold a FILTER, in a random order
   bench [PART...]  measure the release build beside OPA
   fuzz SECONDS     fuzz the YAML and SOPS readers
   deny [CHECK...]  check the dependencies against deny.toml; the check `advisories` needs the network
@@ -45,15 +45,7 @@ fn run(arguments: &[&str]) -> Result<()> {
             demo::run(story, rest.contains(&"--keep"))
         }
         ["fuzz", seconds] => fuzz::run(seconds.parse().context(USAGE)?),
-        ["test", filter @ ..] => {
-            [Set::ControlPlane, Set::Test, Set::Lua, Set::Lint]
-                .into_iter()
-                .try_for_each(|set| set.fetch().map(drop))?;
-            xtask::tools::promtool()?;
-            let mut test = cargo(&["test", "--workspace", "--no-fail-fast"]);
-            test.args(filter);
-            exec(test)
-        }
+        ["test", filters @ ..] => test(filters),
         ["bench", parts @ ..] => {
             [Set::ControlPlane, Set::Bench].into_iter().try_for_each(|set| set.fetch().map(drop))?;
             let mut bench = cargo(&["bench", "--bench", "compare"]);
@@ -76,6 +68,24 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         _ => bail!(USAGE),
     }
+}
+
+fn test(filters: &[&str]) -> Result<()> {
+    for set in [Set::ControlPlane, Set::Test, Set::Lua, Set::Flux, Set::Lint] {
+        set.fetch()?;
+    }
+    xtask::tools::promtool()?;
+
+    let mut test = cargo(&["test", "--workspace", "--tests", "--no-fail-fast"]);
+    // Rust's test runner shuffles only with this variable. Set for cargo too, it would rebuild the dependencies.
+    test.args(["--config", r#"target."cfg(unix)".runner = ["env", "RUSTC_BOOTSTRAP=1"]"#]);
+    test.args(["--", "-Zunstable-options", "--shuffle"]).args(filters);
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        // A test waits for about half of its time. Each thread keeps a control plane, which takes memory.
+        let cores = std::thread::available_parallelism()?.get();
+        test.env("RUST_TEST_THREADS", (cores * 2).min(8).to_string());
+    }
+    exec(test)
 }
 
 const MESSAGES: &str = "--message-format=json-render-diagnostics";

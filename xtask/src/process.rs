@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process, set_parent_process_death_signal};
+use rustix::process::{Pid, kill_process, kill_process_group, set_parent_process_death_signal};
 
 /// A command with an empty environment and `home` as its home.
 pub fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
@@ -52,19 +53,39 @@ pub fn run(command: Command) -> Result<()> {
     Ok(())
 }
 
-pub fn output(mut command: Command, input: &[u8]) -> Result<Output> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+/// What a command prints. One that hangs is killed, and the error has what it had printed.
+pub fn output(command: Command, input: &[u8]) -> Result<Output> {
+    output_within(crate::longest_wait(), command, input)
+}
+
+fn output_within(limit: Duration, mut command: Command, input: &[u8]) -> Result<Output> {
+    let described = describe(&command);
+    // It gets a group of its own, so that a shell's children can be killed with it.
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = spawn(command)?;
+    let group = Pid::from_child(&child);
     let mut stdin = child.stdin.take().context("no pipe to the child")?;
     std::thread::scope(|scope| {
+        let (sender, ended) = mpsc::channel();
         scope.spawn(move || stdin.write_all(input));
-        Ok(child.wait_with_output()?)
+        scope.spawn(move || sender.send(child.wait_with_output()));
+        if let Ok(output) = ended.recv_timeout(limit) {
+            return Ok(output?);
+        }
+        kill_process_group(group, Signal::KILL)?;
+        let output = ended.recv()??;
+        let printed = [output.stdout, output.stderr].concat();
+        bail!("gave up waiting for {described}, which had printed: {}", String::from_utf8_lossy(&printed))
     })
+}
+
+fn describe(command: &Command) -> String {
+    format!("{} {:?}", command.get_program().display(), command.get_args().collect::<Vec<_>>())
 }
 
 /// The standard output of a command that must succeed.
 pub fn capture(command: Command, input: &[u8]) -> Result<String> {
-    let described = format!("{} {:?}", command.get_program().display(), command.get_args().collect::<Vec<_>>());
+    let described = describe(&command);
     let output = output(command, input)?;
     ensure!(output.status.success(), "{described} failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
@@ -93,7 +114,7 @@ impl Daemon {
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        Ok(self.child.wait()?)
+        crate::wait_for("a server to end", || self.child.try_wait()?.context("it is still running"))
     }
 
     /// The most resident memory that it has had, in MiB.
@@ -119,15 +140,21 @@ impl Daemon {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }
 
+    pub fn end_of_log(&self) -> String {
+        let log = self.log();
+        log[log.ceil_char_boundary(log.len().saturating_sub(4000))..].to_owned()
+    }
+
     /// Waits for `ready`, and gives up at once if the server ends.
     pub fn wait_until(&mut self, what: &str, mut ready: impl FnMut() -> Result<()>) -> Result<()> {
         let ended = crate::wait_for(what, || {
             self.child.try_wait()?.map_or_else(|| ready().map(|()| None), |status| Ok(Some(status)))
         });
-        let log = self.log();
-        let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(3000))..];
-        ensure!(ended.with_context(|| tail.to_owned())?.is_none(), "{what} ended early:\n{tail}");
-        Ok(())
+        match ended {
+            Ok(None) => Ok(()),
+            Ok(Some(status)) => bail!("{what} ended early with {status}. Its log ends:\n{}", self.end_of_log()),
+            Err(error) => bail!("{error:#}\nIts log ends:\n{}", self.end_of_log()),
+        }
     }
 }
 
@@ -147,4 +174,17 @@ pub fn free_port() -> Result<u16> {
         .take(5000)
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .context("no free port")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_hangs_is_killed_with_its_children() {
+        let mut shell = isolated("sh", Path::new("/nonexistent"));
+        shell.args(["-c", "sleep 3600 | cat"]);
+        let error = output_within(Duration::from_millis(100), shell, b"").unwrap_err();
+        assert!(error.to_string().starts_with("gave up waiting for sh"), "{error}");
+    }
 }

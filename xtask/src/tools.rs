@@ -11,6 +11,8 @@ use crate::process;
 
 const MICROMAMBA: &str = "https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0";
 const PROMETHEUS: &str = "https://github.com/prometheus/prometheus/releases/download/v2.53.0";
+/// The newest release that conda-forge has. `.ci/run` also tries the oldest that mergegate supports.
+const KUBERNETES: &str = "1.34.3";
 const ARM: bool = cfg!(target_arch = "aarch64");
 
 /// Tools that are fetched together, so that the demo need not wait for what only tests use.
@@ -20,19 +22,25 @@ pub enum Set {
     Test,
     /// The version that Argo CD's health checks are written in.
     Lua,
+    Flux,
     Lint,
     Bench,
 }
 
 impl Set {
-    fn packages(self) -> &'static [&'static str] {
-        match self {
-            Self::ControlPlane => &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3"],
+    fn packages(self) -> Vec<String> {
+        let version = kubernetes_version();
+        let server = format!("kubernetes-server={version}");
+        let client = format!("kubernetes-client={version}");
+        let packages: &[&str] = match self {
+            Self::ControlPlane => &["etcd=3.4.16", &server, &client],
             Self::Test => &["kubernetes-helm=4.2.0", "actionlint=1.7.12", "go-sops=3.13.1", "age=1.3.1", "moto=5.1.22"],
             Self::Lua => &["lua=5.1.5"],
+            Self::Flux => &["flux=2.8.8"],
             Self::Lint => &["cargo-deny=0.19.0", "shellcheck=0.11.0"],
             Self::Bench => &["opa=1.17.0", "wrk=4.2.0"],
-        }
+        };
+        packages.iter().map(|package| package.to_string()).collect()
     }
 
     /// The path of one of the set's programs, fetched first if need be.
@@ -67,6 +75,14 @@ impl Set {
             }
         }
         Ok(prefix.join("bin"))
+    }
+}
+
+/// The version of kube-apiserver and kubectl, such as 1.30 or 1.30.3.
+pub fn kubernetes_version() -> String {
+    match std::env::var("MERGEGATE_KUBERNETES") {
+        Ok(chosen) if !chosen.is_empty() => chosen,
+        _ => KUBERNETES.to_owned(),
     }
 }
 

@@ -110,7 +110,9 @@ impl Drop for Scene {
 
 #[test]
 fn no_fault_loses_a_foreign_entry_or_leaves_a_revoked_one() {
-    let cluster = Cluster::installed("deploy");
+    let mut cluster = Cluster::installed("deploy");
+    // The load's threads outlive this test for a moment.
+    cluster.plane.keep();
     cluster.api.create(&with_names(aws_auth(""), &["foreign-first".into()])).unwrap();
     let mut scene = Scene {
         replicas: vec![replica(&cluster), replica(&cluster)],
@@ -141,9 +143,9 @@ fn no_fault_loses_a_foreign_entry_or_leaves_a_revoked_one() {
     let sleeper = scene.replicas.remove(1 - scene.leader());
     scene.route();
     sleeper.daemon.signal(Signal::STOP).unwrap();
-    scene.cluster.plane.restart_api_server().unwrap();
+    scene.cluster.plane.keep().restart_api_server().unwrap();
     scene.converges("an API server restart");
-    scene.cluster.plane.compact().unwrap();
+    scene.cluster.plane.keep().compact().unwrap();
     sleeper.daemon.signal(Signal::CONT).unwrap();
     scene.replicas.clear();
     scene.add(sleeper);

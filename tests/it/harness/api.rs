@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
 use xtask::control_plane::ControlPlane;
 
-use super::objects::path;
+use super::objects::{object, path, unique_number};
 
 /// Direct calls as the admin, for what kubectl would be too slow for.
 #[derive(Clone)]
@@ -34,8 +34,8 @@ impl Api {
             .root_certs(RootCerts::new_with_certs(&roots))
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .build();
-        let agent =
-            ureq::Agent::config_builder().tls_config(tls).http_status_as_error(false).proxy(None).build().into();
+        let config = ureq::Agent::config_builder().tls_config(tls).http_status_as_error(false).proxy(None);
+        let agent = config.timeout_global(Some(xtask::longest_wait())).build().into();
         Self { agent, base: format!("https://127.0.0.1:{port}"), token: token.into() }
     }
 
@@ -92,7 +92,17 @@ impl Api {
         self.call("DELETE", path, &Value::Null)
     }
 
-    /// The events of a watch, until it ends. `query` holds its parameters.
+    /// Gives a user RBAC rules in a namespace, or everywhere.
+    pub fn grant(&self, user: &str, namespace: Option<&str>, rules: Value) {
+        let (scope, prefix) = namespace.map_or(("Cluster", String::new()), |namespace| ("", format!("{namespace}/")));
+        let (version, name) = ("rbac.authorization.k8s.io/v1", format!("{user}-{}", unique_number()));
+        let full_name = format!("{prefix}{name}");
+        self.create(&object(version, &format!("{scope}Role"), &full_name, json!({"rules": rules}))).unwrap();
+        let binding = json!({"roleRef": {"kind": format!("{scope}Role"), "name": name}, "subjects": [{"kind": "User", "name": user}]});
+        self.create(&object(version, &format!("{scope}RoleBinding"), &full_name, binding)).unwrap();
+    }
+
+    /// The events of a watch, until it ends or the longest wait is over. `query` holds its parameters.
     pub fn watch(&self, collection: &str, query: &str) -> impl Iterator<Item = Value> + use<> {
         let body = self
             .send("GET", &format!("{collection}?watch=1&resourceVersion=0&{query}"), &Value::Null)

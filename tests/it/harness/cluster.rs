@@ -17,31 +17,42 @@ pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwe
 pub const CERTIFICATES: &str = "/api/v1/namespaces/mergegate-system/secrets/mergegate-tls";
 pub const RECORDS: &str = "/api/v1/namespaces/mergegate-system/secrets?labelSelector=mergegate.io%2Frecord";
 
+/// Makes the server's long timers five times shorter: watches, reading EKS back, and hanging up on idle callers.
+pub fn with_short_timers(server: &mut Command) {
+    server.env("MERGEGATE_TEST_SHORT_TIMERS", "1");
+}
+
 pub struct Cluster {
+    // The server is killed first, so that it writes nothing once another test has the control plane.
     pub server: Option<Server>,
-    pub plane: ControlPlane,
+    pub plane: Plane,
     pub api: Api,
     /// Where the API server looks for the webhook.
     pub port: u16,
 }
 
 impl Cluster {
-    /// With the namespaces a, b and c, and nothing installed.
+    /// On a control plane of its own, with the namespaces a, b and c, and nothing installed.
     pub fn bare() -> Self {
-        Self::on(ControlPlane::start(false).unwrap())
+        Self::on(Plane::private(ControlPlane::start(false).unwrap()))
     }
 
-    pub fn on(plane: ControlPlane) -> Self {
+    /// With the namespaces a, b and c, and the CRDs.
+    pub fn with_crds() -> Self {
+        Self::on(Plane::shared())
+    }
+
+    pub fn on(plane: Plane) -> Self {
         let cluster = Self { server: None, api: Api::new(&plane), plane, port: free_port().unwrap() };
-        ["a", "b", "c"]
-            .into_iter()
-            .for_each(|name| _ = cluster.api.create(&object("v1", "Namespace", name, json!({}))).unwrap());
+        for name in ["a", "b", "c"] {
+            cluster.api.create(&object("v1", "Namespace", name, json!({}))).unwrap();
+        }
         cluster
     }
 
     /// With `folder` installed and the server not started.
     pub fn installed(folder: &str) -> Self {
-        let cluster = Self::bare();
+        let cluster = Self::with_crds();
         cluster.plane.install(folder, cluster.port).unwrap();
         cluster
     }
@@ -117,6 +128,7 @@ impl Cluster {
         self.start_with(|command| _ = command.args(flags));
     }
 
+    /// A server that is running is killed first.
     pub fn start_with(&mut self, configure: impl FnOnce(&mut Command)) {
         self.server = None;
         self.server = Some(Server::start(&self.plane, Path::new(BINARY), self.port, configure).unwrap());
@@ -172,27 +184,16 @@ impl Cluster {
 
     /// Starts the controllers, and waits until they have filled in the built-in roles.
     pub fn aggregate_roles(&mut self) {
-        self.plane.start_controllers().unwrap();
+        self.plane.keep().start_controllers().unwrap();
         eventually_holds(
             || self.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin").to_string(),
             "pods/log",
         );
     }
 
-    /// Gives a user RBAC rules in a namespace, or everywhere.
-    pub fn grant(&self, user: &str, namespace: Option<&str>, rules: Value) {
-        let (scope, prefix) = namespace.map_or(("Cluster", String::new()), |namespace| ("", format!("{namespace}/")));
-        let (version, name) = ("rbac.authorization.k8s.io/v1", format!("{user}-{}", free_port().unwrap()));
-        self.api
-            .create(&object(version, &format!("{scope}Role"), &format!("{prefix}{name}"), json!({"rules": rules})))
-            .unwrap();
-        let binding = json!({"roleRef": {"kind": format!("{scope}Role"), "name": name}, "subjects": [{"kind": "User", "name": user}]});
-        self.api.create(&object(version, &format!("{scope}RoleBinding"), &format!("{prefix}{name}"), binding)).unwrap();
-    }
-
     /// The user `dev-NAMESPACE` gets every right in that namespace.
     pub fn tenant(&self, namespace: &str) {
-        self.grant(
+        self.api.grant(
             &format!("dev-{namespace}"),
             Some(namespace),
             json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
@@ -205,6 +206,18 @@ impl Cluster {
 
     pub fn roles(&self) -> String {
         self.text("kube-system/aws-auth", "mapRoles")
+    }
+
+    /// Each version of aws-auth from now on. Asking for one that does not come fails the test.
+    pub fn versions_of_aws_auth(&self) -> impl Iterator<Item = Value> + use<> {
+        let mut events =
+            self.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
+        let mut last = Value::Null;
+        std::iter::repeat_with(move || {
+            let Some(event) = events.next() else { panic!("gave up waiting for aws-auth to change from {last:#}") };
+            last = event["object"].clone();
+            last.clone()
+        })
     }
 
     /// As "True targetUpdated: message".
@@ -265,8 +278,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if let Some(server) = self.server.as_ref().filter(|_| std::thread::panicking()) {
-            let log = server.daemon.log();
-            eprintln!("the server's log ends:\n{}", &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]);
+            eprintln!("the server's log ends:\n{}", server.daemon.end_of_log());
         }
     }
 }

@@ -3,11 +3,14 @@
 mod api;
 mod cluster;
 mod commands;
+mod etcd;
 mod objects;
+mod pool;
 mod waiting;
 
 pub use api::*;
 pub use cluster::*;
 pub use commands::*;
 pub use objects::*;
+pub use pool::*;
 pub use waiting::*;

@@ -115,13 +115,12 @@ fn a_merge_target_moves_to_kube_system_with_no_gap_in_access() {
     eventually_holds(|| cluster.roles(), "team-b.deployer");
     eventually_holds(|| cluster.roles(), "team-a.developer");
     let before = cluster.roles();
-    let versions =
-        cluster.api.watch("/api/v1/namespaces/kube-system/configmaps", "fieldSelector=metadata.name%3Daws-auth");
+    let versions = cluster.versions_of_aws_auth();
 
     Page::open("docs/operations.md").follow("Moving a MergeTarget to kube-system", &cluster);
     cluster.kubectl("delete -n team-a configmap roles", "").ok();
     // The first change to the text is that revocation, which also shows that the entries are still ours.
-    let texts = versions.map(|event| event["object"]["data"]["mapRoles"].as_str().unwrap().to_owned());
+    let texts = versions.map(|version| version["data"]["mapRoles"].as_str().unwrap().to_owned());
     let changed = texts.skip_while(|text| *text != before).find(|text| *text != before).unwrap();
     assert!(changed.contains("team-b.deployer") && !changed.contains("team-a.developer"), "{changed}");
 }

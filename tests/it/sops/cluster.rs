@@ -174,7 +174,7 @@ fn nothing_secret_reaches_a_config_map_in_whichever_order_its_objects_come() {
     assert!(cluster.has_found("secret-leak"));
     cluster.apply(&with(source.clone(), json!({"metadata": {"name": "secrets"}, "spec": from_secrets}))).ok();
     eventually(|| out(cluster, "a"), format!("token: {CANARY}\n{plain}"));
-    cluster.grant("maker", Some("c"), json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "mergesources", "mergetargets"], "verbs": ["*"]}]));
+    cluster.api.grant("maker", Some("c"), json!([{"apiGroups": ["", "config.cmmc.k8s.cash.app"], "resources": ["configmaps", "mergesources", "mergetargets"], "verbs": ["*"]}]));
     cluster.apply_as("maker", &decrypting("c", KEY, json!({}))[1]).denied("may not get secrets in the namespace c");
 }
 
@@ -310,7 +310,7 @@ fn the_guard_is_sent_only_what_holds_ciphertext() {
             xtask::control_plane::stand_in_crd("helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"),
         )
         .ok();
-    cluster.kubectl("wait --for=condition=Established crd --all", "").ok();
+    cluster.plane.wait_for_crds().unwrap();
     cluster.kubectl("label namespace a mergegate.io/ciphertext=deny", "").ok();
     cluster.kubectl("label namespace c mergegate.io/ciphertext=off", "").ok();
     let file = sops.encrypt("f.yaml", "db: {password: x}", &[]).unwrap();
