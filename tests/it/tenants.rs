@@ -158,11 +158,23 @@ fn stored_tag_directives_do_not_hold_up_an_incident_patch() {
     eventually(|| cluster.roles(), NODE);
 }
 
+fn watches_of_config_maps(cluster: &Cluster) -> usize {
+    let metrics = cluster.kubectl("get --raw /metrics", "").ok().out;
+    let counts = metrics
+        .lines()
+        .filter(|line| line.starts_with("apiserver_longrunning_requests") && line.contains(r#"resource="configmaps""#));
+    counts.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+}
+
 #[test]
 fn hundreds_of_tenants_merge_targets_share_a_few_connections() {
     let (mut cluster, input) = (Cluster::with_app(), costly::many_merge_targets());
     input.prepare(&cluster);
     assert_survives_when_stored(&mut cluster, &input);
+    // On busy cores the restarted server takes longer over its 1,088 watches than one wait may last.
+    for count in [300, 600, 900, 1088] {
+        eventually(|| watches_of_config_maps(&cluster) >= count, true);
+    }
     cluster.api.create(&labelled(config_map("t16/x", json!({"out543": "merged"})), json!({"for": "out543"}))).unwrap();
     eventually(|| cluster.text("t16/out543", "out543"), "merged");
     let open_files = cluster.server().daemon.open_files().unwrap();
