@@ -5,23 +5,21 @@
 
 #[path = "../src/api/mod.rs"]
 mod api;
-#[path = "../src/ascii.rs"]
-mod ascii;
-#[path = "../src/bytes.rs"]
-mod bytes;
 #[path = "../src/finding/mod.rs"]
 mod finding;
-#[path = "../src/go_regex.rs"]
-mod go_regex;
 #[path = "../src/k8s/mod.rs"]
 mod k8s;
 #[path = "../src/sops/mod.rs"]
 mod sops;
+#[path = "../src/text/mod.rs"]
+mod text;
 #[path = "../src/yaml/mod.rs"]
 mod yaml;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+
+use text::{bytes, go_regex};
 
 thread_local! {
     static IDENTITIES: sops::age::Identities = {

@@ -6,16 +6,13 @@
 // No I/O in these.
 mod access;
 mod api;
-mod ascii;
-mod bytes;
 mod engine;
 mod finding;
 mod format;
-mod go_regex;
-mod json_size;
 mod k8s;
 mod kind;
 mod sops;
+mod text;
 mod yaml;
 
 mod aws;

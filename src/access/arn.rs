@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{quote, suggest};
+use crate::text::ascii::{all_bytes, is_graphic};
 
 pub const PARTITIONS: [&str; 8] =
     ["aws", "aws-cn", "aws-us-gov", "aws-iso", "aws-iso-b", "aws-iso-e", "aws-iso-f", "aws-eusc"];

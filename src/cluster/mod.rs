@@ -1,7 +1,7 @@
 //! Everything that talks to the API server, and what the server remembers of its answers.
 //!
 //! `follow` runs one `watch` for each thing that the snapshot calls for, and puts what arrives into the `store`.
-//! The store wakes the `planner` of each MergeTarget that a change concerns, which merges again and publishes
+//! The store wakes `merging` for each MergeTarget that a change concerns, which merges again and publishes
 //! the result in the store. `records`, `leader` and `access` are the other calls, all through `client`.
 
 mod access;
@@ -11,7 +11,7 @@ mod error;
 mod follow;
 mod leader;
 mod list;
-mod planner;
+mod merging;
 mod proxy;
 mod query;
 pub mod records;
@@ -26,5 +26,5 @@ pub use decode::{decode, manifest};
 pub use error::ApiError;
 pub use follow::{Observed, fill_stubs, follow_object, follow_watches};
 pub use leader::Leadership;
-pub use planner::plan_continuously;
-pub use store::{Health, Store};
+pub use merging::merge_continuously;
+pub use store::Store;

@@ -1,38 +1,42 @@
 //! The one engine behind the webhook, the reconciler and the command line. It is pure and synchronous: it
 //! knows no client, runtime or clock, so its three callers cannot disagree.
 //!
-//! ```text
-//! model        Snapshot: what is known
-//!                 │
-//! fragment        │  validate each fragment alone (cached)
-//!                 ▼
-//! merge        gather ─> limit ─> bindings ─> resolve ─> Desired
-//!                 │
-//! plan         text_store ─> planner ─> Plan ─> Steps
-//!              access_entries ─> Tasks
-//!                 │
-//! pipeline     MergeResult: all of the above for one MergeTarget
-//!                 │
-//! admit        Verdict: one request, looked up in the MergeResults
-//! ```
+//! | Folder | Job |
+//! |---|---|
+//! | `limits` | Every limit and budget |
+//! | `record` | The stored format that says what is ours |
+//! | `model` | What is known: the `Snapshot` |
+//! | `fragment` | Validates one fragment by itself, so that the result can be cached |
+//! | `merge` | Gathers the fragments and ranks their entries, which gives what is `Desired` |
+//! | `stores` | Plans the writes to the target, and the calls to EKS |
+//! | `pipeline` | Runs all of that for one MergeTarget, and keeps the `MergeResult` |
+//! | `effective` | Who has what, across the stores |
+//! | `status` | What people are told about a merge |
+//! | `admit` | The verdict on one request |
 //!
-//! Each folder imports only from those above it. `record` is the stored format that says what is ours.
+//! Each folder imports only from those above it.
 
 pub mod admit;
+pub mod effective;
 mod fragment;
+pub mod limits;
 mod merge;
 mod model;
 mod pipeline;
-mod plan;
 pub mod record;
+pub mod status;
+mod stores;
 #[cfg(test)]
 pub mod tests;
 
-pub use merge::{Fragment, Scope, TARGET_BYTES, namespace_limit, over_namespace_limit, unread_bindings};
+pub use limits::cached_bytes::CachedBytes;
+pub use merge::{Fragment, Scope, unread_bindings};
 pub use model::{
-    Authentication, CachedBytes, Call, Destination, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource,
-    MergeTarget, Mode, PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
+    Authentication, Call, Destination, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource, MergeTarget, Mode,
+    PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
 };
-pub use pipeline::{ClusterState, MergeResult, Phase, effective};
-pub use plan::{Change, RecordChange, Step, Task, Withheld, Write, WriteOutcome};
+pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;
+pub use stores::audit::Change;
+pub use stores::eks::Task;
+pub use stores::text::{RecordChange, Step, Withheld, Write, WriteOutcome};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::ascii::all_bytes;
+use crate::text::ascii::all_bytes;
 
 const LONGEST_QUOTE: usize = 200;
 /// A user's text, escaped and cut to a length that suits a message.

@@ -106,7 +106,7 @@ fn says_nothing(line: &str) -> bool {
 
 /// UTF-16 without a byte order mark is valid UTF-8, with a zero beside each letter.
 fn is_text(text: &str) -> bool {
-    !crate::bytes::is_binary(text) && !text.contains('\0')
+    !crate::text::bytes::is_binary(text) && !text.contains('\0')
 }
 
 /// Some consumers break a line at these, and would then read a line that no schema has seen.

@@ -9,7 +9,7 @@ pub struct Text;
 
 impl WholeFormat for Text {
     fn read(&self, text: &Arc<str>) -> Result<Part, Vec<Finding>> {
-        Ok(Part { text: text.clone(), node: None, nodes: 0, bytes: crate::bytes::len(text) })
+        Ok(Part { text: text.clone(), node: None, nodes: 0, bytes: crate::text::bytes::len(text) })
     }
 
     fn matches(&self, present: &str, merged: &str) -> Result<bool, Finding> {

@@ -92,7 +92,7 @@ pub fn same_data(present: &str, merged: &str) -> Result<bool, Finding> {
 }
 
 pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
-    if crate::bytes::is_binary(text) {
+    if crate::text::bytes::is_binary(text) {
         return Err(vec![Finding::not_text()]);
     }
     let Some(root) = yaml::read_one(text).map_err(|error| vec![error.into()])? else {

@@ -3,15 +3,14 @@
 //! A [`Manifest`] is what JSON is parsed into. If its kind has keys that can be merged, it becomes an [`Object`].
 
 mod endpoint;
+pub mod json_size;
 mod manifest;
 pub mod name;
 mod object;
-mod place;
 
 pub use endpoint::{
     Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, RBAC_FORBIDDEN, RBAC_KINDS, SECRETS,
 };
 pub use manifest::{Data, Manifest, Meta, items};
-pub use name::{Labels, NAMESPACE_NAME_LABEL, Name, is_data_key, is_namespace};
+pub use name::{Labels, NAMESPACE_NAME_LABEL, Name, Place, is_data_key, is_namespace};
 pub use object::{Object, ObjectRef};
-pub use place::Place;

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest::{Data, Manifest, Meta};
-use super::name::Name;
-use super::place::Place;
+use super::name::{Name, Place};
 use crate::api::{self, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -105,7 +104,7 @@ impl Object {
 
     /// What counts towards its 1 MiB.
     pub fn size(&self) -> usize {
-        self.binary_bytes + self.data.values().map(|text| crate::bytes::len(text)).sum::<usize>()
+        self.binary_bytes + self.data.values().map(|text| crate::text::bytes::len(text)).sum::<usize>()
     }
 
     /// A stub may hold any key.

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::Storage;
 use crate::api::Format;
-use crate::bytes;
 use crate::format::Merger;
 use crate::k8s::{Data, Manifest, Name};
+use crate::text::bytes;
 
 pub struct Secret;
 

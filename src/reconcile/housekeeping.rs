@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Reconciler, status};
+use super::Reconciler;
 use crate::api;
 use crate::cluster::ApiError;
-use crate::engine::{ClusterState, MergeSource, MergeTarget, Phase, Snapshot, WatchId};
+use crate::engine::{ClusterState, MergeSource, MergeTarget, Phase, Snapshot, WatchId, status};
 use crate::format::Fingerprint;
 use crate::k8s::{Meta, Name};
 
@@ -88,7 +89,7 @@ async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
 
 async fn tend_target(reconciler: &Reconciler, state: &ClusterState, target: &Arc<MergeTarget>) -> Result<(), ApiError> {
     let health = reconciler.store.health(&target.name);
-    let status = status::of_target(&state.snapshot, target, &state.merge(target), &health);
+    let status = status::of_target(&state.snapshot, target, &state.merge(target), &health, Timestamp::now());
     if let Some(status) = status.filter(|status| *status != target.status) {
         reconciler.set_status(&WatchId::MergeTargets, &target.meta, json!(status)).await?;
     }
@@ -100,8 +101,8 @@ async fn tend_source(reconciler: &Reconciler, state: &ClusterState, source: &Mer
     if deleting && !is_released(state, source) {
         return Ok(());
     }
-    if let Some(status) =
-        status::of_source(&state.snapshot, source).filter(|status| !deleting && *status != source.status)
+    if let Some(status) = status::of_source(&state.snapshot, source, Timestamp::now())
+        .filter(|status| !deleting && *status != source.status)
     {
         reconciler.set_status(&WatchId::MergeSources, &source.meta, json!(status)).await?;
     }

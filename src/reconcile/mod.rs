@@ -12,13 +12,9 @@ mod audit;
 mod confirm;
 mod eks;
 mod events;
-mod fragment_status;
 mod housekeeping;
 mod pace;
-mod status;
 mod status_annotations;
-mod status_size;
-pub mod synced;
 mod writer;
 
 use std::collections::HashMap;

@@ -8,12 +8,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::Reconciler;
-use super::fragment_status::annotation_for;
 use super::housekeeping::{done, has_basics};
-use super::synced::{Synced, assess};
 use crate::api;
 use crate::cluster::ApiError;
 use crate::engine::ClusterState;
+use crate::engine::status::{Synced, annotation_for, assess};
 use crate::k8s::{Name, Object, ObjectRef};
 use crate::runtime::{off_thread, rest_after};
 

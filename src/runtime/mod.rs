@@ -2,14 +2,12 @@
 
 mod allocator;
 mod lanes;
-mod off_thread;
-mod rest;
 mod supervisor;
+mod threads;
 mod timers;
 
 pub use allocator::{release_at_once, reusing_memory};
 pub use lanes::{Lanes, Turn};
-pub use off_thread::off_thread;
-pub use rest::rest_after;
 pub use supervisor::Tasks;
+pub use threads::{off_thread, rest_after};
 pub use timers::timer;

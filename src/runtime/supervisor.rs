@@ -6,7 +6,7 @@ use std::time::Instant;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
-use super::rest::rest_after;
+use super::threads::rest_after;
 
 pub struct Tasks<K> {
     running: BTreeMap<K, AbortHandle>,

@@ -23,12 +23,11 @@ use crate::aws::Kms;
 use crate::cluster::{self, Cluster, Leadership, Store};
 use crate::k8s::{Name, SECRETS};
 use crate::metrics::Metrics;
-use crate::reconcile;
-use crate::runtime;
 use crate::webhook::certificates::{Managed, Serving, follow_directory};
 use crate::webhook::listener::{Listener, Shutdown};
 use crate::webhook::registration::{MUTATING, Registration, VALIDATING};
 use crate::webhook::{Webhook, router};
+use crate::{reconcile, runtime};
 use background::Background;
 pub use config::Config;
 
@@ -129,7 +128,7 @@ impl Server {
         background.start("watching", cluster::follow_watches(cluster.clone(), store.clone(), namespace.clone()));
         background.start("filling stubs", cluster::fill_stubs(cluster.clone(), store.clone()));
         background.start("expiring keys", kms.clone().expire_keys());
-        background.start("planning", cluster::plan_continuously(store.clone(), kms.clone()));
+        background.start("planning", cluster::merge_continuously(store.clone(), kms.clone()));
         let reconciling = reconcile::run(
             cluster.clone(),
             store.clone(),

@@ -9,10 +9,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::cluster::Store;
-use crate::engine::{ClusterState, Fragment, Phase, Snapshot, TARGET_BYTES};
+use crate::engine::limits::TARGET_BYTES;
+use crate::engine::status::{Synced, assess};
+use crate::engine::{ClusterState, Fragment, Phase, Snapshot};
 use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name};
 use crate::metrics::{MetricLabels, Metrics, named};
-use crate::reconcile::synced::{Synced, assess};
 
 /// Anyone who can write a status could invent more types, and so more series.
 const OUR_CONDITIONS: [&str; 4] = ["Ready", "cmmc/Validation", "Synced", "Stalled"];

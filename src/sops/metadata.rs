@@ -6,8 +6,8 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::Error;
-use crate::go_regex;
 use crate::k8s::items;
+use crate::text::go_regex;
 
 /// Each key may cost a call or a key exchange.
 pub const MOST_KEYS: usize = 64;

@@ -6,8 +6,8 @@ use aws_lc_rs::digest::{Context, SHA256, SHA512, digest};
 use super::cipher::Cipher;
 use super::metadata::{Metadata, Rule};
 use super::{Error, MARKER};
-use crate::bytes;
 use crate::finding::quote;
+use crate::text::bytes;
 use crate::yaml::{BINARY, Content, Node, Scalar};
 
 /// Gives the number of values that were encrypted.

@@ -13,8 +13,7 @@ use crate::cluster::UserInfo;
 use crate::engine::admit::{Request, Verdict};
 use crate::engine::{Resource, Settings};
 use crate::finding::{Code, Finding, LISTED, listed};
-use crate::json_size;
-use crate::k8s::{HELM_RELEASES, Manifest};
+use crate::k8s::{HELM_RELEASES, Manifest, json_size};
 
 /// The API server passes on 4,096 characters of warnings, and cuts them all once that is exceeded.
 const WARNING_BYTES: usize = 3900;

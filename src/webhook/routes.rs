@@ -167,7 +167,7 @@ impl Webhook {
                     .iter()
                     .zip(answers)
                     .filter(|(_, answer)| *answer != Ok(true))
-                    .map(|(access, answer)| access.refusal(&request, answer.err().as_deref())),
+                    .map(|(access, answer)| access.missing(&request, answer.err().as_deref())),
             );
         }
         // The full verdict can quote other teams' fragments, so it is only for those with the rights.

@@ -91,7 +91,7 @@ impl<'a> Scan<'a> {
                     if value.is_empty() && ends_in_tag && self.text[end.offset..].starts_with(',') {
                         return Ok(self.escape_in_tag(end.offset));
                     }
-                    self.check_scalar(source, &value, style, &properties).map_err(|why| refusal(start, why))?;
+                    self.check_scalar(source, &value, style, &properties).map_err(|why| go_refuses(start, why))?;
                     self.anchors.extend(properties.anchor.map(|anchor| (anchor, 1)));
                     self.nodes += 1;
                 }
@@ -152,7 +152,7 @@ impl<'a> Scan<'a> {
     }
 }
 
-fn refusal(at: Mark, why: &str) -> Error {
+fn go_refuses(at: Mark, why: &str) -> Error {
     Error::new(Problem::Syntax, at.line, format!("the authenticator's YAML reader refuses this: {why}"))
 }
 
@@ -160,7 +160,7 @@ fn refusal(at: Mark, why: &str) -> Error {
 fn check_version(source: &str, at: Mark) -> Result<(), Error> {
     let version = source.lines().find_map(|line| line.strip_prefix("%YAML")?.split_whitespace().next());
     if version.is_some_and(|version| version.ends_with('2')) {
-        return Err(refusal(at, "it reads only YAML 1.1; remove the %YAML line"));
+        return Err(go_refuses(at, "it reads only YAML 1.1; remove the %YAML line"));
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use super::scalar::Scalar;
 /// A map takes about as much memory as this many scalars.
 pub(super) const MAP_NODES: usize = 4;
 
-/// The tag of a `!!binary` scalar. Its text is the decoded bytes, as [`crate::bytes`] carries them.
+/// The tag of a `!!binary` scalar. Its text is the decoded bytes, as [`crate::text::bytes`] carries them.
 pub const BINARY: &str = "tag:yaml.org,2002:binary";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -271,7 +271,7 @@ impl Node {
             (_, Some(Scalar::Int(value))) => serde_json::Number::from_i128(value).into(),
             (_, Some(Scalar::Float(value))) => value.into(),
             (_, Some(Scalar::Text(text))) if self.is_binary() => {
-                String::from_utf8_lossy(&crate::bytes::from_text(text)).into()
+                String::from_utf8_lossy(&crate::text::bytes::from_text(text)).into()
             }
             (_, Some(Scalar::Text(text))) => text.into(),
             _ => Value::Null,

@@ -11,7 +11,7 @@ use super::events::{Event, Mark, Parser, Properties};
 use super::hints::explain;
 use super::node::{BINARY, Content, MAP_NODES, Node, Style};
 use super::scalar::Scalar;
-use crate::ascii::all_bytes;
+use crate::text::ascii::all_bytes;
 
 pub(super) const MAX_DEPTH: usize = 64;
 const EXPANSION_FACTOR: usize = 10;
@@ -284,7 +284,7 @@ fn apply_tag(node: &mut Node, tag: &str) -> Result<(), Error> {
         ("null" | "bool" | "int" | "float", _) => return Err(mismatch),
         ("binary", _) => {
             let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| mismatch)?;
-            *text = crate::bytes::to_text(&bytes).into();
+            *text = crate::text::bytes::to_text(&bytes).into();
             *style = Style::Quoted;
             node.tag = Some(BINARY.into());
         }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::node::{Content, Node};
 use super::scalar::Scalar;
-use crate::ascii::is_graphic;
+use crate::text::ascii::is_graphic;
 
 /// libyaml looks no further than 1,024 characters for the colon after a key.
 const LONGEST_SIMPLE_KEY: usize = 1000;
@@ -97,7 +97,10 @@ fn key(out: &mut String, name: &Node, indent: usize) {
 fn inline(out: &mut String, node: &Node) {
     if node.is_binary() {
         out.push_str("!!binary ");
-        return quoted(out, &BASE64_STANDARD.encode(crate::bytes::from_text(node.spelling().unwrap_or_default())));
+        return quoted(
+            out,
+            &BASE64_STANDARD.encode(crate::text::bytes::from_text(node.spelling().unwrap_or_default())),
+        );
     }
     if let Some(name) = &node.tag {
         tag(out, name);

@@ -1,4 +1,4 @@
-//! Ownership outlives the objects that keep its books.
+//! Ownership outlives the MergeTarget, its sources and its record.
 
 use serde_json::{Value, json};
 
@@ -109,7 +109,7 @@ fn a_backup_is_restored_into_another_cluster() {
     let saved =
         |objects: &[&Value]| Vec::from_iter(objects.iter().map(|object| as_restored(&old.api.get(&path(object)))));
     let targets = saved(&[&aws_auth(""), &out]);
-    let books = saved(&[&target(json!({})), &text, &source("mapRoles"), &text_source]);
+    let resources = saved(&[&target(json!({})), &text, &source("mapRoles"), &text_source]);
     let fragments = saved(&[&fragment("a/x", ""), &part]);
     let records = old
         .records()
@@ -119,7 +119,7 @@ fn a_backup_is_restored_into_another_cluster() {
     drop(old);
 
     let new = Cluster::running();
-    records.iter().chain(&targets).chain(&books).for_each(|object| _ = new.api.create(object).unwrap());
+    records.iter().chain(&targets).chain(&resources).for_each(|object| _ = new.api.create(object).unwrap());
     eventually(|| new.gauge("mergegate_orphaned_entries"), 2.);
     fragments.iter().for_each(|object| _ = new.api.create(object).unwrap());
     eventually(|| (new.gauge("mergegate_orphaned_entries"), new.records().len()), (0., 2));

@@ -7,21 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// The modules that may do no I/O.
-const PURE: [&str; 13] = [
-    "access",
-    "api",
-    "ascii",
-    "bytes",
-    "engine",
-    "finding",
-    "format",
-    "go_regex",
-    "json_size",
-    "k8s",
-    "kind",
-    "sops",
-    "yaml",
-];
+const PURE: [&str; 10] = ["access", "api", "engine", "finding", "format", "k8s", "kind", "sops", "text", "yaml"];
 
 struct Module {
     path: Vec<String>,

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::row::{LONGEST_SHOWN, Row};
 use crate::access::List;
+use crate::api::Format;
+use crate::engine::ClusterState;
 use crate::finding::cut;
+use crate::format::lines::meaningful_lines;
 use crate::k8s::{Data, ObjectRef};
 use crate::yaml::{self, Content, Node};
 
@@ -69,4 +72,20 @@ fn on_one_line(node: &Node) -> String {
         }
     };
     node.tag.as_ref().map_or_else(|| value.clone(), |tag| format!("{tag} {value}"))
+}
+
+/// The keys of a target that hold lines in either state.
+pub fn keys_of_lines<'a>(id: &ObjectRef, states: [&'a ClusterState; 2]) -> BTreeSet<&'a str> {
+    let keys = states.into_iter().filter_map(|state| state.merge_of(id)).flat_map(|merge| &merge.target.rules.keys);
+    keys.filter(|(_, key)| key.format == Format::Lines).map(|(name, _)| &**name).collect()
+}
+
+/// One row for each line that comes or goes.
+pub fn of_lines(key: &str, before: Option<&str>, after: Option<&str>) -> Vec<Row> {
+    let old: BTreeSet<_> = meaningful_lines(before.unwrap_or_default()).collect();
+    let new: BTreeSet<_> = meaningful_lines(after.unwrap_or_default()).collect();
+    let row = || Row { subject: key.to_owned(), ..Row::default() };
+    let removed = old.difference(&new).map(|line| Row { before: Some(line.to_string()), ..row() });
+    let added = new.difference(&old).map(|line| Row { after: Some(line.to_string()), ..row() });
+    removed.chain(added).collect()
 }

@@ -1,7 +1,6 @@
 //! `mergegate diff`: who gains and loses what, by meaning and not by text.
 
 mod changes;
-mod lines;
 mod principals;
 mod row;
 mod rules;
@@ -66,8 +65,8 @@ impl Diff {
             }
             let mut rows = if id.is_aws_auth() { principals::changes(&before, &after) } else { Vec::new() };
             let [mut old, mut new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
-            for key in lines::keys(&id, [&before, &after]) {
-                rows.extend(lines::changes(key, old.remove(key).as_deref(), new.remove(key).as_deref()));
+            for key in changes::keys_of_lines(&id, [&before, &after]) {
+                rows.extend(changes::of_lines(key, old.remove(key).as_deref(), new.remove(key).as_deref()));
             }
             rows.extend(changes::of(&id, &old, &new));
             sections.push((id.to_string(), rows));

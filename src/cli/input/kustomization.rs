@@ -65,7 +65,7 @@ impl Relabelling {
 
 impl Patch {
     fn new(kind: &str, name: &str, line: u32) -> Self {
-        let name_pattern = Regex::new(&format!("^(?:{})$", crate::go_regex::translate(name))).ok();
+        let name_pattern = Regex::new(&format!("^(?:{})$", crate::text::go_regex::translate(name))).ok();
         Self { kind: kind.to_owned(), name: name.to_owned(), name_pattern, line }
     }
 

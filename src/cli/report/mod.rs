@@ -84,7 +84,7 @@ impl Report {
         let sources = snapshot.sources.values().cloned().map(Resource::MergeSource);
         let resources = targets.chain(sources).chain(snapshot.objects.values().cloned().map(Resource::Object));
         let mut findings: Vec<_> = resources
-            .flat_map(|resource| admit::alone(state, &creating(&resource)).findings)
+            .flat_map(|resource| admit::check_object(state, &creating(&resource)).findings)
             .filter(|finding| finding.code != Code::OwnedContent)
             .collect();
         findings.extend(state.merges.values().flat_map(|merge| merge_findings(merge)));
@@ -123,7 +123,7 @@ impl Report {
 
 /// The findings on `documents`, which define no object twice and make up `state`.
 fn judge_together(documents: &[&Document], state: &ClusterState) -> Vec<Located> {
-    let mut found = each_document(documents, |resource| admit::alone(state, &creating(resource)).findings);
+    let mut found = each_document(documents, |resource| admit::check_object(state, &creating(resource)).findings);
     let by_place: HashMap<&Place, &Document> = documents.iter().map(|document| (&document.place, *document)).collect();
     let mut unplaced = Vec::new();
     for merge in state.merges.values() {

@@ -8,7 +8,8 @@ use super::output::{SplitOutput, TRUSTED};
 use crate::access::{Grant, Team, Tenant, template};
 use crate::cli::mappings::Mappings;
 use crate::cli::note;
-use crate::engine::{MergeTarget, Snapshot, namespace_limit, over_namespace_limit};
+use crate::engine::limits::over_namespace_limit;
+use crate::engine::{MergeTarget, Snapshot};
 use crate::finding::{Code, Finding, any_error, quote};
 use crate::format::Entry;
 
@@ -104,7 +105,7 @@ impl<'a> TeamPlaces<'a> {
             findings.extend(tenant.check_bindings(&strong, grant, |_| false));
         }
         let bytes = self.bytes.get(namespace).copied().unwrap_or_default() + entry.text.len();
-        if let Some(limit) = namespace_limit(rules).filter(|limit| bytes > *limit) {
+        if let Some(limit) = rules.size_limits().per_namespace.filter(|limit| bytes > *limit) {
             findings.push(over_namespace_limit(namespace, limit));
         }
         findings

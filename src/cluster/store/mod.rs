@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::api;
+use crate::engine::status::Health;
 use crate::engine::{ClusterState, EksView, MergeResult, Resource, Settings, Snapshot, WatchId};
 use crate::k8s::{Name, ObjectRef};
 
@@ -44,14 +45,6 @@ struct Inner {
     unchecked: Unchecked,
     /// The MergeTargets that the change being made concerns.
     touched: RefCell<HashSet<Name>>,
-}
-
-/// What this replica knows about a MergeTarget's writes, beyond what its merge says.
-#[derive(Default)]
-pub struct Health {
-    pub write_failure: Option<String>,
-    /// How long the oldest change has waited that is not known to be in the target.
-    pub lag: Option<Duration>,
 }
 
 /// How far a MergeTarget's merge lags its inputs.

@@ -28,7 +28,7 @@ impl Access {
     }
 
     /// The denial for a review that said no, or that could not be made.
-    pub fn refusal(&self, request: &Request<'_>, failure: Option<&str>) -> Finding {
+    pub fn missing(&self, request: &Request<'_>, failure: Option<&str>) -> Finding {
         let message = match failure {
             None => format!(
                 "{} may not {self}, so mergegate will not do it for them; ask for that permission",

@@ -10,7 +10,8 @@ use super::vital_losses::Edit;
 use crate::access::{GivenName, Tenant};
 use crate::api::BindingsMode;
 use crate::engine::fragment::{Content, FragmentOrigin, Validation, growth};
-use crate::engine::merge::{Claim, Claims, Deadline, Fragment, memory, overlap, shared_without_owner, whole};
+use crate::engine::limits::memory;
+use crate::engine::merge::{Claim, Claims, Deadline, Fragment, overlap, shared_without_owner, whole};
 use crate::engine::model::{KeyRules, MergeTarget, Snapshot};
 use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, cut, quote, soften_existing};
@@ -89,11 +90,11 @@ impl<'a> Candidate<'a> {
     pub fn pay(&mut self, snapshot: &Snapshot, validation: &Validation, spent: usize) -> Option<Finding> {
         self.cost = validation.cost.saturating_sub(self.current_cost);
         let namespace = self.origin.namespace();
-        if self.cost == 0 || self.merge.memory.admits(snapshot, self.target, namespace, self.cost + spent) {
+        if self.cost == 0 || snapshot.has_memory_for(self.target, &self.merge.memory, namespace, self.cost + spent) {
             return None;
         }
         self.is_crowded_out = true;
-        Some(memory::refusal(namespace))
+        Some(memory::exceeded(namespace))
     }
 
     /// Whether it draws on the same memory budget as a fragment for `target`.
@@ -170,7 +171,7 @@ impl<'a> Candidate<'a> {
             let neighbours = self.others().filter(|other| other.origin.namespace() == self.origin.namespace());
             overlap(&rules.policy, neighbours.filter_map(|other| other.content.as_ref()).chain([content]))
         };
-        self.merge.size.refusal(rules, &self.origin, self.growth + sibling_growth, overlap)
+        self.merge.size.check(self.origin.tenant(), self.growth + sibling_growth, overlap)
     }
 
     fn rank(&self, content: &Content, passes_policy: bool, findings: &mut Vec<Finding>) {
@@ -206,7 +207,7 @@ impl<'a> Candidate<'a> {
         let kept = content.entries.len() - count(content);
         let freed = self.current.as_ref().map_or(0, |current| current.entries.len().saturating_sub(kept));
         let more = count(content).checked_sub(freed).filter(|more| *more > 0)?;
-        let refusal = self.merge.access_entries.share.refusal(self.origin.tenant()?, more)?;
+        let refusal = self.merge.access_entries.budget.check(self.origin.tenant()?, more)?;
         Some(if policy.leaves_aws_auth() { refusal } else { refusal.softened() })
     }
 

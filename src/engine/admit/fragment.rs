@@ -7,8 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::candidate::Candidate;
 use crate::api;
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
-use crate::engine::merge::{Deadline, memory};
-use crate::engine::model::{Destination, MergeSource, Snapshot, cached_bytes};
+use crate::engine::limits::{cached_bytes, memory};
+use crate::engine::merge::Deadline;
+use crate::engine::model::{Destination, MergeSource, Snapshot};
 use crate::engine::pipeline::ClusterState;
 use crate::engine::record::FragmentId;
 use crate::finding::{Code, Finding, any_error, is_full, soften_existing};
@@ -21,7 +22,7 @@ pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object, now: Time
         soften_existing(findings, || old.map(|old| review(state, old, now).findings).unwrap_or_default());
     let snapshot = &state.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
-        let refusal = cached_bytes::refusal(&new.id.name.namespace).at(&new.id.place());
+        let refusal = cached_bytes::exceeded(&new.id.name.namespace).at(&new.id.place());
         let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
         findings.push(if has_grown { refusal } else { refusal.softened() });
     }
@@ -112,8 +113,8 @@ impl<'a> Outcome<'a> {
         let merge = state.merge(target);
         let place = || object.id.place().key(&*reader.key);
         let namespace = &target.name.namespace;
-        if !target.rules.schemas.is_compiled() && !merge.memory.admits(snapshot, target, namespace, 1) {
-            self.findings.push(memory::refusal(namespace).at(&place()));
+        if !target.rules.schemas.is_compiled() && !snapshot.has_memory_for(target, &merge.memory, namespace, 1) {
+            self.findings.push(memory::exceeded(namespace).at(&place()));
             return;
         }
 

@@ -6,7 +6,6 @@
 //! last merge, by the merge's own functions, so a review takes no longer as the target grows.
 
 pub mod access;
-mod access_entries;
 mod candidate;
 mod fragment;
 mod guard;
@@ -65,7 +64,7 @@ pub fn admit(state: &ClusterState, request: &Request<'_>) -> Verdict {
 
 /// All of the verdict but the preview.
 pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
-    let mut verdict = alone(state, request);
+    let mut verdict = check_object(state, request);
     if let Some(Resource::Object(new)) = request.new {
         let old = request.old.and_then(Resource::as_object).map(|old| &**old);
         verdict.findings.extend(fragment::check(state, old, new, request.now));
@@ -82,7 +81,7 @@ pub fn preview(state: &ClusterState, request: &Request<'_>) -> Vec<Finding> {
 }
 
 /// The part of the verdict that is not about fragments. A merge holds the rest.
-pub fn alone(state: &ClusterState, request: &Request<'_>) -> Verdict {
+pub fn check_object(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let old = request.old.and_then(Resource::as_object);
     let new = request.new.and_then(Resource::as_object);
     let mut verdict = guard::check(state, old.map(|old| &**old), new.map(|new| &**new), request.user);

@@ -1,18 +1,20 @@
 //! Checks a MergeTarget or a MergeSource.
 
-use super::access_entries::check_mode;
 use crate::access::List;
 use crate::api::BindingsMode;
 use crate::engine::fragment::validate;
-use crate::engine::merge::{MemoryBudget, memory, unread_bindings};
+use crate::engine::limits::{memory, resources};
+use crate::engine::merge::unread_bindings;
 use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot, no_effect};
+use crate::engine::record::EksRecord;
+use crate::engine::stores::eks::{entries_remain, missing_flag};
 use crate::finding::{Code, Finding, quote, soften_existing};
 use crate::k8s::ObjectRef;
 
 pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
     let mut findings =
         soften_existing(own_findings(snapshot, new), || old.map(|old| own_findings(snapshot, old)).unwrap_or_default());
-    findings.extend(check_mode(snapshot, old, new));
+    findings.extend(check_access_entries(snapshot, old, new));
 
     let mut with = snapshot.clone();
     let mut without = snapshot.clone();
@@ -22,7 +24,7 @@ pub fn check(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec
         None => without.remove(new),
     }
     if with.excess(&new.place()) > without.excess(&new.place()) {
-        findings.push(Snapshot::quota_finding(&new.place()));
+        findings.push(resources::exceeded(&new.place()));
     }
     findings
 }
@@ -86,8 +88,8 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
             findings.push(Finding::warning(Code::OpenPolicy, "with this format no aws-auth rule applies, and other writers' entries are overwritten; leave it out").at(&key.place("format")));
         }
     }
-    if !MemoryBudget::new(snapshot, target).has_room(namespace, rules.schemas.bytes()) {
-        findings.push(memory::refusal(namespace).at(&place));
+    if !snapshot.memory_budget(target).has_room(namespace, rules.schemas.bytes()) {
+        findings.push(memory::exceeded(namespace).at(&place));
     }
     let policy = &rules.spec.policy;
     let absent: Vec<_> = [("allowedGroups", &policy.allowed_groups), ("allowedUsernames", &policy.allowed_usernames)]
@@ -112,6 +114,30 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
             Finding::warning(Code::NoEffect, "deniedArns revokes nothing while suspend is true")
                 .at(&place.key("spec.policy.deniedArns")),
         );
+    }
+    findings
+}
+
+/// Checks a change to a MergeTarget's `accessEntries`.
+fn check_access_entries(snapshot: &Snapshot, old: Option<&Resource>, new: &Resource) -> Vec<Finding> {
+    let Resource::MergeTarget(target) = new else { return Vec::new() };
+    let mode = target.rules.spec.access_entries;
+    let mut findings = Vec::new();
+    if mode.is_some() && snapshot.settings.lacks_eks_cluster {
+        findings.push(missing_flag(target).softened());
+    }
+
+    let Some(Resource::MergeTarget(old)) = old else { return findings };
+    if mode >= old.rules.spec.access_entries {
+        return findings;
+    }
+    let eks_record = snapshot.record(old).map_or_else(EksRecord::new, |record| EksRecord::of(record));
+    let has_written = old.rules.policy.writes_access_entries();
+    if has_written && (eks_record.api_only || snapshot.is_api_only()) {
+        let message = "the cluster no longer reads aws-auth, so there is no going back to it; keep the value as it is";
+        findings.push(Finding::error(Code::AwsAuthUnread, message).at(&target.place().key("spec.accessEntries")));
+    } else if mode.is_none() && eks_record.count() > 0 {
+        findings.push(entries_remain(target, &eks_record));
     }
     findings
 }

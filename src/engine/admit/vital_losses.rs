@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::lock_out::node_mapping_lost;
 use crate::access::vital::{self, Loss};
+use crate::engine::effective;
 use crate::engine::fragment::{Content, FragmentOrigin};
 use crate::engine::model::{MergeTarget, Snapshot};
-use crate::engine::pipeline::{MergeResult, effective};
+use crate::engine::pipeline::MergeResult;
 use crate::finding::{Code, Finding, quote};
 use crate::format::{Entry, Table};
 
@@ -60,13 +61,13 @@ impl Edit<'_> {
 
     fn applied_to(&self, table: &Table) -> Table {
         let identities = self.old.entries.iter().map(|(entry, _)| &entry.identity);
-        let dropped: HashSet<_> = identities.filter(|identity| self.alone_maps(identity)).collect();
+        let dropped: HashSet<_> = identities.filter(|identity| self.is_only_giver_of(identity)).collect();
         let kept = table.entries().filter(|entry| !dropped.contains(&entry.identity));
         Table::new(kept.chain(self.new.entries.iter().map(|(entry, _)| entry)))
     }
 
     /// Whether neither another writer's entry in aws-auth nor another fragment maps the principal.
-    fn alone_maps(&self, identity: &Arc<str>) -> bool {
+    fn is_only_giver_of(&self, identity: &Arc<str>) -> bool {
         let Some(claims) = self.merge.claims_by_identity.get(identity) else { return true };
         let has_other_fragment = claims.ranked.iter().any(|claim| claim.is_live && !claim.origin.is(self.origin));
         claims.foreign.is_empty() && !has_other_fragment

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::access::arn;
+use crate::engine::limits::memory;
 use crate::engine::record::LiveContent;
 use crate::format::{Entry, EntryFormat, Merger, Part};
 
@@ -50,6 +51,11 @@ impl Content {
         }
         let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
         Arc::new(Self::of_entries(&**format, kept))
+    }
+
+    pub fn memory_cost(&self) -> usize {
+        let entries: usize = self.entries.iter().map(|(entry, _)| memory::cost_of_entry(entry)).sum();
+        entries + self.part.as_ref().map_or(0, memory::cost_of_part)
     }
 
     pub fn bytes(&self) -> usize {

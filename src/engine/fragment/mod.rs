@@ -5,12 +5,12 @@
 //! objects belongs in `merge`, and must never be put into a validation.
 
 mod content;
-pub mod cost;
 mod decrypt;
 mod origin;
 mod validate;
 
-use super::model::{KeyRules, Rules, cached_bytes};
+use super::model::{KeyRules, Rules};
+use crate::engine::limits::{cached_bytes, memory};
 use crate::finding::Finding;
 use crate::k8s::Object;
 pub use content::{Content, growth};
@@ -27,11 +27,12 @@ pub fn validate_fragment(
     keyring: &Keyring<'_>,
 ) -> Validation {
     if object.is_stub {
-        return Validation::refused(cached_bytes::refusal(origin.namespace()));
+        return Validation::refused(cached_bytes::exceeded(origin.namespace()));
     }
     let Some(text) = object.data.get(&*origin.id.key) else { return Validation::refused(Finding::not_text()) };
     let tenant = origin.tenant().map(|namespace| &**namespace);
     let mut validation = keyring.open(text, |text| validate(key, &rules.policy, tenant, text));
-    validation.cost = cost::of_fragment(text, &validation);
+    let kept = validation.content.as_deref().map_or(0, Content::memory_cost);
+    validation.cost = memory::cost_of_fragment(text, kept, &validation.findings);
     validation
 }

@@ -1,7 +1,7 @@
 //! Warnings about a merge that does as it is told, but is unlikely to do what was meant.
 
 use super::fragment::Fragment;
-use super::key::GatheredKey;
+use super::inputs::GatheredKey;
 use crate::engine::fragment::{Content, FragmentOrigin};
 use crate::finding::{Code, Finding, LISTED};
 use crate::format::Merger;
@@ -48,7 +48,8 @@ impl<'a> Piece<'a> {
 
     /// The warning, if its last line and the first line of `next` become one.
     pub fn runs_into(&self, next: &Self) -> Option<Finding> {
-        if self.text.ends_with('\n') || next.text.starts_with(['\r', '\n']) || crate::bytes::is_binary(self.text) {
+        if self.text.ends_with('\n') || next.text.starts_with(['\r', '\n']) || crate::text::bytes::is_binary(self.text)
+        {
             return None;
         }
         let message = format!(

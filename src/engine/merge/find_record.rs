@@ -6,7 +6,7 @@ use super::inputs::RecordOrigin;
 use super::takeover;
 use crate::api;
 use crate::engine::model::{MergeTarget, Snapshot};
-use crate::engine::record::{Books, Evidence, Mark, Record};
+use crate::engine::record::{EksRecord, Evidence, Mark, Record};
 use crate::k8s::{Object, ObjectRef};
 
 pub struct FoundRecord {
@@ -55,7 +55,7 @@ impl Snapshot {
         let record = self.evidence(None, &id, mark.as_ref()).record(Record::new("", id.clone()));
         let keys = record.iter().flat_map(|record| &record.keys);
         let in_text: usize = keys.map(|(name, key)| key.entries_in(name, object.text(name).unwrap_or_default())).sum();
-        let books = record.as_deref().map_or_else(Books::new, Books::of);
-        in_text + books.orphans.len() + books.owned.values().filter(|owned| owned.alone).count()
+        let eks_record = record.as_deref().map_or_else(EksRecord::new, EksRecord::of);
+        in_text + eks_record.orphans.len() + eks_record.owned.values().filter(|owned| owned.only_in_eks).count()
     }
 }

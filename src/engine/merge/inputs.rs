@@ -1,8 +1,14 @@
 //! What every stage of one merge reads, and none changes.
 
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
 use crate::access::Policy;
-use crate::engine::model::{EksView, MergeTarget, Snapshot};
-use crate::engine::record::{Books, Mark, Record};
+use crate::engine::model::{EksView, KeyRules, MergeTarget, Snapshot};
+use crate::engine::record::{EksRecord, KeyRecord, Mark, Record};
+use crate::finding::Finding;
+use crate::format::Merger;
 use crate::k8s::{Object, Place};
 
 pub struct Inputs<'a> {
@@ -14,7 +20,7 @@ pub struct Inputs<'a> {
     pub record: &'a Record,
     pub record_origin: RecordOrigin,
     /// What `record` says about access entries.
-    pub books: &'a Books,
+    pub eks_record: &'a EksRecord,
     /// The mark that the object has now.
     pub mark: Option<&'a Mark>,
     pub action: Action,
@@ -38,13 +44,13 @@ impl Inputs<'_> {
 
     /// Whether the cluster is known to have stopped reading aws-auth.
     pub fn is_api_only(&self) -> bool {
-        self.books.api_only || self.eks().is_some_and(EksView::is_api_only)
+        self.eks_record.api_only || self.eks().is_some_and(EksView::is_api_only)
     }
 
     /// Whether a principal's mapping lives on in its access entry, although aws-auth lacks it.
-    pub fn is_in_eks_alone(&self, identity: &str) -> bool {
+    pub fn is_only_in_eks(&self, identity: &str) -> bool {
         let is_gone = |view: &EksView| view.is_listed && !view.principals.contains_key(identity);
-        self.books.holds_alone(identity) && !self.eks().is_some_and(is_gone)
+        self.eks_record.is_only_in_eks(identity) && !self.eks().is_some_and(is_gone)
     }
 }
 
@@ -75,4 +81,27 @@ pub enum RecordOrigin {
     AwaitingTakeover,
     /// Something has been merged into the target before, and nothing says what.
     Lost,
+}
+
+/// One key of the target within a merge.
+pub struct GatheredKey<'a> {
+    pub name: Arc<str>,
+    /// Absent if the key is being given up.
+    pub rules: Option<&'a KeyRules>,
+    pub merger: Merger,
+    pub record: Cow<'a, KeyRecord>,
+    /// Its text in the target now.
+    pub present: Option<&'a Arc<str>>,
+    /// Nothing may be written to it, for a reason that is among the merge's blockers.
+    pub is_frozen: bool,
+    /// Where its fragments are among those of the merge.
+    pub range: Range<usize>,
+}
+
+impl GatheredKey<'_> {
+    /// What a merged text breaks as a whole.
+    pub fn whole_faults(&self, inputs: &Inputs<'_>, text: &str) -> Vec<Finding> {
+        let findings = self.rules.map(|rules| rules.check_whole(text)).unwrap_or_default();
+        findings.into_iter().map(|finding| finding.at(&inputs.place(&self.name))).collect()
+    }
 }

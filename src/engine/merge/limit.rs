@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::fragment::Fragment;
-use super::inputs::Inputs;
-use super::key::GatheredKey;
+use super::inputs::{GatheredKey, Inputs};
 use super::ownership::Ownership;
-use super::size::{SizeBudget, TARGET_BYTES, namespace_limit, over_namespace_limit, overlap};
+use crate::access::Policy;
 use crate::engine::fragment::Content;
+use crate::engine::limits::{SizeBudget, TARGET_BYTES, over_namespace_limit};
 use crate::engine::model::Rules;
 use crate::format::SMALLEST_ENTRY;
 use crate::k8s::Object;
@@ -18,7 +18,7 @@ pub struct Limited {
     /// What the fragments take now, against which admission measures the next one.
     pub size: SizeBudget,
     /// The target would be too large if its foreign entries were written in our layout.
-    pub is_cramped: bool,
+    pub needs_tight_layout: bool,
 }
 
 pub fn limit(
@@ -30,19 +30,19 @@ pub fn limit(
     let rules = &inputs.target.rules;
     let others = Others::measure(inputs.object, keys, ownerships);
     let overlaps = overlaps(rules, &fragments);
-    let mut size = SizeBudget::new(others.as_they_are);
+    let mut size = SizeBudget::new(rules.size_limits(), others.as_they_are);
 
     // What is live already has its room, whatever the limits are now.
     for fragment in &fragments {
-        size.spend(&fragment.origin, bytes(fragment) - fragment.growth());
+        size.spend(fragment.origin.tenant(), bytes(fragment) - fragment.growth());
     }
     let mut growing: Vec<_> = fragments.iter_mut().filter(|fragment| fragment.growth() > 0).collect();
     growing.sort_by(|a, b| a.origin.seniority().cmp(&b.origin.seniority()));
     for fragment in growing {
         let growth = fragment.growth();
         let overlap = || overlaps.get(fragment.origin.namespace()).copied().unwrap_or_default();
-        let Some(refusal) = size.refusal(rules, &fragment.origin, growth, overlap) else {
-            size.spend(&fragment.origin, growth);
+        let Some(refusal) = size.check(fragment.origin.tenant(), growth, overlap) else {
+            size.spend(fragment.origin.tenant(), growth);
             continue;
         };
         fragment.clashes.push(refusal);
@@ -51,8 +51,27 @@ pub fn limit(
     }
     report_lowered_limit(rules, &mut fragments, &overlaps);
 
-    let is_cramped = size.total() - others.as_they_are + others.laid_out > TARGET_BYTES;
-    Limited { fragments, size, is_cramped }
+    let needs_tight_layout = size.total() - others.as_they_are + others.laid_out > TARGET_BYTES;
+    Limited { fragments, size, needs_tight_layout }
+}
+
+/// How far a namespace may exceed its limit, because several of its fragments map the same principals
+/// and only one of each is written. Without this, a large fragment could never be renamed.
+pub fn overlap<'a>(policy: &Policy, contents: impl Iterator<Item = &'a Arc<Content>>) -> usize {
+    let mut largest: HashMap<&str, usize> = HashMap::new();
+    let mut all = 0;
+    for content in contents {
+        let mut own: HashMap<&str, usize> = HashMap::new();
+        for (entry, _) in content.entries.iter().filter(|(entry, _)| !policy.shares(entry)) {
+            *own.entry(&entry.identity).or_default() += entry.bytes();
+        }
+        for (identity, bytes) in own {
+            all += bytes;
+            let largest = largest.entry(identity).or_default();
+            *largest = bytes.max(*largest);
+        }
+    }
+    all - largest.values().sum::<usize>()
 }
 
 fn bytes(fragment: &Fragment) -> usize {
@@ -61,7 +80,7 @@ fn bytes(fragment: &Fragment) -> usize {
 
 /// The [`overlap`] of each namespace that would otherwise be over its limit.
 fn overlaps(rules: &Rules, fragments: &[Fragment]) -> HashMap<Arc<str>, usize> {
-    let Some(limit) = namespace_limit(rules) else { return HashMap::new() };
+    let Some(limit) = rules.size_limits().per_namespace else { return HashMap::new() };
     let mut contents: HashMap<&Arc<str>, Vec<&Arc<Content>>> = HashMap::new();
     for fragment in fragments {
         if let (Some(namespace), Some(content)) = (fragment.origin.tenant(), &fragment.content) {
@@ -77,7 +96,7 @@ fn overlaps(rules: &Rules, fragments: &[Fragment]) -> HashMap<Arc<str>, usize> {
 
 /// Live content beyond a limit that was lowered stays, and is reported.
 fn report_lowered_limit(rules: &Rules, fragments: &mut [Fragment], overlaps: &HashMap<Arc<str>, usize>) {
-    let Some(limit) = namespace_limit(rules) else { return };
+    let Some(limit) = rules.size_limits().per_namespace else { return };
     let mut used: HashMap<&Arc<str>, usize> = HashMap::new();
     for fragment in fragments.iter_mut().filter(|fragment| fragment.content.is_some()) {
         // Only a namespace that asks for more than its limit has an overlap worked out.
@@ -103,7 +122,7 @@ impl Others {
         let Some(object) = object else { return Self { laid_out: 0, as_they_are: 0 } };
         let is_merged = |name: &str| keys.iter().any(|key| &*key.name == name && !key.is_frozen);
         let other_keys = object.data.iter().filter(|(name, _)| !is_merged(name));
-        let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::bytes::len(text)).sum::<usize>();
+        let fixed = object.binary_bytes + other_keys.map(|(_, text)| crate::text::bytes::len(text)).sum::<usize>();
         let mut others = Self { laid_out: fixed, as_they_are: fixed };
         for (name, ownership) in ownerships {
             let sizes: Vec<_> = ownership.foreign().map(|entry| entry.bytes()).collect();

@@ -23,7 +23,7 @@ pub fn forget_removed(inputs: &Inputs<'_>, fragments: &mut [Fragment], merger: &
     let owned = ownership.by_identity();
     let is_present = |entry: &Entry| {
         ownership.owns(entry)
-            || inputs.is_in_eks_alone(&entry.identity)
+            || inputs.is_only_in_eks(&entry.identity)
             || owned.get(&*entry.identity).into_iter().flatten().any(|own| unites(own, entry))
     };
     for fragment in fragments.iter_mut().filter(|fragment| is_orphan(fragment)) {
@@ -54,8 +54,8 @@ pub fn hand_over(fragments: &mut [Fragment], format: &dyn EntryFormat, policy: &
         let Some(content) = &orphan.content else { continue };
         let mut left = Vec::new();
         for (entry, line) in &content.entries {
-            let rivals = given.get(&*entry.identity).map_or(&[][..], Vec::as_slice);
-            left.extend(remainder(&orphan.origin, entry, rivals, policy).map(|entry| (entry, *line)));
+            let others = given.get(&*entry.identity).map_or(&[][..], Vec::as_slice);
+            left.extend(remainder(&orphan.origin, entry, others, policy).map(|entry| (entry, *line)));
         }
         orphan.content = Some(Arc::new(Content::of_entries(format, left)));
     }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::fragment::{Fragment, FragmentState};
-use super::inputs::{Action, Inputs};
-use super::key::GatheredKey;
+use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
-use super::resolve::{Desired, EntryKey, Resolution, shared_without_owner};
+use super::rank::{Desired, EntryKey, Resolution, shared_without_owner};
 use crate::access::Policy;
 use crate::engine::model::Snapshot;
 use crate::finding::{Code, Finding, quote};
@@ -86,7 +85,7 @@ impl TargetReport {
     }
 
     fn note_foreign_entries(&mut self, key: &EntryKey, policy: &Policy, place: &Place) {
-        let mut unreported = key.left.clone();
+        let mut unreported = key.left_foreign.clone();
         for entry in key.ownership.foreign() {
             let why = if policy.denies(entry) {
                 "is in deniedArns, but it is a foreign entry and so still grants access"

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::fragment::Fragment;
 use super::gather::selected_fragments;
-use super::memory::MemoryBudget;
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
 use crate::engine::model::{MergeTarget, Snapshot};
@@ -26,7 +25,7 @@ pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Optio
     }
     let mut record = Record::new(&target.meta.uid, object.id.clone());
     record.created = (target.status.newly_created == "YES").then(|| object.meta.uid.clone());
-    let mut memory = MemoryBudget::new(snapshot, target);
+    let mut memory = snapshot.memory_budget(target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
         let fragments = selected_fragments(snapshot, target, name, &[], &mut memory);
@@ -106,7 +105,7 @@ fn seed_entries(
             !shadowed && init.iter().any(|foreign| foreign.identity == entry.identity && foreign.terms != entry.terms);
         // What no fragment ever gave may be a node role that EKS added after cmmc stopped.
         if overrides_init || (owners.is_empty() && !cmmc.outputs.iter().any(|output| mentions(output, entry.label()))) {
-            record.left.insert(entry.fingerprint);
+            record.left_foreign.insert(entry.fingerprint);
             continue;
         }
         record.pending.insert(entry.fingerprint, *share);

@@ -10,11 +10,10 @@ use super::schemas::{SchemaTexts, Schemas};
 use super::settings::Settings;
 use crate::access::{List, Policy, check_spec};
 use crate::api::{AccessEntriesMode, BindingsMode, Enforcement, KeySpec, MergeTargetSpec, MergeTargetStatus};
+use crate::engine::limits::SizeLimits;
+use crate::engine::limits::resources::MOST_KEYS_PER_TENANT_TARGET;
 use crate::finding::{Code, Finding};
-use crate::json_size;
-use crate::k8s::{MERGE_TARGETS, Manifest, Meta, Name, ObjectRef, Place};
-
-const MOST_KEYS_PER_TENANT_TARGET: usize = 1000;
+use crate::k8s::{MERGE_TARGETS, Manifest, Meta, Name, ObjectRef, Place, json_size};
 
 #[derive(Clone)]
 pub struct MergeTarget {
@@ -136,6 +135,11 @@ fn share_schemas(spec: &MergeTargetSpec, keys: &mut BTreeMap<Arc<str>, KeyRules>
 impl Rules {
     pub fn grants_access(&self) -> bool {
         self.keys.values().any(|key| List::of(key.format).is_some())
+    }
+
+    pub fn size_limits(&self) -> SizeLimits {
+        let set = self.spec.policy.max_bytes_per_namespace;
+        if self.grants_access() { SizeLimits::for_aws_auth(set) } else { SizeLimits::for_other_targets(set) }
     }
 
     /// This cluster's RBAC says nothing about mappings that are merged into any other object.

@@ -6,15 +6,15 @@
 //!
 //! - `select`: which objects a source selects.
 //! - `routing`: which key each fragment goes into.
-//! - `quota` and `room`: how much one namespace may have in it.
+//! - `budgets`: how much one namespace may have in it.
 //! - `watches`: which watches it needs.
 //!
 //! `no_effect` finds the settings of a MergeTarget that do nothing.
 //!
 //! What EKS holds is part of it too, as an [`EksView`] of [`HeldEntry`]s.
 
+mod budgets;
 mod by_namespace;
-pub mod cached_bytes;
 mod eks_view;
 mod faults;
 mod held_entry;
@@ -22,9 +22,7 @@ mod key_rules;
 mod merge_source;
 mod merge_target;
 pub mod no_effect;
-mod quota;
 mod resource;
-mod room;
 mod routing;
 mod schemas;
 mod select;
@@ -33,7 +31,6 @@ mod snapshot;
 mod watch_id;
 mod watches;
 
-pub use cached_bytes::CachedBytes;
 pub use eks_view::{Authentication, CallRefusal, EksView, PrincipalView, RoleFault};
 pub use held_entry::{Call, EntryNames, HeldEntry};
 pub use key_rules::KeyRules;

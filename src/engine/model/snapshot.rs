@@ -8,7 +8,6 @@ use imbl::{OrdMap, OrdSet};
 use k8s_openapi::jiff::Timestamp;
 
 use super::by_namespace::Resources;
-use super::cached_bytes::CachedBytes;
 use super::eks_view::EksView;
 use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
@@ -17,6 +16,7 @@ use super::settings::Settings;
 use super::watch_id::WatchId;
 use crate::access::Rbac;
 use crate::api::Kind;
+use crate::engine::limits::cached_bytes::CachedBytes;
 use crate::engine::record::{Record, Unreadable};
 use crate::finding::{Code, Finding};
 use crate::k8s::{Endpoint, MERGE_SOURCES, MERGE_TARGETS, Meta, NAMESPACES, Name, Object, ObjectRef};
@@ -194,10 +194,10 @@ impl Snapshot {
 
     /// The one MergeTarget that may write `object`: the one that already does, or else the oldest.
     pub fn owner_of<'a>(&'a self, object: &'a ObjectRef) -> Option<&'a Arc<MergeTarget>> {
-        let rivals = self
+        let writers = self
             .reaching(&self.targets, &object.name.namespace)
             .filter(|target| self.written_by(target) == Some(object));
-        rivals.min_by_key(|target| (!self.records.contains_key(&target.meta.uid), target.meta.age(), &target.name))
+        writers.min_by_key(|target| (!self.records.contains_key(&target.meta.uid), target.meta.age(), &target.name))
     }
 
     /// The error for a MergeTarget whose object another one owns.

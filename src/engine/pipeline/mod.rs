@@ -1,23 +1,23 @@
 //! Runs the stages of `merge` and `plan` for one MergeTarget, and keeps the results for all of them.
 
 mod cluster_state;
-pub mod effective;
 mod obstacles;
 mod result;
 
 use std::sync::Arc;
 
-use super::fragment::cost;
+use super::fragment::Content;
 use super::merge::{
-    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, MemoryBudget, RecordOrigin, Scope, advise,
-    check_bindings, gather, limit, memory, report, resolve,
+    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, RecordOrigin, Scope, advise, check_bindings,
+    gather, limit, rank, report,
 };
 use super::model::{MergeTarget, Snapshot, WatchId};
-use super::plan::{
-    AccessEntryPlan, KeyPlan, Plan, RecordChange, audit, plan, plan_access_entries, text_store, void_revocations,
-};
-use super::record::Books;
+use super::record::EksRecord;
 use crate::api::BindingsMode;
+use crate::engine::limits::memory;
+use crate::engine::stores::audit;
+use crate::engine::stores::eks::{AccessEntryPlan, plan_access_entries, void_revocations};
+use crate::engine::stores::text::{KeyPlan, Plan, RecordChange, encode, plan};
 use crate::k8s::ObjectRef;
 pub use cluster_state::ClusterState;
 pub use result::{MergeResult, Phase};
@@ -32,19 +32,19 @@ impl MergeResult {
     pub fn within(scope: Scope, snapshot: &Snapshot, target: &Arc<MergeTarget>, earlier: Option<&Self>) -> Self {
         let mut merge = Self::begin(snapshot, target);
         let watch_ids = merge.watch_ids(snapshot);
-        merge.blind = watch_ids.iter().find_map(|watch_id| snapshot.failures.get(watch_id)).cloned();
+        merge.watch_failure = watch_ids.iter().find_map(|watch_id| snapshot.failures.get(watch_id)).cloned();
         let denies_by_bindings =
             target.rules.checks_bindings() && target.rules.spec.policy.bindings == BindingsMode::Deny;
         if denies_by_bindings {
             // A name that got in unchecked would be live, and so would never be taken away again.
             merge.awaits_rbac = snapshot.awaits_rbac();
-            merge.blind = merge.blind.or_else(|| snapshot.rbac_outage().cloned());
+            merge.watch_failure = merge.watch_failure.or_else(|| snapshot.rbac_outage().cloned());
         }
-        merge.scope = if merge.blind.is_some() || merge.awaits_rbac { Scope::Revocations } else { scope };
+        merge.scope = if merge.watch_failure.is_some() || merge.awaits_rbac { Scope::Revocations } else { scope };
 
         let mut obstacles = merge.obstacles(snapshot);
         if obstacles.is_empty() && !merge.pay_for_schemas() {
-            obstacles.push(memory::refusal(&target.name.namespace).at(&target.place()));
+            obstacles.push(memory::exceeded(&target.name.namespace).at(&target.place()));
         }
         match merge.id.clone() {
             // Only the release that wrote the record can tell what a deletion has to revoke.
@@ -82,7 +82,7 @@ impl MergeResult {
             leaving: leaving.map(|source| source.name.clone()).collect(),
             uninstalling: snapshot.uninstalling,
             now: snapshot.now,
-            memory: MemoryBudget::new(snapshot, target),
+            memory: snapshot.memory_budget(target),
             ..Self::empty(target)
         }
     }
@@ -93,14 +93,14 @@ impl MergeResult {
         let object = self.object.as_deref();
         let action = self.action(snapshot, id);
         let found = FoundRecord::find(snapshot, target, id, object);
-        let books = Books::of(&found.record);
+        let eks_record = EksRecord::of(&found.record);
         let inputs = Inputs {
             snapshot,
             target,
             object,
             record: &found.record,
             record_origin: found.origin,
-            books: &books,
+            eks_record: &eks_record,
             mark: found.mark.as_ref(),
             action,
             scope: if action == Action::Merge { self.scope } else { Scope::Everything },
@@ -110,9 +110,9 @@ impl MergeResult {
         let Gathered { keys, ownerships, fragments, blockers, mut parsed, memory } = gather(&inputs, cache, memory);
         let limited = limit(&inputs, &keys, &ownerships, fragments);
         let checked = check_bindings(&inputs, limited.fragments);
-        let mut desired = resolve(&inputs, &keys, ownerships, checked);
+        let mut desired = rank(&inputs, &keys, ownerships, checked);
         let mut report = report(&inputs, &keys, &desired);
-        let encoded = text_store::encode(&inputs, &keys, &desired, limited.is_cramped, &mut parsed);
+        let encoded = encode(&inputs, &keys, &desired, limited.needs_tight_layout, &mut parsed);
         let mut access_entries = plan_access_entries(&inputs, &keys, &desired);
         let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys, &access_entries);
 
@@ -183,9 +183,9 @@ impl MergeResult {
         if snapshot.settings.is_admin(namespace) {
             return;
         }
-        let listed = self.parsed.entries().map(|entry| cost::of_entry(entry));
+        let listed = self.parsed.entries().map(|entry| memory::cost_of_entry(entry));
         let outdated = self.fragments.iter().filter(|fragment| !fragment.is_merged_as_written());
-        let remembered = outdated.filter_map(|fragment| fragment.previous.as_deref()).map(cost::of_content);
+        let remembered = outdated.filter_map(|fragment| fragment.previous.as_deref()).map(Content::memory_cost);
         let texts = self.texts.values().map(|text| text.len());
         self.memory.spend(namespace, listed.chain(remembered).chain(texts).sum());
     }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::engine::fragment::{FragmentOrigin, Validation};
+use crate::engine::limits::SizeBudget;
+use crate::engine::limits::memory::MemoryBudget;
 use crate::engine::merge::{
-    ClaimsByIdentity, Fragment, FragmentState, MemoryBudget, Orphans, ParsedTexts, Scope, SizeBudget, expiry,
-    position_of,
+    ClaimsByIdentity, Fragment, FragmentState, Orphans, ParsedTexts, Scope, expiry, position_of,
 };
 use crate::engine::model::{MergeTarget, StoredRecord};
-use crate::engine::plan::{AccessEntryPlan, Plan, Steps};
 use crate::engine::record::FragmentId;
+use crate::engine::stores::eks::AccessEntryPlan;
+use crate::engine::stores::text::{Plan, Steps};
 use crate::finding::Finding;
 use crate::format::{Entry, Table};
 use crate::k8s::{Name, Object, ObjectRef};
@@ -35,7 +37,7 @@ pub struct MergeResult {
     pub phase: Phase,
     pub scope: Scope,
     /// Why a watch that the merge rests on is not known to be alive. The scope is then `Revocations`.
-    pub blind: Option<String>,
+    pub watch_failure: Option<String>,
     /// Roles and bindings are still being listed, and the scope is `Revocations` until they are.
     pub awaits_rbac: bool,
     /// The time for which it was made.
@@ -76,7 +78,7 @@ impl MergeResult {
             stored: None,
             phase: Phase::Waiting(None),
             scope: Scope::Everything,
-            blind: None,
+            watch_failure: None,
             awaits_rbac: false,
             now: Timestamp::default(),
             leaving: Vec::new(),

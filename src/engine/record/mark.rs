@@ -69,7 +69,7 @@ impl KeyMark {
         Self {
             format: record.format,
             provider: record.provider.clone(),
-            first: record.first.as_deref().map(crate::bytes::len),
+            first: record.first.as_deref().map(crate::text::bytes::len),
             namespaces: BTreeMap::new(),
             incomplete: false,
         }

@@ -3,15 +3,14 @@
 //!
 //! Ownership belongs to the target. It is kept twice: in full in a [`Record`] in the server's
 //! namespace, and in brief in a [`Mark`] on the target itself. `recovery` finds it again after a
-//! MergeTarget was replaced or a record was lost. `books` is the part of a record that is about access entries.
+//! MergeTarget was replaced or a record was lost. `access_entries` is the part of a record that is about EKS.
 //!
 //! A record is a stored format, gzipped JSON. Every later release must read versions 1 and 2.
 //! Version 2 only adds fields, but a release that knows only version 1 would drop them and leave
 //! the mark behind, so the number makes that release stop writing.
 
-mod books;
+mod access_entries;
 mod mark;
-mod reason;
 mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,9 +25,8 @@ use serde::{Deserialize, Serialize};
 use crate::api::{ClassSpec, Format, is_default};
 use crate::format::{Fingerprint, Merger};
 use crate::k8s::{Name, ObjectRef};
-pub use books::{Books, OwnedEntry};
+pub use access_entries::{Cause, EksRecord, OwnedEntry, Reason};
 pub use mark::{KeyMark, Mark, Tag};
-pub use reason::{Cause, Reason};
 pub use recovery::Evidence;
 
 /// The label, and the type, of a Secret that holds a record.
@@ -97,8 +95,8 @@ pub struct KeyRecord {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pending: BTreeMap<Fingerprint, Pending>,
     /// Entries that we left as foreign and report for as long as they are there.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub left: BTreeSet<Fingerprint>,
+    #[serde(rename = "left", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_foreign: BTreeSet<Fingerprint>,
     /// The present MergeTarget has never named this key, so its absence from the spec revokes nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited: bool,
@@ -199,7 +197,7 @@ impl KeyRecord {
             fragments: Arc::default(),
             owned: BTreeSet::new(),
             pending: BTreeMap::new(),
-            left: BTreeSet::new(),
+            left_foreign: BTreeSet::new(),
             inherited: false,
             mark: None,
             unclaimed: None,

@@ -10,11 +10,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::books::Books;
+use super::access_entries::EksRecord;
 use super::mark::{KeyMark, Mark, Tag};
 use super::{FragmentId, KeyRecord, LiveContent, Record, Unclaimed};
-use crate::bytes;
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
+use crate::text::bytes;
 
 pub struct Evidence<'a> {
     pub own: Option<&'a Arc<Record>>,
@@ -80,8 +80,8 @@ fn absorb(record: &mut Record, other: Record) {
         }
         // What we took for the first content was the other record's merged text.
         ours.first = theirs.first;
-        ours.left.retain(|fingerprint| !theirs.owned.contains(fingerprint));
-        ours.left.extend(theirs.left);
+        ours.left_foreign.retain(|fingerprint| !theirs.owned.contains(fingerprint));
+        ours.left_foreign.extend(theirs.left_foreign);
         ours.owned.extend(theirs.owned);
         for (fingerprint, pending) in theirs.pending {
             ours.pending.entry(fingerprint).or_insert(pending);
@@ -94,8 +94,8 @@ fn absorb(record: &mut Record, other: Record) {
 
 /// Notes the mark in each key's record. It is matched with the key's text once that is parsed.
 fn with_mark(mut record: Record, mark: &Mark) -> Record {
-    // The write that left the mark may have come with access entries that the books do not know.
-    Books::store(None, &mut record);
+    // The write that left the mark may have come with access entries that the record does not know.
+    EksRecord::store(None, &mut record);
     let is_stale = record.id == mark.record;
     if is_stale {
         record = Record { serial: mark.serial, ..orphaned(&record) };
@@ -109,7 +109,7 @@ fn with_mark(mut record: Record, mark: &Mark) -> Record {
         }
         // A stale record would bring back what has been revoked since.
         if is_stale && !(same_format && key_mark.incomplete) {
-            *key = KeyRecord { first: key.first.take(), left: std::mem::take(&mut key.left), ..blank };
+            *key = KeyRecord { first: key.first.take(), left_foreign: std::mem::take(&mut key.left_foreign), ..blank };
         }
         // Another line's first content is not the one that this record saw.
         if !is_stale && matches!(key.merger(), Merger::Whole(_)) && !key_mark.incomplete {

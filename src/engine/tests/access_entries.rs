@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 
 use super::eks_sim::{Stores, held};
 use super::*;
-use crate::cluster::Health;
 use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, RoleFault, WatchId};
-use crate::engine::record::{Books, Record};
+use crate::engine::record::{EksRecord, Record};
+use crate::engine::status::{Health, SyncCause, Synced, assess};
 use crate::k8s::ObjectRef;
-use crate::reconcile::synced::{Cause, Synced, assess};
 
 pub const MASTERS: &str = "system:masters";
 const NONE: [&str; 0] = [];
@@ -229,7 +228,7 @@ fn a_suspended_target_makes_no_call_and_is_not_synced() {
     stores.set_spec(json!({"suspend": true}));
     stores.delete("a/x");
     assert_eq!(stores.calls, []);
-    assert!(matches!(synced(&stores), Synced::No(Cause::Suspended, _)));
+    assert!(matches!(synced(&stores), Synced::No(SyncCause::Suspended, _)));
 }
 
 #[test]
@@ -349,7 +348,7 @@ fn a_refused_revocation_is_not_synced() {
     let mut stores = with_app("Only");
     stores.refuses = |_| true;
     stores.delete("a/x");
-    assert!(matches!(synced(&stores), Synced::No(Cause::Blocked, why) if why.contains("take access away")));
+    assert!(matches!(synced(&stores), Synced::No(SyncCause::Blocked, why) if why.contains("take access away")));
 }
 
 #[test]
@@ -481,5 +480,5 @@ fn books_of_version_1_open_whole() {
     let stored = json!({"version": 1, "owned": owned, "recovering": true, "orphans": ["o"], "left": ["l"], "outranked": ["r"], "apiOnly": true});
     let mut record = Record::new("id", ObjectRef::aws_auth());
     record.stores.insert("accessEntries".into(), stored.clone());
-    assert_eq!(json!(Books::of(&record)), stored);
+    assert_eq!(json!(EksRecord::of(&record)), stored);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::eks_sim::Stores;
 use super::*;
-use crate::engine::plan::Change;
+use crate::engine::stores::audit::Change;
 
 fn stores(policy: Value) -> Stores {
     let mut stores = Stores::new(json!({"accessEntries": "Only", "policy": policy}));

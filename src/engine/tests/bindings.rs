@@ -159,5 +159,5 @@ fn while_a_watch_on_bindings_is_dead_nothing_is_granted() {
     let mut sim = denying(json!({}));
     sim.snapshot.failures.extend(WatchId::rbac().take(1).map(|id| (id, "timed out".to_owned())));
     sim.slip(granting("a"));
-    assert_eq!((sim.roles(), sim.merge().blind.as_deref()), ("", Some("timed out")));
+    assert_eq!((sim.roles(), sim.merge().watch_failure.as_deref()), ("", Some("timed out")));
 }

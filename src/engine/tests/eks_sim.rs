@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, PrincipalView};
-use crate::engine::plan::{Change, Task};
+use crate::engine::stores::audit::Change;
+use crate::engine::stores::eks::Task;
 
 pub struct Stores {
     pub sim: Sim,
@@ -120,7 +121,7 @@ impl Stores {
     pub fn step(&mut self, task: &Task, call: &Call) -> bool {
         let known = self.view().principals[&task.identity].entries.first().map(|entry| HeldEntry::clone(entry));
         if (self.refuses)(call) {
-            let refusal = task.refusal(call, known.as_ref(), "not today".into(), false);
+            let refusal = task.refused(call, known.as_ref(), "not today".into(), false);
             self.view().change(&task.arn, |principal| principal.refusal = Some(refusal));
             return false;
         }

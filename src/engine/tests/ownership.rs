@@ -1,4 +1,4 @@
-//! Ownership outlives the objects that keep its books.
+//! Ownership outlives the MergeTarget, its sources and its record.
 
 use super::*;
 use crate::api::MARK;
@@ -7,7 +7,7 @@ const AWS_AUTH: &str = "kube-system/aws-auth";
 
 type Event = (&'static str, fn(&mut Sim));
 
-/// Each ends with the MergeTarget and its sources in place. `meanwhile` happens while the books are away.
+/// Each ends with the MergeTarget and its sources in place. `meanwhile` happens while they are away.
 fn each_loss_of_the_books(start: impl Fn() -> Sim, meanwhile: impl Fn(&mut Sim), check: impl Fn(&mut Sim)) {
     let events: [Event; 5] = [
         ("the MergeSources are pruned", |sim| {

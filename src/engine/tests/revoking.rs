@@ -1,9 +1,10 @@
 //! Nothing holds up a revocation, and whatever stays is reported.
 
 use super::*;
-use crate::engine::merge::{Scope, TARGET_BYTES};
+use crate::engine::limits::TARGET_BYTES;
+use crate::engine::merge::Scope;
 use crate::engine::model::WatchId;
-use crate::engine::plan::Withheld;
+use crate::engine::stores::text::Withheld;
 
 fn two_entries() -> Sim {
     let mut sim = Sim::new(json!({}));

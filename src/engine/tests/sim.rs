@@ -10,8 +10,8 @@ use crate::engine::admit::{Request, Verdict, admit};
 use crate::engine::merge::Scope;
 use crate::engine::model::{Resource, Settings, Snapshot, StoredRecord};
 use crate::engine::pipeline::{ClusterState, MergeResult};
-use crate::engine::plan::{Step, Steps, Write, WriteOutcome};
 use crate::engine::record::Record;
+use crate::engine::stores::text::{Step, Steps, Write, WriteOutcome};
 use crate::finding::Code;
 use crate::k8s::Name;
 

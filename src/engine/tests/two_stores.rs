@@ -9,10 +9,9 @@ use serde_json::{Value, json};
 use super::eks_sim::{Stores, held};
 use super::*;
 use crate::access::List;
-use crate::cluster::Health;
 use crate::engine::model::{Authentication, Call, EksView, HeldEntry};
+use crate::engine::status::{Health, Synced, assess};
 use crate::format::EntryFormat;
-use crate::reconcile::synced::{Synced, assess};
 
 type Groups = BTreeSet<String>;
 /// By principal.

@@ -4,8 +4,8 @@ use compact_str::CompactString;
 
 use crate::access::arn::{self, Arn, Principal};
 use crate::access::{Grant, List, MASTERS, NODES, template};
-use crate::ascii::{all_bytes, is_graphic};
 use crate::finding::{Code, Finding, any_error, is_full, nearest, printable, quote};
+use crate::text::ascii::{all_bytes, is_graphic};
 use crate::yaml::{Content, Node, Style};
 
 const SSO_FIELDS: [&str; 3] = ["permissionSetName", "accountID", "partition"];

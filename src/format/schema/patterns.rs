@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::go_regex;
+use crate::text::go_regex;
 
 /// Keywords whose values are data, in which nothing is a keyword.
 const DATA: [&str; 4] = ["const", "enum", "default", "examples"];

@@ -99,7 +99,7 @@ impl TaskAttempt<'_> {
     }
 
     fn note_refusal(&self, call: &Call, why: String, is_forbidden: bool) {
-        let refusal = self.task.refusal(call, self.held.as_ref(), why, is_forbidden);
+        let refusal = self.task.refused(call, self.held.as_ref(), why, is_forbidden);
         let pause = match call {
             _ if refusal.took_away => Duration::from_secs(5),
             // Each try makes the entry without its policy, and so cuts an admin off for a moment.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::recent::{EksWork, SETTLING};
 use crate::aws::Eks;
-use crate::reconcile::synced::LONGEST_LAG;
+use crate::engine::status::LONGEST_LAG;
 use crate::runtime::timer;
 
 const BETWEEN_LISTS: Duration = Duration::from_secs(30);

@@ -8,8 +8,7 @@ use crate::access::Tenant;
 use crate::api::PolicyMode;
 use crate::engine::merge::expiry::{self, Deadline};
 use crate::engine::merge::fragment::{Fragment, FragmentState};
-use crate::engine::merge::inputs::{Inputs, Scope};
-use crate::engine::merge::key::GatheredKey;
+use crate::engine::merge::inputs::{GatheredKey, Inputs, Scope};
 use crate::finding::{Code, Finding, quote};
 use crate::format::{Entry, Merger};
 

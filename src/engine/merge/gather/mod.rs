@@ -5,23 +5,22 @@
 //! have if it were alone.
 
 mod choose;
-mod cursor;
 mod present;
 mod recall;
 mod selected;
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::fragment::{Fragment, FragmentState};
-use super::inputs::{Action, Inputs};
-use super::key::GatheredKey;
-use super::memory::MemoryBudget;
+use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::ownership::Ownership;
 use super::parsed::ParsedTexts;
 use crate::engine::fragment::FragmentOrigin;
+use crate::engine::limits::memory::MemoryBudget;
 use crate::engine::model::KeyRules;
 use crate::engine::record::{FragmentId, KeyRecord};
 use crate::finding::Finding;
@@ -155,5 +154,20 @@ fn reconcile_with_target(
     if matches!(&key.merger, Merger::Entries(format) if format.undoes_edits()) {
         let live = fragments.iter().flat_map(|fragment| &fragment.previous).flat_map(|content| &content.entries);
         ownership.reclaim_edited(live.map(|(entry, _)| &**entry));
+    }
+}
+
+/// Searches a sorted list for things that are mostly asked for in its own order.
+#[derive(Default)]
+struct Cursor {
+    next: usize,
+}
+
+impl Cursor {
+    fn find<T>(&mut self, sorted: &[T], compare: impl Fn(&T) -> Ordering) -> Option<usize> {
+        let is_next = sorted.get(self.next).is_some_and(|item| compare(item).is_eq());
+        let position = if is_next { self.next } else { sorted.binary_search_by(compare).ok()? };
+        self.next = position + 1;
+        Some(position)
     }
 }

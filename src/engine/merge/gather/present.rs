@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::fragment::{Content, Validation, validate};
 use crate::engine::merge::fragment::{Fragment, by_tag};
-use crate::engine::merge::inputs::{Inputs, RecordOrigin};
-use crate::engine::merge::key::GatheredKey;
+use crate::engine::merge::inputs::{GatheredKey, Inputs, RecordOrigin};
 use crate::engine::merge::ownership::Ownership;
 use crate::engine::merge::parsed::ParsedTexts;
 use crate::engine::record::KeyRecord;

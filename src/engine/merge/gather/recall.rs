@@ -3,12 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::cursor::Cursor;
+use super::Cursor;
 use crate::api::DeletionPolicy;
 use crate::engine::fragment::{Content, FragmentOrigin};
 use crate::engine::merge::fragment::{Fragment, FragmentState, by_tag};
-use crate::engine::merge::inputs::{Action, Inputs};
-use crate::engine::merge::key::GatheredKey;
+use crate::engine::merge::inputs::{Action, GatheredKey, Inputs};
 use crate::engine::record::{FragmentId, LiveContent};
 use crate::k8s::Object;
 

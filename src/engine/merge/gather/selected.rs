@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::cursor::Cursor;
+use super::Cursor;
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
+use crate::engine::limits::memory;
+use crate::engine::limits::memory::MemoryBudget;
 use crate::engine::merge::fragment::{Fragment, FragmentState};
-use crate::engine::merge::memory::{self, MemoryBudget};
 use crate::engine::model::{KeyRules, MergeTarget, Selection, Snapshot};
 use crate::finding::keep_first;
 use crate::k8s::{Name, Object};
@@ -110,7 +111,7 @@ impl Validator<'_> {
         if is_over_budget {
             memory.ran_out = true;
             validation = None;
-            clashes.push(memory::refusal(namespace));
+            clashes.push(memory::exceeded(namespace));
         }
         let fragment = Fragment::new(origin, FragmentState::Selected, validation.unwrap_or_default());
         Fragment { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, clashes, ..fragment }

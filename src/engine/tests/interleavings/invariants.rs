@@ -1,9 +1,8 @@
 //! What must hold, whatever has happened.
 
 use super::*;
-use crate::cluster::Health;
-use crate::engine::plan::{RecordChange, Write};
-use crate::reconcile::synced::{Synced, assess};
+use crate::engine::status::{Health, Synced, assess};
+use crate::engine::stores::text::{RecordChange, Write};
 
 fn differs(list: &[Mapping], mapping: &Mapping) -> bool {
     list.iter().any(|other| other.0 == mapping.0 && other.1 != mapping.1)

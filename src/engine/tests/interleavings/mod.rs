@@ -42,7 +42,7 @@ struct Run {
     teams: BTreeMap<&'static str, Team>,
     has_source: bool,
     denied: Option<u8>,
-    /// What was ours when the books were last lost, and has not been owned again since.
+    /// What was ours when the record was last lost, and has not been owned again since.
     may_be_orphans: BTreeSet<Mapping>,
     /// Writes whose intent is recorded and whose writer is frozen.
     frozen: Vec<MergeResult>,

@@ -4,8 +4,8 @@ use super::*;
 use crate::access::List;
 use crate::engine::merge::Scope;
 use crate::engine::model::WatchId;
-use crate::engine::plan::Step;
 use crate::engine::record::{KeyMark, Mark, Record};
+use crate::engine::stores::text::Step;
 use crate::format::{Entry, EntryFormat};
 use crate::k8s::ObjectRef;
 
@@ -71,8 +71,9 @@ impl Run {
     }
 
     fn break_fragment(&mut self, namespace: &'static str) {
-        let has_books = self.sim.snapshot.sources.len() == 3 && !self.sim.snapshot.targets.is_empty();
-        let settled = self.intact.is_none() && has_books && self.frozen.is_empty() && self.sim.merge().plan.is_empty();
+        let has_resources = self.sim.snapshot.sources.len() == 3 && !self.sim.snapshot.targets.is_empty();
+        let settled =
+            self.intact.is_none() && has_resources && self.frozen.is_empty() && self.sim.merge().plan.is_empty();
         let ours = if settled { self.ours() } else { Vec::new() };
         let mentioned: Option<Vec<u8>> = self.random.bool().then(|| (0..6).filter(|_| self.random.bool()).collect());
         let team = self.teams.entry(namespace).or_default();
@@ -224,7 +225,7 @@ impl Run {
     }
 
     /// From now on, whatever is ours or about to be may turn out to be an orphan.
-    fn note_loss_of_books(&mut self) {
+    fn note_loss_of_record(&mut self) {
         self.may_be_orphans.extend(self.ours());
         self.may_be_orphans.extend(self.doubtful());
         self.backup = None;
@@ -235,7 +236,7 @@ impl Run {
             return;
         }
         self.converge();
-        self.note_loss_of_books();
+        self.note_loss_of_record();
         let before = self.sim.roles().to_owned();
         let mut objects = vec![
             ("MergeSource", "default/maproles", source("mapRoles")),
@@ -263,7 +264,7 @@ impl Run {
         if self.mark().is_none() {
             return;
         }
-        self.note_loss_of_books();
+        self.note_loss_of_record();
         self.frozen.clear();
         let before = self.present();
         let mut records = Some(std::mem::take(&mut self.sim.snapshot.records)).filter(|_| self.random.bool());
@@ -293,7 +294,7 @@ impl Run {
 
     pub fn lose_record(&mut self) {
         if self.mark().is_some() {
-            self.note_loss_of_books();
+            self.note_loss_of_record();
             self.frozen.clear();
             self.teams.values_mut().for_each(|team| team.pinned.clear());
             self.sim.lose_records();
@@ -318,7 +319,7 @@ impl Run {
         let merge = self.sim.merge_within(Scope::Revocations);
         if merge.plan.write.is_some() {
             assert!(self.write(&merge));
-            self.note_loss_of_books();
+            self.note_loss_of_record();
             self.teams.values_mut().for_each(|team| team.pinned.clear());
         }
         self.check_revoked(&before, &merge);

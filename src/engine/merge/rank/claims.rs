@@ -1,0 +1,198 @@
+//! One principal, one mapping: who wins when several writers map the same identity.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::access_entries::AccessEntryState;
+use super::claim::Claim;
+use crate::access::{Grant, Policy, name_not_for_tenants, why_inexpressible};
+use crate::engine::fragment::FragmentOrigin;
+use crate::finding::{Code, Finding, cut, quote};
+use crate::format::Entry;
+
+/// By identity.
+pub type ClaimsByIdentity = HashMap<Arc<str>, Claims>;
+
+/// All that want to map one principal.
+#[derive(Default)]
+pub struct Claims {
+    /// Other writers' entries, each with its key, in the target's order.
+    pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
+    /// The fragments' claims, best first.
+    pub ranked: Vec<Claim>,
+    pub access_entry: AccessEntryState,
+}
+
+/// Whether a claim with this verdict stays out of the target.
+pub fn leaves_out(verdict: &Finding) -> bool {
+    verdict.is_error() || verdict.code == Code::Waiting
+}
+
+/// The warning for a shared principal that these claims map, if none of them is trusted.
+pub fn shared_without_owner<'a>(entry: &Entry, authors: impl Iterator<Item = &'a FragmentOrigin>) -> Option<Finding> {
+    let mut tenants = BTreeSet::new();
+    for origin in authors {
+        tenants.insert(&**origin.tenant()?);
+    }
+    if tenants.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "{} is in sharedArns and no trusted fragment maps it, so it has no username and keeps the groups from {}; to end its access, list it in deniedArns",
+        quote(entry.label()),
+        cut(&Vec::from_iter(tenants).join(", "), 300)
+    );
+    Some(Finding::warning(Code::SharedUnowned, message))
+}
+
+impl Claims {
+    pub fn sort(&mut self) {
+        self.ranked.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    }
+
+    /// Whether the principal goes to a tenant's fragment that had nothing to do with it until now.
+    pub fn go_to_a_stranger(&self) -> bool {
+        let is_stranger = |best: &Claim| !best.origin.trusted && !best.maps_principal && !best.is_successor;
+        self.foreign.is_empty() && self.ranked.first().is_some_and(is_stranger)
+    }
+
+    /// Whether an access entry can say what `entry`, which the live claims give, says.
+    pub fn can_express(&self, entry: &Entry) -> bool {
+        let tenants = self.ranked.iter().filter(|claim| claim.is_live && !claim.origin.trusted);
+        let has_reserved_name =
+            tenants.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| name_not_for_tenants(grant).is_some());
+        !has_reserved_name && entry.grant.as_ref().is_some_and(|grant| why_inexpressible(grant).is_none())
+    }
+
+    /// Why `claim` is left out, or a warning if it repeats another writer's entry or gets no access entry.
+    pub fn verdict(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
+        let in_text = self.verdict_in_text(claim, policy);
+        if in_text.as_ref().is_some_and(leaves_out) {
+            return in_text;
+        }
+        self.access_entry.verdict(claim, policy).or(in_text)
+    }
+
+    fn verdict_in_text(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
+        let who = || quote(claim.entry.label());
+        if policy.denies(&claim.entry) {
+            return Some(Finding::error(
+                Code::DeniedArn,
+                format!("{} is in the MergeTarget's deniedArns; remove the entry", who()),
+            ));
+        }
+        let shared = policy.shares(&claim.entry);
+        if self.loses_to_foreign(claim, shared) {
+            return Some(Finding::error(
+                Code::Conflict,
+                format!(
+                    "{} already has a different, foreign entry in the target, which wins; remove one of the two",
+                    who()
+                ),
+            ));
+        }
+        // On a shared principal only usernames clash, so a claim without one clashes with none.
+        let can_clash = !shared || !claim.username().is_empty();
+        let above = self.ranked.iter().take_while(|other| can_clash && other.rank() < claim.rank());
+        let mut ahead = above.filter(|other| {
+            let yields = other.origin.is(&claim.origin) || claim.origin.takes_over_from(&other.origin);
+            let gives_no_username = shared && other.username().is_empty();
+            let is_refused_by_eks =
+                || self.access_entry.verdict(other, policy).is_some_and(|finding| finding.is_error());
+            !yields && !gives_no_username && !self.loses_to_foreign(other, shared) && !is_refused_by_eks()
+        });
+        let differs = |other: &Claim| {
+            if shared { other.username() != claim.username() } else { other.entry.terms != claim.entry.terms }
+        };
+        if let Some(winner) = ahead.next() {
+            if differs(winner) {
+                // Waiting is in vain if another namespace keeps the present mapping too.
+                let keeper = ahead.find(|other| other.is_live && differs(other) && !claim.may_wait_for(other));
+                let blocker = if claim.may_wait_for(winner) { keeper } else { Some(winner) };
+                return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
+            }
+            if !shared {
+                let message = format!("{} has the same entry in {}, and is written once", who(), winner.origin.label());
+                return Some(Finding::warning(Code::Repeated, message));
+            }
+        }
+        let repeats = !claim.is_live
+            && self.has_foreign_copy(&claim.origin.key, &claim.entry)
+            && !policy.adopts(&claim.entry, claim.origin.namespace());
+        repeats.then(|| repeats_foreign(claim))
+    }
+
+    /// The live entry of another fragment that `claim` would push out.
+    pub fn displaced_by(&self, claim: &Claim, policy: &Policy) -> Option<&Claim> {
+        let other = self.ranked.iter().find(|other| other.is_live && !other.origin.is(&claim.origin))?;
+        (!policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms).then_some(other)
+    }
+
+    fn loses_to_foreign(&self, claim: &Claim, shared: bool) -> bool {
+        let agrees = |foreign: &Entry| match (shared, &foreign.grant, &claim.entry.grant) {
+            (true, Some(theirs), Some(ours)) => {
+                ours.groups.iter().all(|group| theirs.has_group(group))
+                    && (ours.username.is_empty() || ours.username == theirs.username)
+            }
+            _ => foreign.terms == claim.entry.terms,
+        };
+        // Repeating the foreign entry that counts is no conflict, whatever that one shadows.
+        let counting = self.foreign.iter().rfind(|(key, foreign)| {
+            *key == claim.origin.key && foreign.label().eq_ignore_ascii_case(claim.entry.label())
+        });
+        !counting.is_some_and(|(_, foreign)| agrees(foreign))
+            && self.foreign.iter().any(|(_, foreign)| !agrees(foreign))
+    }
+
+    pub fn has_foreign_copy(&self, key: &str, entry: &Entry) -> bool {
+        self.foreign.iter().any(|(own, foreign)| &**own == key && foreign.fingerprint == entry.fingerprint)
+    }
+
+    pub fn has_different_foreign(&self, entry: &Entry) -> bool {
+        self.foreign.iter().any(|(_, foreign)| foreign.terms != entry.terms)
+    }
+
+    /// For a shared principal: the best claim's username, and the groups of all that are accepted.
+    pub fn united(&self, grant: &Grant, policy: &Policy) -> Entry {
+        let accepted: Vec<_> = self
+            .ranked
+            .iter()
+            .filter(|claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict)))
+            .collect();
+        let username =
+            accepted.iter().map(|claim| claim.username()).find(|username| !username.is_empty()).unwrap_or_default();
+        let groups: BTreeSet<_> =
+            accepted.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
+        Grant { username: username.into(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }.into_entry()
+    }
+}
+
+fn conflict(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; remove one of the two, or make them the same",
+        quote(claim.entry.label()),
+        winner.origin.label()
+    );
+    Finding::error(Code::Conflict, message)
+}
+
+fn repeats_foreign(claim: &Claim) -> Finding {
+    let fix = match claim.entry.grant {
+        Some(_) => "list it in adoptArns",
+        None => "have that one removed from the target",
+    };
+    let message = format!(
+        "{} repeats a foreign entry, which will outlast this fragment; {fix} to take it over",
+        quote(claim.entry.label())
+    );
+    Finding::warning(Code::Repeated, message)
+}
+
+fn waiting(claim: &Claim, winner: &Claim) -> Finding {
+    let message = format!(
+        "{} already has a different entry in {}; this one waits, and takes over when that one is removed",
+        quote(claim.entry.label()),
+        winner.origin.label()
+    );
+    Finding::warning(Code::Waiting, message)
+}

@@ -1,0 +1,67 @@
+//! Cuts a merge down to what it takes away.
+//!
+//! When a watch is dead, the record cannot be stored or the full write is refused, nothing new may be
+//! granted. Revocations must go ahead all the same, or whoever caused the trouble could stop them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::entries::{EntryKey, EntryKeys, Resolution, can_spare, table_after};
+use crate::access::vital::{self, Loss};
+use crate::access::{Grant, Policy};
+use crate::engine::merge::fragment::Fragment;
+use crate::engine::merge::inputs::Inputs;
+use crate::format::Entry;
+
+/// Leaves each key with only what it holds already, or less.
+pub fn only(inputs: &Inputs<'_>, keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution) {
+    keys.values_mut().for_each(drop_additions);
+    keep_vital_entries(keys, resolution, inputs.policy());
+    resolution.after = table_after(keys);
+    let mapped: HashSet<_> =
+        keys.values().flat_map(|entry_key| &entry_key.desired).map(|entry| &entry.identity).collect();
+    for (fragment, live) in fragments.iter().zip(&mut resolution.live) {
+        let previous = fragment.previous.iter().flat_map(|previous| &previous.entries);
+        let was_live: HashSet<_> = previous.map(|(entry, _)| entry.fingerprint).collect();
+        let is_mapped =
+            |entry: &Entry| mapped.contains(&entry.identity) || inputs.eks_record.is_only_in_eks(&entry.identity);
+        live.retain(|entry| is_mapped(entry) || was_live.contains(&entry.fingerprint));
+    }
+}
+
+fn drop_additions(EntryKey { ownership, desired, .. }: &mut EntryKey) {
+    let owned = ownership.by_identity();
+    let mut seen = HashSet::new();
+    for entry in std::mem::take(desired) {
+        let mut namesakes = owned.get(&*entry.identity).into_iter().flatten();
+        let kept = if ownership.owns(&entry) {
+            Some(entry)
+        } else {
+            namesakes.find(|old| old.label().eq_ignore_ascii_case(entry.label())).map(|old| narrowed(old, &entry))
+        };
+        desired.extend(kept.filter(|kept| seen.insert(kept.fingerprint)));
+    }
+}
+
+/// `old` without the groups that `new` no longer gives.
+fn narrowed(old: &Arc<Entry>, new: &Entry) -> Arc<Entry> {
+    let (Some(before), Some(after)) = (&old.grant, &new.grant) else { return old.clone() };
+    if before.sso || before.group_set().is_subset(&after.group_set()) {
+        return old.clone();
+    }
+    let groups = before.groups.iter().filter(|group| after.has_group(group)).cloned().collect();
+    Arc::new(Grant { groups, ..before.clone() }.into_entry())
+}
+
+/// The entry that was to replace a vital one is not written, so the vital one stays ours for now.
+fn keep_vital_entries(keys: &mut EntryKeys, resolution: &Resolution, policy: &Policy) {
+    let after = table_after(keys);
+    // A protected entry is never dropped here: ranking has spared it, or it keeps its place with fewer groups.
+    let losses = vital::losses(&resolution.before, &after, |entry| can_spare(keys, policy, entry), |_| false);
+    for Loss { mapping, .. } in losses {
+        for key in keys.values_mut().filter(|key| key.ownership.owns(mapping)) {
+            key.desired.retain(|entry| !entry.label().eq_ignore_ascii_case(mapping.label()));
+            key.desired.push(mapping.clone());
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! What the status of each custom resource should say. The reasons and messages that cmmc has
+//! are kept to the letter, since users' alerts match them.
+
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+
+use super::synced::{Health, SyncCause, Synced, assess};
+use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
+use crate::engine::limits::StatusBudget;
+use crate::engine::record::Record;
+use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot, unread_bindings};
+use crate::finding::{Code, Finding, LISTED, cut, listed};
+use crate::k8s::Meta;
+
+/// `kubectl get` prints these messages in columns.
+const LONGEST_CONDITION: usize = 1000;
+const LONGEST_VALIDATION: usize = 300;
+const LONGEST_REJECTION: usize = 1000;
+const MOST_OBJECTIONS: usize = 100;
+const MOST_REJECTIONS: usize = 500;
+const LONGEST_TEXT: usize = 16 << 10;
+/// Together far below etcd's 1.5 MiB, which the spec and kubectl's copy of it need too.
+const ROOM_FOR_REJECTIONS: usize = 256 << 10;
+const ROOM_FOR_NOTES: usize = 96 << 10;
+const ROOM_FOR_TEXTS: usize = 96 << 10;
+
+/// `None` while there is nothing new to say.
+pub fn of_target(
+    snapshot: &Snapshot,
+    target: &MergeTarget,
+    merge: &MergeResult,
+    health: &Health,
+    now: Timestamp,
+) -> Option<MergeTargetStatus> {
+    let synced = assess(target, merge, health);
+    if synced == Synced::Soon {
+        return None;
+    }
+    let rejections = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_rejected()));
+    let mut room = StatusBudget(ROOM_FOR_REJECTIONS);
+    let rejected: Vec<_> = rejections
+        .iter()
+        .filter_map(|fragment| rejected(target, fragment))
+        .take(MOST_REJECTIONS)
+        .take_while(|rejected| room.take(&rejected.object) && room.take(&rejected.key) && room.take(&rejected.message))
+        .collect();
+    let faults: Vec<_> =
+        target.rules.policy_findings.iter().chain(&merge.problems).filter(|problem| problem.is_error()).collect();
+    let first_error = faults.first().map(ToString::to_string).or(rejected.first().map(|first| first.message.clone()));
+
+    let mut values = vec![("Ready", ready(target, merge, &synced, first_error.is_none()))];
+    if matches!(merge.phase, Phase::Active) {
+        values.push(("cmmc/Validation", validation(snapshot, target, first_error, faults.len() + rejections.len())));
+    }
+    match &synced {
+        Synced::No(cause, why) => values.push(("Synced", ConditionValue::new("False", cause.name(), why))),
+        _ => values.push((
+            "Synced",
+            ConditionValue::new("True", "synced", "The target holds what the accepted fragments say."),
+        )),
+    }
+    if let Synced::No(SyncCause::InvalidSpec, why) = &synced {
+        values.push(("Stalled", ConditionValue::new("True", SyncCause::InvalidSpec.name(), why)));
+    }
+
+    let mut status = target.status.clone();
+    status.observed_generation = target.meta.generation;
+    status.conditions = conditions(&target.status.conditions, &target.meta, values, now);
+    let mut room = StatusBudget(ROOM_FOR_NOTES);
+    status.notes =
+        listed(faults).into_iter().chain(notes(snapshot, target, merge)).filter(|note| room.take(note)).collect();
+    if rejections.len() > rejected.len() {
+        let more = rejections.len() - rejected.len();
+        status.notes.push(format!("{more} more fragments are rejected; see their Events"));
+    }
+    status.rejected = rejected;
+    // Without a record these fields stay as they are: a takeover from cmmc has yet to read them.
+    if let Some(record) = snapshot.record(target) {
+        describe_record(&mut status, target, record);
+    }
+    Some(status)
+}
+
+/// What one condition says.
+struct ConditionValue {
+    status: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+impl ConditionValue {
+    fn new(status: &'static str, reason: &'static str, message: impl AsRef<str>) -> Self {
+        Self { status, reason, message: cut(message.as_ref(), LONGEST_CONDITION) }
+    }
+}
+
+fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: bool) -> ConditionValue {
+    let is_immutable = merge.blockers.iter().any(|blocker| blocker.code == Code::ImmutableTarget);
+    match synced {
+        Synced::No(SyncCause::InvalidSpec, why) if matches!(merge.phase, Phase::Invalid(_)) => {
+            ConditionValue::new("False", "invalidTarget", format!("Invalid spec.target {why}"))
+        }
+        Synced::No(
+            SyncCause::WatchFailing | SyncCause::WriteFailed | SyncCause::EksFailing | SyncCause::Behind,
+            why,
+        ) => ConditionValue::new("False", "errorUpdating", why),
+        Synced::No(_, why) if is_immutable => ConditionValue::new("False", "errorUpdating", why),
+        _ if target.rules.spec.suspend => ConditionValue::new("Unknown", "suspended", "Suspended; nothing is written."),
+        Synced::Yes if is_valid => ConditionValue::new(
+            "True",
+            "targetUpdated",
+            format!("Target {} up to date.", target.rules.spec.kind.name()),
+        ),
+        _ => ConditionValue::new(
+            "Unknown",
+            "partialUpdate",
+            "Target possibly partially updated. See validation condition for errors.",
+        ),
+    }
+}
+
+fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<String>, count: usize) -> ConditionValue {
+    let sources = snapshot.feeding(target).count();
+    let Some(first_error) = first_error else {
+        return ConditionValue::new(
+            "True",
+            "noValidationErrors",
+            format!("{sources} MergeSources reporting valid data."),
+        );
+    };
+    let mut errors = cut(&first_error, LONGEST_VALIDATION);
+    if count > 1 {
+        errors += &format!(" (and {} more in status.rejected and status.notes)", count - 1);
+    }
+    ConditionValue::new(
+        "False",
+        "validationErrors",
+        format!("{sources} MergeSources reporting validation errors: {errors}"),
+    )
+}
+
+/// Each kind of note is cut by itself, so that a tenant's many cannot hide the others.
+fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
+    let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
+    notes.extend(unread_bindings(snapshot, &target.rules).map(|finding| finding.to_string()));
+    notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
+    notes.extend(listed(&merge.advice));
+    notes.extend(merge.orphans.named.iter().map(Finding::to_string));
+    if merge.orphans.count > merge.orphans.named.len() {
+        notes.push(format!("and {} more orphans", merge.orphans.count - merge.orphans.named.len()));
+    }
+    let waiting = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_waiting())).into_iter().take(LISTED);
+    let first_waits = waiting
+        .filter_map(|fragment| fragment.findings(target).into_iter().find(|finding| finding.code == Code::Waiting));
+    notes.extend(first_waits.map(|finding| finding.to_string()));
+    let objected = in_turns(merge.fragments.iter().filter(|fragment| fragment.has_objections()));
+    for fragment in objected.iter().take(MOST_OBJECTIONS) {
+        notes.extend(fragment.objections(target).first().map(Finding::to_string));
+    }
+    if objected.len() > MOST_OBJECTIONS {
+        notes.push(format!(
+            "{} more fragments are merged with warnings; see their Events",
+            objected.len() - MOST_OBJECTIONS
+        ));
+    }
+    notes
+}
+
+fn rejected(target: &MergeTarget, fragment: &Fragment) -> Option<Rejected> {
+    let findings: Vec<_> = fragment.findings(target).into_iter().filter(Finding::is_error).collect();
+    let first = findings.first()?;
+    let place = first.place.as_ref()?;
+    let message = cut(&listed(&findings).join("; "), LONGEST_REJECTION);
+    Some(Rejected {
+        object: place.object.to_string(),
+        key: place.key.clone().unwrap_or_default(),
+        code: first.code.name().into(),
+        message,
+    })
+}
+
+fn describe_record(status: &mut MergeTargetStatus, target: &MergeTarget, record: &Record) {
+    status.record = Record::secret_name(&target.meta.uid);
+    status.newly_created = if record.created.is_some() { "YES" } else { "NO" }.into();
+    let mut room = StatusBudget(ROOM_FOR_TEXTS);
+    let key_status = |(name, key): (&std::sync::Arc<str>, &crate::engine::record::KeyRecord)| {
+        let init = key
+            .first
+            .as_deref()
+            .or_else(|| target.rules.keys.get(name).map(|key| &*key.init))
+            .filter(|text| text.len() <= LONGEST_TEXT && !record.target.kind.is_secret() && room.take(text));
+        (
+            name.to_string(),
+            KeyStatus {
+                init: init.unwrap_or_default().into(),
+                newly_created: if key.first.is_none() { "YES" } else { "" }.into(),
+            },
+        )
+    };
+    status.data = record
+        .keys
+        .iter()
+        .filter(|(name, _)| target.rules.keys.get(*name).is_none_or(|key| key.fixed.is_none()))
+        .map(key_status)
+        .collect();
+}
+
+/// `None` while there is nothing new to say.
+pub fn of_source(snapshot: &Snapshot, source: &MergeSource, now: Timestamp) -> Option<MergeSourceStatus> {
+    let faults = snapshot.faults(&source.place(), &source.faults);
+    let watch_id = source.watch_id();
+    let awaits_takeover =
+        |target: &std::sync::Arc<MergeTarget>| target.has_cmmc_status() && snapshot.record(target).is_none();
+    if source.merge_target.as_ref().and_then(|name| snapshot.targets.get(name)).is_some_and(awaits_takeover) {
+        return None;
+    }
+    let mut output = String::new();
+    let ready = if !faults.is_empty() {
+        ConditionValue::new("False", "invalidSource", listed(&faults).join("; "))
+    } else if let Some(why) = snapshot.failures.get(&watch_id) {
+        ConditionValue::new("False", "errorReading", format!("Cannot read what it selects: {why}"))
+    } else if !snapshot.is_synced(&watch_id) {
+        return None;
+    } else {
+        let texts: Vec<_> =
+            snapshot.selected(source).map(|object| object.text(&source.key).unwrap_or_default()).collect();
+        if !source.is_secret() && texts.iter().map(|text| text.len()).sum::<usize>() <= LONGEST_TEXT {
+            output = texts.concat();
+        }
+        let accumulated = format!("Data from {} {}(s) accumulated.", texts.len(), source.kind.name());
+        match snapshot.destination(source) {
+            Ok(_) => ConditionValue::new("True", "outputAccumulated", accumulated),
+            Err(why) => ConditionValue::new("False", "missingTarget", format!("Not merged: {why}")),
+        }
+    };
+    let stalled = (!faults.is_empty())
+        .then(|| ("Stalled", ConditionValue::new("True", SyncCause::InvalidSpec.name(), &ready.message)));
+    let values = [("Ready", ready)].into_iter().chain(stalled).collect();
+    Some(MergeSourceStatus {
+        observed_generation: source.meta.generation,
+        conditions: conditions(&source.status.conditions, &source.meta, values, now),
+        output,
+    })
+}
+
+fn conditions(old: &[Condition], meta: &Meta, values: Vec<(&str, ConditionValue)>, now: Timestamp) -> Vec<Condition> {
+    let condition = |(kind, ConditionValue { status, reason, message }): (&str, ConditionValue)| {
+        let unchanged = old.iter().find(|condition| condition.type_ == kind && condition.status == status);
+        Condition {
+            type_: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: meta.generation,
+            last_transition_time: unchanged.map_or(Time(now), |condition| condition.last_transition_time.clone()),
+        }
+    };
+    values.into_iter().map(condition).collect()
+}
+
+/// Each namespace's first fragment, then each one's second, and so on. A tenant with many hides only its own.
+fn in_turns<'a>(fragments: impl Iterator<Item = &'a Fragment>) -> Vec<&'a Fragment> {
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    let numbered = |fragment: &'a Fragment| {
+        let count = counts.entry(fragment.origin.namespace()).or_default();
+        *count += 1;
+        (*count, fragment)
+    };
+    let mut fragments: Vec<_> = fragments.map(numbered).collect();
+    fragments.sort_by_key(|(turn, _)| *turn);
+    fragments.into_iter().map(|(_, fragment)| fragment).collect()
+}

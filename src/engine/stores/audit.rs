@@ -1,0 +1,194 @@
+//! Names every change to who is mapped, and who is responsible for it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::access::{Grant, arn};
+use crate::engine::merge::{Desired, Fragment, FragmentState, Inputs, RecordOrigin, Resolution};
+use crate::engine::record::{Cause, FragmentId, Reason};
+use crate::finding::quote;
+use crate::format::{Entry, Table};
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub principal: String,
+    pub before: Option<Grant>,
+    pub after: Option<Grant>,
+    pub cause: Cause,
+    pub fragment: Option<FragmentId>,
+    /// Who last changed the fragment's text, if that is the cause.
+    pub user: Option<String>,
+    /// When that fragment ends, if it gives the new mapping.
+    pub expires: Option<Timestamp>,
+}
+
+/// A warning Event, on a fragment or else on the MergeTarget.
+pub struct Notice {
+    pub fragment: Option<FragmentId>,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Change {
+    /// The differences between two tables, put down to another writer.
+    pub fn between(before: &Table, after: &Table) -> Vec<Self> {
+        before.changes(after).into_iter().map(|(old, new)| Self::foreign(old, new)).collect()
+    }
+
+    /// Whether `table` maps the principal as this change leaves it.
+    pub fn shows_in(&self, table: &Table) -> bool {
+        match (&self.after, table.grant(&arn::identity(&self.principal))) {
+            (Some(after), Some(found)) => after.gives_the_same(found),
+            (after, found) => after.is_none() && found.is_none(),
+        }
+    }
+
+    fn foreign(old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) -> Self {
+        let grant = |entry: Option<&Arc<Entry>>| entry.and_then(|entry| entry.grant.clone());
+        let principal = new.or(old).map(|entry| entry.label().to_owned()).unwrap_or_default();
+        Self {
+            principal,
+            before: grant(old),
+            after: grant(new),
+            cause: Cause::Foreign,
+            fragment: None,
+            user: None,
+            expires: None,
+        }
+    }
+}
+
+/// What a fragment did with its entry for one principal. The fragment that did most is named in the audit trail.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Edit {
+    Kept,
+    Dropped,
+    Added,
+}
+
+pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
+    let policy = inputs.policy();
+    let changes = desired.resolution.before.changes(&desired.resolution.after);
+    if changes.is_empty() {
+        return Vec::new();
+    }
+    let edits = edits_by_identity(desired);
+    let moved: HashSet<_> =
+        desired.entry_keys.values().flat_map(|key| &key.moved).map(|entry| &entry.identity).collect();
+    let mut explained = Vec::new();
+    for (old, new) in changes {
+        let Some(entry) = new.or(old) else { continue };
+        let edit = edits.get(&*entry.identity);
+        let mut change = Change::foreign(old, new);
+        change.cause = match edit {
+            _ if policy.denies(entry) => Cause::Denied,
+            _ if new.is_none() && moved.contains(&entry.identity) => Cause::Moved,
+            Some((Edit::Kept, _)) if old.is_none() && inputs.eks_record.is_only_in_eks(&entry.identity) => Cause::Moved,
+            Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
+            Some((edit, fragment)) => cause_of(*edit, fragment, &entry.identity),
+            None => Cause::Removed,
+        };
+        if let Some((edit, fragment)) = edit {
+            change.expires = if *edit == Edit::Dropped { None } else { fragment.expires() };
+            change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
+            if change.cause == Cause::Fragment {
+                change.user = fragment.changed_by().map(str::to_owned);
+            }
+        }
+        explained.push(change);
+    }
+    explained
+}
+
+/// By identity: why a principal is given something else in this merge than in the last.
+pub fn reasons(desired: &Desired) -> HashMap<&str, Reason> {
+    let mut reasons = HashMap::new();
+    for (identity, (edit, fragment)) in edits_by_identity(desired) {
+        if edit != Edit::Kept {
+            let cause = cause_of(edit, fragment, identity);
+            reasons.insert(identity, Reason { fragment: fragment.origin.id.clone(), cause });
+        }
+    }
+    reasons
+}
+
+fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
+    if edit == Edit::Dropped && fragment.has_expired() {
+        return Cause::Expired;
+    }
+    if edit == Edit::Dropped && fragment.is_revoked_by_policy(identity) {
+        return Cause::Policy;
+    }
+    if fragment.state == FragmentState::Revoked {
+        return Cause::Removed;
+    }
+    Cause::Fragment
+}
+
+fn edits_by_identity(desired: &Desired) -> HashMap<&str, (Edit, &Fragment)> {
+    let mut edits: HashMap<&str, (Edit, &Fragment)> = HashMap::new();
+    for (fragment, live) in desired.fragments.iter().zip(&desired.resolution.live) {
+        let previous = fragment.in_target().into_iter().flat_map(|content| &content.entries);
+        let mut dropped: HashMap<_, _> = previous.map(|(entry, _)| (entry.fingerprint, entry)).collect();
+        let mut own = Vec::new();
+        for entry in live {
+            let was_live = dropped.remove(&entry.fingerprint).is_some();
+            own.push((entry, if was_live { Edit::Kept } else { Edit::Added }));
+        }
+        own.extend(dropped.into_values().map(|entry| (entry, Edit::Dropped)));
+
+        for (entry, edit) in own {
+            let greatest = edits.entry(&entry.identity).or_insert((edit, fragment));
+            if edit > greatest.0 {
+                *greatest = (edit, fragment);
+            }
+        }
+    }
+    edits
+}
+
+/// The warnings that are given once, when the plan is carried out.
+pub fn notices(resolution: &Resolution, record_origin: RecordOrigin) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for (entry, vital) in &resolution.spared {
+        let message = format!(
+            "{} is {}, so it was not revoked and is now a foreign entry",
+            quote(entry.label()),
+            vital.describe()
+        );
+        notices.push(Notice { fragment: None, reason: "VitalEntryKept", message });
+    }
+    if record_origin == RecordOrigin::Lost {
+        let message = "the target was merged into before, but neither a record nor a mark says what was ours, so its entries count as foreign; restore the record, or list them in adoptArns";
+        notices.push(Notice { fragment: None, reason: "OwnershipLost", message: message.into() });
+    }
+    notices
+}
+
+/// One warning for each fragment whose entries are put back. Mappings are left out, since each has its [`Change`].
+pub fn restorations(desired: &Desired) -> Vec<Notice> {
+    let mut added = HashSet::new();
+    for (name, key) in &desired.entry_keys {
+        let missing = key.desired.iter().filter(|entry| entry.grant.is_none() && !key.ownership.owns(entry));
+        added.extend(missing.map(|entry| (name, entry.fingerprint)));
+    }
+    if added.is_empty() {
+        return Vec::new();
+    }
+
+    let mut notices = Vec::new();
+    for Fragment { origin, previous, .. } in &desired.fragments {
+        let was_live = previous.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
+        let mut restored = was_live.filter(|entry| added.contains(&(&origin.key, entry.fingerprint)));
+        let Some(first) = restored.next() else { continue };
+        let more = match restored.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let message = format!("restored {}{more} from {}", quote(first.label()), origin.label());
+        notices.push(Notice { fragment: Some(origin.id.clone()), reason: "EntryRestored", message });
+    }
+    notices
+}
