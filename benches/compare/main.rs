@@ -4,6 +4,7 @@ mod access_entries;
 mod admission;
 mod ceiling;
 mod cluster;
+mod company;
 #[allow(dead_code)]
 #[path = "../../tests/it/costly.rs"]
 mod costly;
@@ -25,9 +26,10 @@ use std::time::Duration;
 
 type Part = fn(&mut measure::Table);
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 12] = [
     ("admission", admission::run),
     ("teams", teams::run),
+    ("company", company::run),
     ("latency", latency::run),
     ("burst", cluster::burst),
     ("idle", cluster::idle),

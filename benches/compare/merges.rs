@@ -32,8 +32,14 @@ const FORMATS: [(&str, Text); 8] = [
 pub fn run(table: &mut Table) {
     let clusters = SIZES.map(start);
     for (format, text) in FORMATS {
-        let round = |round| clusters.each_ref().map(|cluster| merge_time(cluster, format, &text(10_000 + round)));
-        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+        let name = format.to_lowercase();
+        let labels = format!("{{namespace=\"default\",name=\"{name}\"}}");
+        let mut rounds = Vec::new();
+        for round in 0..ROUNDS {
+            let data = json!({&name: text(10_000 + round)});
+            let edited = labelled(config_map(&format!("n0/{name}"), data), json!({&name: "yes"}));
+            rounds.push(clusters.each_ref().map(|cluster| merge_time(cluster, &labels, &edited)));
+        }
         let [few, many] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
         table.row(
             &format!("Merging 5,000 `{format}` fragments, beside 500"),
@@ -94,14 +100,12 @@ fn start(size: usize) -> Cluster {
     cluster
 }
 
-/// The mean milliseconds of the merges that one edit causes.
-fn merge_time(cluster: &Cluster, format: &str, text: &str) -> f64 {
-    let name = format.to_lowercase();
-    let labels = format!("{{namespace=\"default\",name=\"{name}\"}}");
+/// The mean milliseconds of the merges that one edit causes. `labels` pick the MergeTarget's metrics.
+pub fn merge_time(cluster: &Cluster, labels: &str, edited: &Value) -> f64 {
     let total = |metric: &str| cluster.gauge(&format!("{metric}{labels}"));
     let merges_before = total("mergegate_merges_total");
     let seconds_before = total("mergegate_merge_seconds_total");
-    cluster.api.put(&labelled(config_map(&format!("n0/{name}"), json!({&name: text})), json!({&name: "yes"}))).unwrap();
+    cluster.api.put(edited).unwrap();
     let mut merges = merges_before;
     let has_settled = || {
         std::thread::sleep(SETTLING);

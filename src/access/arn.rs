@@ -71,6 +71,23 @@ impl<'a> Arn<'a> {
         Ok(Self { partition, account, principal, path, name })
     }
 
+    /// Why it can match nobody, if it is an Identity Center role without the suffix that each of those has.
+    pub fn missing_suffix(&self) -> Option<&'static str> {
+        let name = lower_case(self.name);
+        let rest = name.strip_prefix("awsreservedsso_").filter(|_| self.principal == Principal::Role)?;
+        // A permission set's own name may hold underscores, so a last part that is a word is no suffix.
+        let is_suffix = |last: &str| {
+            let is_hex = !last.is_empty() && last.bytes().all(|b| b.is_ascii_hexdigit());
+            is_hex || (last.len() == 16 && last.bytes().all(|b| b.is_ascii_alphanumeric()))
+        };
+        if rest.rsplit_once('_').is_some_and(|(_, last)| is_suffix(last)) {
+            return None;
+        }
+        Some(
+            "an Identity Center role's name ends in _ and a suffix of 16 characters, so this matches nobody; copy the whole name from IAM",
+        )
+    }
+
     /// For a role with a path, the form that the authenticator matches.
     pub fn without_path(&self) -> Option<String> {
         (self.principal == Principal::Role && self.path.is_some())

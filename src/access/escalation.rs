@@ -3,13 +3,13 @@
 //! A mapping is in effect a binding that skips Kubernetes' own check for escalation. No message here
 //! describes a binding, since a tenant may not read those of other namespaces.
 
-use super::grant::Grant;
+use super::grant::Mapping;
 use super::names::{GivenName, NameKind};
 use super::policy::Policy;
 use super::rbac::{BindingsWithin, Rbac};
 use super::tenant::{Tenant, name_in_message};
 use super::{pattern, template};
-use crate::api::BindingsMode;
+use crate::api::{BindingsMode, PolicyMode};
 use crate::finding::{Code, Finding, LISTED, keep_first};
 
 /// How many bindings one name is compared with before it counts as bound elsewhere.
@@ -28,38 +28,55 @@ impl Tenant<'_> {
     pub fn check_bindings(
         &self,
         strong: &BindingsWithin<'_>,
-        grant: &Grant,
+        mapping: &impl Mapping,
         is_live: impl Fn(&GivenName<'_>) -> bool,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
+        let Some(grant) = mapping.grant() else { return findings };
+        let identity = mapping.identity();
         for name in grant.names() {
-            let Some((code, why)) = self.object_to(strong, &name) else { continue };
+            let Some((code, why)) = self.object_to(strong, &name, identity) else { continue };
+            let is_live = is_live(&name);
+            // The lists have refused it already, and theirs is the finding that says what to write.
+            let is_enforced = self.policy.spec.mode != PolicyMode::Audit;
+            if is_enforced && !is_live && self.check_name(&name, identity, grant).is_some() {
+                continue;
+            }
             let verb = if name.is_templated() { "can expand to a name that" } else { "is a name that" };
             let message = format!(
                 "{} {verb} {why}; choose another, or ask a cluster admin to list it in full in the policy",
                 name_in_message(&name, grant)
             );
-            let is_denied = self.policy.spec.bindings == BindingsMode::Deny && !is_live(&name);
             let finding = Finding::error(code, message);
-            findings.push(if is_denied { self.policy.staged(finding) } else { finding.softened() });
+            if is_live || self.policy.spec.bindings != BindingsMode::Deny {
+                findings.push(finding.softened());
+            } else if code == Code::AdminName {
+                // Not even `mode: Audit` admits it, since it would be live from then on, and so never taken away.
+                findings.push(finding);
+            } else {
+                findings.push(self.policy.staged(finding));
+            }
         }
         keep_first(&mut findings, LISTED);
         findings
     }
 
-    fn object_to(&self, strong: &BindingsWithin<'_>, name: &GivenName<'_>) -> Option<(Code, &'static str)> {
+    fn object_to(
+        &self,
+        strong: &BindingsWithin<'_>,
+        name: &GivenName<'_>,
+        identity: &str,
+    ) -> Option<(Code, &'static str)> {
         let rbac = strong.rbac;
-        // Most names are bound to nothing, or to nothing yet.
-        rbac.bound_near(name).next()?;
-        let is_given =
-            |subject: &str| template::could_be(&name.outline, subject) && !self.has_consent(name.kind, subject);
-
+        let is_given = |subject: &str| {
+            template::could_be(&name.outline, subject) && !self.has_consent(name.kind, subject, identity)
+        };
         if strong.bound_near(name).any(|bound| is_given(&bound.subject) && rbac.makes_admin(&bound.binding)) {
             return Some((Code::AdminName, "RBAC makes an admin in effect"));
         }
 
         // An own name is never looked for in other tenants' bindings, so they cannot slow this down.
-        if self.owns(name.kind, &name.outline) || self.has_consent(name.kind, &name.outline) {
+        if self.owns(name.kind, &name.outline) || self.has_consent(name.kind, &name.outline, identity) {
             return None;
         }
         for (count, bound) in rbac.bound_near(name).enumerate() {
@@ -74,11 +91,11 @@ impl Tenant<'_> {
         None
     }
 
-    /// Whether the policy lists this very name for this tenant.
-    fn has_consent(&self, kind: NameKind, name: &str) -> bool {
-        let of_teams = self.teams.iter().flat_map(|team| team.names(kind));
-        let mut listed = self.allowed(kind).unwrap_or_default().iter().chain(of_teams);
-        !name.contains(['*', '{']) && listed.any(|pattern| pattern == name)
+    /// Whether the policy lists this very name for this tenant, and for the principal with this identity.
+    fn has_consent(&self, kind: NameKind, name: &str, identity: &str) -> bool {
+        let teams = self.teams.iter().filter(|team| team.gives_names_to(identity, self.namespace));
+        let mut listed = self.allowed(kind).unwrap_or_default().iter().chain(teams.flat_map(|team| team.names(kind)));
+        pattern::is_plain(name) && listed.any(|pattern| pattern == name)
     }
 
     /// Whether a pattern with `{namespace}`, or one of its teams' lists, covers the name.

@@ -1,26 +1,40 @@
-//! Finds the items of a policy that can never match, and so would silently allow or deny nothing.
+//! Finds the items of a policy that match nothing, or more than was meant.
+//!
+//! Admission denies a new one that has an error. One that is stored keeps its effect, and is reported.
 
 use std::collections::HashSet;
 
 use super::arn::{self, Arn};
+use super::arn_pattern::can_match_a_principal;
 use super::grant::RESERVED_PREFIXES;
+use super::names::{GivenName, NameKind};
+use super::policy::Policy;
 use super::teams::{self, parse_lifetime};
 use super::{pattern, template};
-use crate::api::PolicySpec;
+use crate::api::{BindingsMode, PolicyMode, PolicySpec};
 use crate::finding::{Code, Finding, is_full, quote};
 use crate::k8s::{Place, name};
 
-pub fn check_spec(spec: &PolicySpec, place: &Place) -> Vec<Finding> {
+/// `has_mappings` says whether any key of the MergeTarget has an aws-auth format.
+pub fn check_spec(spec: &PolicySpec, compiled: &Policy, has_mappings: bool, place: &Place) -> Vec<Finding> {
     let mut lint = Lint { place, findings: Vec::new() };
     lint.each("trustedNamespaces", spec.trusted_namespaces.iter().flatten(), namespace);
     lint.each("allowedAccounts", spec.allowed_accounts.iter().flatten(), account);
     lint.each("allowedGroups", spec.allowed_groups.iter().flatten(), name_pattern);
     lint.each("allowedUsernames", spec.allowed_usernames.iter().flatten(), name_pattern);
     lint.each("allowedArns", spec.allowed_arns.iter().flatten(), principal);
-    lint.each("adoptArns", &spec.adopt_arns, principal);
+    // In another format it names entries that are no principals.
+    lint.each("adoptArns", &spec.adopt_arns, if has_mappings { principal } else { name_pattern });
     lint.each("sharedArns", &spec.shared_arns, principal_for_all);
     lint.each("protectedArns", &spec.protected_arns, principal_for_all);
     lint.each("deniedArns", &spec.denied_arns, denied_principal);
+    if has_mappings && spec.mode == PolicyMode::Audit {
+        let message = "under Audit any tenant may map what the lists and teams forbid, and Enforce does not take that away; use Enforce, unless tenants could already write anything";
+        lint.add("mode", Finding::warning(Code::OpenPolicy, message));
+    }
+    if has_mappings && spec.bindings == BindingsMode::Ignore {
+        lint.unlimited_names(compiled);
+    }
 
     let mut names = HashSet::new();
     for (position, team) in spec.teams.iter().enumerate() {
@@ -58,6 +72,26 @@ impl Lint<'_> {
         }
     }
 
+    /// Where bindings are ignored no name needs consent, so another team's pattern lifts a `maxLifetime`.
+    fn unlimited_names(&mut self, policy: &Policy) {
+        for timed in policy.teams.all().iter().filter(|team| team.max_lifetime.is_some()) {
+            for kind in [NameKind::Group, NameKind::User] {
+                for listed in timed.names(kind).iter().filter(|listed| pattern::is_plain(listed)) {
+                    let name = GivenName::plain(kind, listed);
+                    let mut others = policy.teams.reserving_name(&name);
+                    let Some(other) = others.find(|other| other.max_lifetime.is_none()) else { continue };
+                    let message = format!(
+                        "with bindings: Ignore, the team {} can give {} for good; narrow its list, or check bindings",
+                        quote(&other.spec.name),
+                        quote(listed)
+                    );
+                    let field = format!("teams[{}].maxLifetime", timed.position);
+                    self.add(&field, Finding::warning(Code::NoEffect, message));
+                }
+            }
+        }
+    }
+
     fn each<'a>(
         &mut self,
         field: &str,
@@ -90,7 +124,24 @@ fn name_pattern(item: &str) -> Option<Finding> {
     if item.replace(pattern::NAMESPACE, "").contains(['{', '}', template::HOLE]) {
         return invalid(item, "a pattern knows only * and {namespace}; write * where a template stands");
     }
+    if reaches_other_namespaces(item) {
+        let message = format!(
+            "{} lets the namespace team-a use the names of team-a-b or of b-team-a; between {{namespace}} and *, put a character that no namespace holds, such as . or :",
+            quote(item)
+        );
+        return Some(Finding::warning(Code::OpenPolicy, message));
+    }
     None
+}
+
+/// Whether only characters that a namespace can hold stand between `{namespace}` and a `*`.
+fn reaches_other_namespaces(item: &str) -> bool {
+    let is_in_a_namespace = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    let pieces: Vec<_> = item.split(pattern::NAMESPACE).collect();
+    pieces.array_windows().any(|[before, after]| {
+        before.trim_end_matches(is_in_a_namespace).ends_with('*')
+            || after.trim_start_matches(is_in_a_namespace).starts_with('*')
+    })
 }
 
 fn team_name_pattern(item: &str) -> Option<Finding> {
@@ -102,17 +153,44 @@ fn team_name_pattern(item: &str) -> Option<Finding> {
 }
 
 fn principal(item: &str) -> Option<Finding> {
+    if arn::is_account(item) {
+        return None;
+    }
+    let role = arn::canonical(item);
+    if pattern::is_plain(item) {
+        return match Arn::parse(&role) {
+            Ok(arn) => invalid(item, arn.missing_suffix()?),
+            Err(why) => invalid(item, &why),
+        };
+    }
+    if role != item && !pattern::is_plain(role.rsplit(":role/").next().unwrap_or_default()) {
+        let why =
+            format!("a session is known only by its role, so this stands for {role}; name the roles that you mean");
+        return invalid(item, &why);
+    }
     if pattern::has_wild_path(item) {
-        let message = format!(
-            "{} matches nothing, because a role's path is no part of its identity; match on the name",
-            quote(item)
+        return invalid(
+            item,
+            "it matches nothing, because a role's path is no part of its identity; match on the name",
         );
-        return Some(Finding::warning(Code::NoEffect, message));
     }
-    if item.contains(['*', '{']) || arn::is_account(item) {
-        return name_pattern(item);
+    let finding = name_pattern(item);
+    if finding.as_ref().is_some_and(Finding::is_error) {
+        return finding;
     }
-    Arn::parse(&arn::canonical(item)).err().and_then(|why| invalid(item, &why))
+    let identity = pattern::as_identity(item);
+    if !can_match_a_principal(&identity) {
+        let why = "it can match no principal; write the whole ARN, as in arn:aws:iam::*:role/NAME*, with two colons after iam";
+        return invalid(item, why);
+    }
+    // A wildcard for the account hides no slip in a role's name.
+    if let Some((_, name)) = identity.split_once(":role/")
+        && let Ok(arn) = Arn::parse(&format!("arn:aws:iam::000000000000:role/{name}"))
+        && let Some(why) = arn.missing_suffix().filter(|_| pattern::is_plain(name))
+    {
+        return invalid(item, &format!("{why}, or end it in _*"));
+    }
+    finding
 }
 
 fn principal_for_all(item: &str) -> Option<Finding> {

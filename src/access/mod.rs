@@ -5,10 +5,11 @@
 //! count, and `vital` compares two tables for a lock-out.
 //!
 //! A [`Policy`] has `teams`. Seen from one namespace it is a [`Tenant`], which checks a mapping against the lists,
-//! and in `escalation` against what `rbac` gives its names. `access_entry` says what EKS can make of a grant.
+//! and in `escalation` against what `rbac` gives its names. `time_limit` says how long it may live. `access_entry` says what EKS can make of a grant.
 
 mod access_entry;
 pub mod arn;
+mod arn_pattern;
 mod escalation;
 mod grant;
 mod lint;
@@ -21,6 +22,7 @@ mod table;
 mod teams;
 pub mod template;
 mod tenant;
+mod time_limit;
 pub mod vital;
 
 pub use access_entry::{
@@ -31,7 +33,8 @@ pub use grant::{Grant, List, MASTERS, Mapping, NODES, RESERVED_PREFIXES};
 pub use lint::check_spec;
 pub use names::{GivenName, MappingPart, NameKind};
 pub use policy::Policy;
-pub use rbac::{BINDING_BYTES_PER_NAMESPACE, Rbac, RbacBody, RbacObject};
+pub use rbac::{BINDING_BYTES_PER_NAMESPACE, BindingsWithin, BoundNames, Rbac, RbacBody, RbacObject};
 pub use table::MappingTable;
 pub use teams::{Team, parse_lifetime};
 pub use tenant::{Objection, Tenant};
+pub use time_limit::TimeLimit;

@@ -39,7 +39,12 @@ pub struct GivenName<'a> {
     pub outline: Cow<'a, str>,
 }
 
-impl GivenName<'_> {
+impl<'a> GivenName<'a> {
+    /// A name as RBAC or the policy has it, and so with no template.
+    pub fn plain(kind: NameKind, name: &'a str) -> Self {
+        Self { kind, part: MappingPart::Whole, text: name, outline: name.into() }
+    }
+
     pub fn is_templated(&self) -> bool {
         self.outline.contains(template::HOLE)
     }

@@ -52,7 +52,7 @@ impl Principals {
         let mut principals = Self::default();
         for text in arns {
             let identity = as_identity(text);
-            if identity.contains(['*', '{']) {
+            if !is_plain(&identity) {
                 principals.patterns.push(identity);
             } else {
                 principals.exact.insert(identity);
@@ -70,6 +70,11 @@ impl Principals {
 pub fn as_identity(text: &str) -> String {
     // Dropping the path from role/ci/* would turn it into every role.
     if has_wild_path(text) { text.to_lowercase() } else { arn::identity(&arn::canonical(text)).into() }
+}
+
+/// Whether it is one name, written in full.
+pub fn is_plain(pattern: &str) -> bool {
+    !pattern.contains(['*', '{'])
 }
 
 /// What every match of a pattern begins with.

@@ -20,6 +20,8 @@ pub struct Policy {
     pub(super) privileged: Vec<String>,
     pub(super) allowed_arns: Option<Principals>,
     shared: Principals,
+    /// Those of `shared` whose account is written in full.
+    shared_in_named_accounts: Principals,
     protected: Principals,
     denied: Principals,
     adopted: Principals,
@@ -30,6 +32,8 @@ impl Policy {
     pub fn new(spec: &PolicySpec, target_namespace: &str, privileged: &[String]) -> Self {
         let trusted = spec.trusted_namespaces.clone().unwrap_or_else(|| vec![target_namespace.to_owned()]);
         let privileged: BTreeSet<_> = trusted.iter().chain(privileged).cloned().collect();
+        let mut named_accounts = spec.shared_arns.clone();
+        named_accounts.retain(|pattern| arn::is_account(arn::account(pattern)));
         Self {
             // The teams are kept in their compiled form only.
             spec: PolicySpec { teams: Vec::new(), ..spec.clone() },
@@ -39,6 +43,7 @@ impl Policy {
             trusted,
             allowed_arns: spec.allowed_arns.as_deref().map(Principals::new),
             shared: Principals::new(&spec.shared_arns),
+            shared_in_named_accounts: Principals::new(&named_accounts),
             protected: Principals::new(&spec.protected_arns),
             denied: Principals::new(&spec.denied_arns),
             adopted: Principals::new(&spec.adopt_arns),
@@ -47,6 +52,10 @@ impl Policy {
 
     pub fn trusts(&self, namespace: &str) -> bool {
         pattern::any_matches(&self.trusted, "", namespace)
+    }
+
+    pub fn trusted_namespaces(&self) -> &[String] {
+        &self.trusted
     }
 
     pub fn writes_access_entries(&self) -> bool {
@@ -60,6 +69,11 @@ impl Policy {
     pub fn shares(&self, mapping: &impl Mapping) -> bool {
         mapping.grant().is_some_and(|grant| grant.list != List::Accounts && !grant.sso)
             && self.shared.has(mapping.identity(), "")
+    }
+
+    /// Whether `sharedArns` opens the principal's account to every tenant. A wildcard for the account does not.
+    pub(super) fn shares_in_its_account(&self, mapping: &impl Mapping) -> bool {
+        self.shared_in_named_accounts.has(mapping.identity(), "")
     }
 
     /// The grant of a mapping whose principal is in `sharedArns`.

@@ -14,6 +14,8 @@ use crate::api::TeamSpec;
 const MOST_WRITTEN_OUT: usize = 1 << 20;
 
 pub struct Team {
+    /// Where it is in the policy. Names can be repeated in a policy that got past the webhook.
+    pub position: usize,
     pub spec: TeamSpec,
     pub arns: Principals,
     pub max_lifetime: Option<Duration>,
@@ -25,6 +27,11 @@ impl Team {
             NameKind::User => &self.spec.usernames,
             NameKind::Group => &self.spec.groups,
         }
+    }
+
+    /// A team with a `maxLifetime` that lists principals gives its names to those alone.
+    pub fn gives_names_to(&self, identity: &str, namespace: &str) -> bool {
+        self.max_lifetime.is_none() || self.spec.arns.is_empty() || self.arns.has(identity, namespace)
     }
 
     pub fn has_namespace(&self, namespace: &str) -> bool {
@@ -74,9 +81,18 @@ impl Teams {
             }
             // A lifetime that cannot be read lets nothing live.
             let max_lifetime = spec.max_lifetime.as_deref().map(|text| parse_lifetime(text).unwrap_or_default());
-            teams.teams.push(Team { spec: spec.clone(), arns: Principals::new(&spec.arns), max_lifetime });
+            teams.teams.push(Team {
+                position: team,
+                spec: spec.clone(),
+                arns: Principals::new(&spec.arns),
+                max_lifetime,
+            });
         }
         teams
+    }
+
+    pub fn all(&self) -> &[Team] {
+        &self.teams
     }
 
     /// The teams that a namespace is in, those that let an entry live longest first.

@@ -10,6 +10,7 @@ use crate::api::PolicyMode;
 use crate::finding::{Code, Finding, MOST_FOUND, cut, quote};
 
 const ASK: &str = "ask a cluster admin to add it from a trusted namespace";
+const FIX_TEMPLATE: &str = "put a prefix of your own before the template";
 
 pub struct Tenant<'a> {
     pub(super) policy: &'a Policy,
@@ -45,11 +46,7 @@ impl<'a> Tenant<'a> {
         }
 
         let is_shared = self.policy.shares(mapping);
-        let mut objections = Vec::new();
-        if !is_shared {
-            objections.extend(self.check_account(grant));
-            objections.extend(self.check_principal(mapping.identity(), grant));
-        }
+        let mut objections = self.check_arn(mapping, grant);
         for name in grant.names() {
             if objections.len() > MOST_FOUND {
                 break;
@@ -59,7 +56,7 @@ impl<'a> Tenant<'a> {
                     format!("{} is in sharedArns, so a trusted fragment gives its username; leave it out", who());
                 objections.push(Objection::new(name.part, Code::SharedUsername, message));
             } else {
-                objections.extend(self.check_name(&name, grant));
+                objections.extend(self.check_name(&name, mapping.identity(), grant));
             }
         }
         if !is_shared && grant.username.is_empty() && self.allowed(NameKind::User).is_some() {
@@ -70,27 +67,22 @@ impl<'a> Tenant<'a> {
         objections
     }
 
-    /// For a mapping without objections: the team whose `maxLifetime` bounds it, if it cannot do without one.
-    pub fn limiting_team(&self, mapping: &impl Mapping) -> Option<&'a Team> {
-        let lasting = self.teams.iter().take_while(|team| team.max_lifetime.is_none()).count();
-        let passes_with = |count: usize| {
-            let fewer = Self { teams: self.teams[..count].to_vec(), ..*self };
-            fewer.objections(mapping).is_empty()
-        };
-        if lasting == self.teams.len() || passes_with(lasting) {
-            return None;
-        }
-        let needed = (lasting + 1..self.teams.len()).find(|count| passes_with(*count)).unwrap_or(self.teams.len());
-        Some(self.teams[needed - 1])
-    }
-
     /// Whether it may map this principal at all, to whatever names.
     pub fn may_map(&self, mapping: &impl Mapping) -> bool {
         let Some(grant) = mapping.grant() else { return true };
-        if self.policy.spec.mode == PolicyMode::Audit || self.policy.shares(mapping) {
-            return true;
+        self.policy.spec.mode == PolicyMode::Audit || self.check_arn(mapping, grant).is_empty()
+    }
+
+    pub(super) fn check_arn(&self, mapping: &impl Mapping, grant: &Grant) -> Vec<Objection> {
+        let mut objections = Vec::new();
+        let is_shared = self.policy.shares(mapping);
+        if !is_shared || !self.policy.shares_in_its_account(mapping) {
+            objections.extend(self.check_account(grant));
         }
-        self.check_account(grant).is_none() && self.check_principal(mapping.identity(), grant).is_none()
+        if !is_shared {
+            objections.extend(self.check_principal(mapping.identity(), grant));
+        }
+        objections
     }
 
     fn check_account(&self, grant: &Grant) -> Option<Objection> {
@@ -126,42 +118,65 @@ impl<'a> Tenant<'a> {
         Some(Objection::new(MappingPart::Arn, Code::ArnNotAllowed, message))
     }
 
-    fn check_name(&self, name: &GivenName<'_>, grant: &Grant) -> Option<Objection> {
-        let objection = |code, why: String| {
-            Some(Objection::new(name.part, code, format!("{} {why}", name_in_message(name, grant))))
-        };
+    /// `identity` is that of the principal that is given the name.
+    pub(super) fn check_name(&self, name: &GivenName<'_>, identity: &str, grant: &Grant) -> Option<Objection> {
         if let Some(prefix) = RESERVED_PREFIXES.iter().find(|prefix| template::could_begin(&name.outline, prefix)) {
             let verb =
                 if name.text.starts_with(prefix) { "begins" } else { "could begin, once its templates are filled in," };
-            return objection(
-                Code::ReservedName,
-                format!("{verb} with {prefix:?}, which tenants may not use; choose another, or {ASK}"),
+            let message = format!(
+                "{} {verb} with {prefix:?}, which tenants may not use; choose another, or {ASK}",
+                name_in_message(name, grant)
             );
+            return Some(Objection::new(name.part, Code::ReservedName, message));
         }
 
         let covers = |list: &[String]| pattern::any_matches(list, self.namespace, &name.outline);
-        if self.teams.iter().any(|team| covers(team.names(name.kind))) {
+        let is_ours = |team: &Team| self.is_in(team) && team.gives_names_to(identity, self.namespace);
+        if self.teams.iter().any(|team| covers(team.names(name.kind)) && is_ours(team)) {
             return None;
         }
-        let verb = if name.is_templated() { "can expand to a name that is" } else { "is" };
-        if let Some(other) = self.policy.teams.reserving_name(name).find(|team| !self.is_in(team)) {
-            return objection(
-                Code::TeamName,
-                format!("{verb} reserved for the team {}; choose another", quote(&other.spec.name)),
-            );
+        let is_allowed = self.allowed(name.kind).is_none_or(covers);
+        // A loose template could expand to some team's name by chance. Naming that team would not help its writer.
+        if !is_allowed && name.is_templated() && !self.teams.iter().any(|team| covers(team.names(name.kind))) {
+            return Some(self.not_allowed(name, grant));
         }
-        if covers(self.allowed(name.kind)?) {
-            return None;
+        if let Some(team) = self.policy.teams.reserving_name(name).find(|team| !is_ours(team)) {
+            return Some(self.reserved(name, grant, team));
         }
+        (!is_allowed).then(|| self.not_allowed(name, grant))
+    }
+
+    fn not_allowed(&self, name: &GivenName<'_>, grant: &Grant) -> Objection {
+        let (code, list) = match name.kind {
+            NameKind::User => (Code::UsernameNotAllowed, "allowedUsernames"),
+            NameKind::Group => (Code::GroupNotAllowed, "allowedGroups"),
+        };
+        let what = name_in_message(name, grant);
         let choices = self.name_choices(name.kind);
-        match name.kind {
-            NameKind::User => objection(Code::UsernameNotAllowed, format!("{verb} not in allowedUsernames; {choices}")),
-            NameKind::Group => objection(Code::GroupNotAllowed, format!("{verb} not in allowedGroups; {choices}")),
-        }
+        let message = if name.is_templated() {
+            format!("{FIX_TEMPLATE}: {what} can expand to a name that is not in {list}; {choices}")
+        } else {
+            format!("{what} is not in {list}; {choices}")
+        };
+        Objection::new(name.part, code, message)
+    }
+
+    fn reserved(&self, name: &GivenName<'_>, grant: &Grant, team: &Team) -> Objection {
+        let what = name_in_message(name, grant);
+        let team_name = quote(&team.spec.name);
+        let message = if self.is_in(team) {
+            let principals = cut(&team.spec.arns.join(", ").replace(pattern::NAMESPACE, self.namespace), 300);
+            format!("{what} is only for the principals of the team {team_name}; give it to one of {principals}")
+        } else if name.is_templated() {
+            format!("{FIX_TEMPLATE}: {what} can expand to a name that is reserved for the team {team_name}")
+        } else {
+            format!("{what} is reserved for the team {team_name}; choose another")
+        };
+        Objection::new(name.part, Code::TeamName, message)
     }
 
     fn is_in(&self, team: &Team) -> bool {
-        self.teams.iter().any(|own| std::ptr::eq(*own, team))
+        self.teams.iter().any(|own| own.position == team.position)
     }
 
     /// The list for all tenants. `None` allows every name.

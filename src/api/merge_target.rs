@@ -163,7 +163,7 @@ pub struct PolicySpec {
     /// Principals whose foreign entries are taken over by a fragment that repeats them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt_arns: Vec<String>,
-    /// Audit merges what the lists, teams and bindings would refuse, and reports it. Enforce (the default) refuses what is new. Revoke also takes away live entries that the lists or teams forbid.
+    /// Enforce (the default) refuses what is new, and keeps what is live. Revoke also takes away live entries that the lists or teams forbid. Audit merges what the lists, teams and bindings would refuse, and reports it; under bindings Deny it still refuses a new admin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: PolicyMode,
     /// What to do when RBAC makes a tenant's username or group an admin, or binds it outside its team: Warn (the default), Deny or Ignore.
@@ -174,7 +174,8 @@ pub struct PolicySpec {
     pub teams: Vec<TeamSpec>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum PolicyMode {
     Audit,
     #[default]
@@ -182,7 +183,8 @@ pub enum PolicyMode {
     Revoke,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum BindingsMode {
     Ignore,
     #[default]
@@ -211,7 +213,7 @@ pub struct TeamSpec {
     /// Adds to allowedUsernames, and reserves these usernames for the team.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usernames: Vec<String>,
-    /// A fragment with an entry that needs this team must expire within this time, such as 8h or 30d.
+    /// A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists arns, its groups and usernames are for those alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_lifetime: Option<String>,
 }

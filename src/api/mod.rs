@@ -26,8 +26,34 @@ pub const EXPIRES: &str = "mergegate.io/expires";
 pub const STATUS: &str = "mergegate.io/status";
 pub const MARK: &str = "mergegate.io/owned";
 pub const BREAK_GLASS: &str = "mergegate.io/break-glass";
+/// Every annotation under our own prefix that means something. The last two are on the Secrets that hold records.
+pub const ANNOTATIONS: [&str; 8] = [
+    EXPIRES,
+    CHANGED_BY,
+    STATUS,
+    MARK,
+    BREAK_GLASS,
+    "mergegate.io/reason",
+    "mergegate.io/written-for",
+    "mergegate.io/merge-target",
+];
 pub const TARGET_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-target-finalizer";
 pub const SOURCE_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-source-finalizer";
+
+/// Whether a label's or an annotation's name has our prefix, or is a slip for [`EXPIRES`].
+pub fn is_meant_for_us(name: &str) -> bool {
+    name.starts_with("mergegate.io/") || is_meant_as_expires(name)
+}
+
+/// Whether a name is [`EXPIRES`] or a slip for it.
+pub fn is_meant_as_expires(name: &str) -> bool {
+    // This is asked of every label and annotation, and nearly all can be told by their first letters.
+    if name.len() > 64 || !name.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("me")) {
+        return false;
+    }
+    let name = name.to_ascii_lowercase();
+    (name.starts_with("mergegate") && name.contains("expir")) || strsim::damerau_levenshtein(&name, EXPIRES) <= 2
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinError;
 
-use super::store::Store;
+use super::store::{Progress, Store};
 use crate::aws::Kms;
 use crate::engine::{MergeResult, MergeTarget, Phase, Snapshot};
 use crate::k8s::Name;
@@ -14,6 +14,8 @@ use crate::runtime::{Lanes, Tasks, reusing_memory};
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
 const QUICK: Duration = Duration::from_millis(10);
+/// How long such a merge waits for a write to end. It would otherwise be repeated after each of the write's steps.
+const LONGEST_WAIT_FOR_WRITE: Duration = Duration::from_millis(500);
 const BETWEEN_LOOKS_AT_THE_CLOCK: Duration = Duration::from_secs(2);
 /// How soon fragments that KMS did not unlock are tried again.
 const FIRST_RETRY: Duration = Duration::from_secs(3);
@@ -23,19 +25,23 @@ pub async fn merge_continuously(store: Arc<Store>, kms: Arc<Kms>) -> anyhow::Res
     // A tenant's MergeTargets are merged one at a time, each within what the others have left of its memory budget.
     let tenants = Arc::new(Lanes::new(1, 2));
     let wanted = || store.state().snapshot.targets.keys().cloned().collect();
-    Tasks::supervise(store.on_structure(), wanted, |name| plan(store.clone(), kms.clone(), tenants.clone(), name)).await
+    Tasks::supervise(store.on_structure(), wanted, |name| {
+        keep_merged(store.clone(), kms.clone(), tenants.clone(), name)
+    })
+    .await
 }
 
-async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name) {
+async fn keep_merged(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name) {
     let is_admin = store.state().snapshot.settings.is_admin(&name.namespace);
     let take_turn = async || if is_admin { None } else { Some(tenants.turn(&name.namespace).await) };
     let mut progress = store.progress(&name);
     let mut done = 0;
     let mut retry = None;
     let mut next_change = None;
+    let mut took = Duration::ZERO;
     loop {
-        let changed =
-            async { progress.wait_for(|progress| progress.inputs > done).await.map(|progress| progress.seen()) };
+        let has_news = |progress: &Progress| progress.inputs > done || progress.has_changed_bindings;
+        let changed = async { progress.wait_for(has_news).await.map(|progress| progress.seen()) };
         let seen = tokio::select! {
             seen = changed => match seen {
                 Ok(seen) => seen,
@@ -46,15 +52,24 @@ async fn plan(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name: Name)
                 continue;
             }
         };
+        if seen.inputs == done {
+            let (store, name) = (store.clone(), name.clone());
+            let _ = tokio::task::spawn_blocking(move || store.check_changed_bindings(&name)).await;
+            continue;
+        }
+        if took > QUICK {
+            let written = progress.wait_for(|progress| !progress.is_being_written);
+            let _ = tokio::time::timeout(LONGEST_WAIT_FOR_WRITE, written).await;
+        }
         let mut turn = take_turn().await;
-        let seen = if is_admin { seen } else { progress.borrow().seen() };
+        let seen = progress.borrow().seen();
         done = seen.inputs;
         let snapshot = store.snapshot_now();
         let Some(target) = snapshot.targets.get(&name) else { return };
         let earlier = store.state().merges.get(&name).cloned();
         let started = Instant::now();
         let mut merged = merge(snapshot.clone(), target, earlier).await;
-        let took = started.elapsed();
+        took = started.elapsed();
         if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.kms_requests().is_empty()) {
             drop(turn);
             let answered = kms.answered(&snapshot, locked.kms_requests()).await;

@@ -7,6 +7,7 @@
 //! | `record` | The stored format that says what is ours |
 //! | `model` | What is known: the `Snapshot` |
 //! | `fragment` | Validates one fragment by itself, so that the result can be cached |
+//! | `decide` | Says what is merged from one fragment, and how it went |
 //! | `merge` | Gathers the fragments and ranks their entries, which gives what is `Desired` |
 //! | `stores` | Plans the writes to the target, and the calls to EKS |
 //! | `pipeline` | Runs all of that for one MergeTarget, and keeps the `MergeResult` |
@@ -17,6 +18,7 @@
 //! Each folder imports only from those above it.
 
 pub mod admit;
+mod decide;
 pub mod effective;
 mod fragment;
 pub mod limits;
@@ -29,14 +31,15 @@ mod stores;
 #[cfg(test)]
 pub mod tests;
 
+pub use decide::Fragment;
 pub use limits::cached_bytes::CachedBytes;
-pub use merge::{Fragment, Scope, unread_bindings};
+pub use merge::Scope;
 pub use model::{
-    Authentication, Call, Destination, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource, MergeTarget, Mode,
-    PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
+    Authentication, Call, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource, MergeTarget, Mode, PrincipalView,
+    Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;
 pub use stores::audit::Change;
 pub use stores::eks::Task;
-pub use stores::text::{RecordChange, Step, Withheld, Write, WriteOutcome};
+pub use stores::text::{RecordChange, Step, Write, WriteOutcome};

@@ -93,7 +93,7 @@ codes! {
         FieldCase = "field-case", "`roleARN:`", "Write field names in lower case.";
         IgnoredField = "ignored-field", "`userid: AROA...`", "Remove the field.";
         MissingArn = "missing-arn", "`- username: app` with no `rolearn`", "Add the ARN, or remove a stray dash.";
-        InvalidArn = "invalid-arn", "An `assumed-role` or `instance-profile` ARN, or a wildcard",
+        InvalidArn = "invalid-arn", "An `assumed-role` ARN, a wildcard, or an Identity Center role without its suffix",
             "Use the IAM role's or user's own ARN.";
         InvalidAccount = "invalid-account", "`- 11112222333` in `mapAccounts`", "Give all 12 digits.";
         InvalidSso = "invalid-sso", "`sso` without `accountID`, or beside `rolearn`",
@@ -142,8 +142,8 @@ codes! {
             "Apply the current ClusterRole, or set `bindings: Ignore`.";
         Lifetime = "lifetime", "An on-call group in a fragment that never expires",
             "Set `mergegate.io/expires` to a time within the team's `maxLifetime`.";
-        InvalidExpiry = "invalid-expiry", "`mergegate.io/expires: 2027-01-08`",
-            "Give a date, a time and a zone, as in `2027-01-08T17:00:00Z`.";
+        InvalidExpiry = "invalid-expiry", "`mergegate.io/expires: 2027-01-08`, or `mergegate.io/expiry`",
+            "Set the annotation `mergegate.io/expires` to a date, a time and a zone, as in `2027-01-08T17:00:00Z`.";
         Expired = "expired", "A fragment whose `mergegate.io/expires` has passed",
             "Delete it, or set a later time.";
         Revoked = "revoked", "A live entry outside `allowedGroups`, under `mode: Revoke`",
@@ -203,7 +203,7 @@ codes! {
         AccessEntriesRemain = "access-entries-remain", "Removing `accessEntries: Mirror` in one step", "Go to `Observe`, and wait for `Synced`.";
     }
     "MergeTargets and MergeSources" {
-        InvalidSpec = "invalid-spec", "`target: a/b/c`, or a selector that is no valid label",
+        InvalidSpec = "invalid-spec", "`target: a/b/c`, a selector that is no valid label, or `role/dev*` in `deniedArns`",
             "Correct the field named.";
         InvalidSchema = "invalid-schema", "A schema that does not compile, or whose `$ref` is a URL",
             "Correct it, and keep what it refers to under `$defs`.";
@@ -218,9 +218,9 @@ codes! {
             "Ask for the permission named.";
         MissingReference = "missing-reference", "A MergeSource whose MergeTarget or key does not exist",
             "Create it, or correct the name.";
-        OpenPolicy = "open-policy", "An aws-auth MergeTarget without `allowedGroups`",
-            "Add `allowedGroups` and `allowedUsernames`.";
-        NoEffect = "no-effect", "`allowedGroups` on a target other than aws-auth, or `role/ci/*` in `deniedArns`",
+        OpenPolicy = "open-policy", "An aws-auth MergeTarget without `allowedGroups`, `mode: Audit`, or `{namespace}-*`",
+            "Tighten the policy as the message says.";
+        NoEffect = "no-effect", "`allowedGroups` on a target other than aws-auth, or a misspelt annotation under `mergegate.io/`",
             "Remove the setting, or use what the message suggests.";
         NoLongerPasses = "no-longer-passes", "Tightening `allowedGroups` while a fragment uses another group",
             "Have that team mend its fragment; its entries stay meanwhile.";

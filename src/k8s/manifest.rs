@@ -116,6 +116,8 @@ impl Meta {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Annotations {
     pub(super) ours: Vec<(&'static str, String)>,
+    /// The first few names that look like ours and mean nothing. Slips for the expiry come first.
+    pub unknown: Vec<Box<str>>,
     /// Whether there is any annotation at all, which a JSON patch has to know.
     pub any: bool,
 }
@@ -123,6 +125,18 @@ pub struct Annotations {
 impl Annotations {
     const OURS: [&'static str; 7] =
         [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS, api::MARK, api::EXPIRES, api::STATUS];
+
+    const MOST_UNKNOWN: usize = 5;
+
+    fn note_if_unknown(&mut self, name: &str) {
+        // The API server allows no longer name.
+        if !api::is_meant_for_us(name) || api::ANNOTATIONS.contains(&name) || name.len() > 317 {
+            return;
+        }
+        let position = if api::is_meant_as_expires(name) { 0 } else { self.unknown.len() };
+        self.unknown.insert(position, name.into());
+        self.unknown.truncate(Self::MOST_UNKNOWN);
+    }
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.ours.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_str())
@@ -151,7 +165,10 @@ impl<'de> Visitor<'de> for Annotations {
                     self.ours.reserve_exact(1);
                     self.ours.push((ours, map.next_value()?));
                 }
-                None => drop(map.next_value::<IgnoredAny>()?),
+                None => {
+                    self.note_if_unknown(&key);
+                    map.next_value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(self)

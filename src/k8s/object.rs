@@ -121,6 +121,7 @@ impl Object {
             && self.is_stub == other.is_stub
             && self.data == other.data
             && self.binary == other.binary
+            && self.meta.annotations.unknown == other.meta.annotations.unknown
             && [api::EXPIRES, api::CHANGED_BY].into_iter().all(has_the_same)
     }
 

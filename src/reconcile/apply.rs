@@ -1,10 +1,12 @@
-//! Takes a plan's steps against the API server. The engine's `plan` says why they have their order.
+//! Takes a plan's steps against the API server. The engine's `stores/text` says why they have their order.
 //!
 //! A plan that only revokes goes ahead even if the record cannot be stored. That is safe, because the
 //! same patch puts a newer mark on the target, which shows the stored record to be stale.
 
 use std::sync::Arc;
 use std::time::Duration;
+
+use tracing::Instrument;
 
 use super::Reconciler;
 use super::audit::Auditor;
@@ -43,7 +45,11 @@ impl Reconciler {
             return Ok(());
         }
         let mut attempt = Attempt { reconciler: self, merge, stored: merge.stored.clone(), unsaved: None };
-        attempt.run(auditor).await?;
+        let span = tracing::debug_span!("write", merge_target = %merge.target.name, base = merge.plan.base);
+        self.store.set_being_written(&merge.target.name, true);
+        let result = attempt.run(auditor).instrument(span).await;
+        self.store.set_being_written(&merge.target.name, false);
+        result?;
         attempt.unsaved.map_or(Ok(()), |why| Err(Failure::Failed(why)))
     }
 }
@@ -65,6 +71,7 @@ impl Attempt<'_> {
                 Step::StoreRecord(record) => self.set_record(record).await?,
                 Step::WriteTarget => {
                     let written = self.write_target().await;
+                    tracing::debug!(landed = written.is_ok(), "wrote the target");
                     steps.after_write(match &written {
                         Ok(uid) => WriteOutcome::Landed(uid.clone()),
                         Err(error) if error.code().is_some() => WriteOutcome::Refused,

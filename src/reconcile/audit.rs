@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, HashSet};
 use super::Reconciler;
 use crate::access::{Grant, arn};
 use crate::engine::record::FragmentId;
+use crate::engine::status::{EXPIRING, Warning, warnings};
 use crate::engine::{Cause, Change, MergeResult};
-use crate::finding::{LISTED, listed, printable, quote};
+use crate::finding::{printable, quote};
 use crate::format::Table;
 use crate::k8s::{Endpoint, MERGE_TARGETS, Meta};
 
@@ -81,45 +82,6 @@ impl Auditor {
             reconciler.events.send(subject(merge, notice.fragment.as_ref()), true, notice.reason, &notice.message);
         }
     }
-}
-
-const EXPIRING: &str = "AccessExpiring";
-
-/// Something that is reported once, for as long as it lasts.
-struct Warning<'a> {
-    fragment: Option<&'a FragmentId>,
-    reason: &'static str,
-    message: String,
-}
-
-fn warnings(merge: &MergeResult) -> Vec<Warning<'_>> {
-    let mut all = Vec::new();
-    let mut add = |fragment, reason, message| all.push(Warning { fragment, reason, message });
-    for fragment in &merge.fragments {
-        let id = Some(&fragment.origin.id);
-        if fragment.is_rejected() {
-            let findings = fragment.findings(&merge.target);
-            add(id, "FragmentRejected", listed(findings.iter().filter(|finding| finding.is_error())).join("; "));
-        }
-        let objections = fragment.objections(&merge.target);
-        let (of_policy, of_eks): (Vec<_>, Vec<_>) = objections.iter().partition(|finding| finding.code.is_staged());
-        for (reason, findings) in [("PolicyObjects", of_policy), ("NoAccessEntry", of_eks)] {
-            if !findings.is_empty() {
-                add(id, reason, listed(findings).join("; "));
-            }
-        }
-    }
-    for (fragment, end) in merge.expiring() {
-        add(Some(&fragment.origin.id), EXPIRING, format!("what {} gives ends at {end}", fragment.origin.label()));
-    }
-    for problem in merge.problems.iter().filter(|problem| problem.is_error()) {
-        add(None, "TargetProblem", problem.to_string());
-    }
-    for warning in merge.problems.iter().filter(|problem| !problem.is_error()).chain(&merge.orphans.named).take(LISTED)
-    {
-        add(None, "AccessRemains", warning.to_string());
-    }
-    all
 }
 
 /// The fragment's object, where its team looks, or else the MergeTarget.

@@ -92,7 +92,11 @@ async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>, audito
     if failed.scope == Scope::Revocations || !reconciler.leadership.is_held() {
         return;
     }
-    let merge = off_thread(move || MergeResult::within(Scope::Revocations, &snapshot, &target, Some(&failed))).await;
+    let merging = move || {
+        let _span = tracing::info_span!("merge", merge_target = %target.name, only = "revocations").entered();
+        MergeResult::within(Scope::Revocations, &snapshot, &target, Some(&failed))
+    };
+    let merge = off_thread(merging).await;
     if let Err(Failure::Failed(error)) = reconciler.carry_out(&merge, auditor).await {
         tracing::debug!(merge_target = %merge.target.name, error, "revoking alone did not go through in full");
     }

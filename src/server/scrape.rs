@@ -96,7 +96,8 @@ fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState
     let size = Gauges::new(registry, "mergegate_target_size_bytes", "The size of a target's data");
     let limit = Gauges::new(registry, "mergegate_target_size_limit_bytes", "The most that a target can hold");
     for (name, merge) in &state.merges {
-        rejected.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.is_rejected()).count());
+        rejected
+            .set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()).count());
         size.set(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
         limit.set(named(name, []), TARGET_BYTES);
     }
@@ -112,7 +113,7 @@ fn register_policy(registry: &mut Registry, state: &ClusterState) {
         let ends: Vec<_> = merge.fragments.iter().filter_map(Fragment::expires).collect();
         objected.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.has_objections()).count());
         expiring.set(named(name, []), ends.len());
-        expired.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.has_expired()).count());
+        expired.set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.outcome().is_expired()).count());
         if let Some(first) = ends.iter().min() {
             next.set(named(name, []), usize::try_from(first.as_second()).unwrap_or_default());
         }

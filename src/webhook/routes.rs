@@ -123,13 +123,13 @@ impl Webhook {
                 (review, self.store.state(), Some(turn))
             }
         };
+        // Below the debug level a span costs nothing, so the line for a denial carries its own fields.
+        let span = tracing::debug_span!("review", uid = review.uid, namespace = review.namespace);
         if let Route::Mutate = route {
-            let operations = mutate(&state.snapshot, &review.request());
+            let operations = span.in_scope(|| mutate(&state.snapshot, &review.request()));
             return Ok(("allowed", Response::patch(&review.uid, operations).to_bytes()));
         }
         let review = Arc::new(review);
-        // Below the debug level a span costs nothing, so the line for a denial carries its own fields.
-        let span = tracing::debug_span!("review", uid = review.uid, namespace = review.namespace);
         let verdict = self.validate(state, &review).instrument(span).await?;
 
         self.metrics.count_findings(&verdict.findings);

@@ -176,3 +176,15 @@ fn a_tenant_explains_its_own_namespace_with_rights_only_there() {
     assert_eq!([explain(&format!(" {}", arn("app"))).code, explain(&format!(" {}", arn("root"))).code], [0, 1]);
     assert_eq!(cluster.run(&format!("explain {tenant}"), "").code, 2);
 }
+
+#[test]
+fn a_user_under_a_key_that_nothing_reads_is_not_called_mapped() {
+    let cluster = Cluster::with_app();
+    let user = "arn:aws:iam::111122223333:user/kim";
+    let users = format!("- {{userarn: {user}, username: kim, groups: [a]}}");
+    let both = with(fragment("a/x", &role("app", "a")), json!({"data": {"mapUsers": users}}));
+    cluster.apply(&both).warned("no MergeSource that selects this object reads its key \"mapUsers\"");
+    eventually(|| cluster.status("a/x"), "Partial: no MergeSource reads mapUsers; the rest is Merged");
+    let explain = |caller: &str| cluster.run(&format!("explain -n a {caller}"), "").code;
+    assert_eq!([explain(user), explain(&arn("app"))], [1, 0]);
+}

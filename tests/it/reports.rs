@@ -42,6 +42,8 @@ checks! {
     a_tls_secret_without_a_private_key: "tls-incomplete.yaml" exits 1 with ["invalid-sync"], saying "use objectType secret";
     a_tls_secret_with_a_third_key: "tls-keys.yaml" exits 1 with ["invalid-sync"], saying "only tls.crt and tls.key";
     a_space_in_a_secrets_name: "vague-sync.yaml" exits 1 with ["invalid-sync"], saying "\"shop -db\" holds a space";
+    a_misspelt_expiry: "expiry-misspelt.yaml" exits 1 with ["invalid-expiry"], saying "rename it to mergegate.io/expires";
+    an_identity_center_role_without_its_suffix: "--strict sso-name.yaml" exits 1 with ["invalid-arn"], saying "suffix";
     a_fleet_defines_objects_twice: "fleet" exits 0 with ["defined-twice"; 3], saying "fleet/prod/roles.yaml";
 }
 

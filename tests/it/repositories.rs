@@ -193,6 +193,29 @@ fn a_diff_shows_a_changed_policy_and_marks_what_is_loosened() {
     assert_holds(&repository.run("diff --from loose.yaml tight.yaml").out, &["~ spec.policy.allowedGroups\n"]);
 }
 
+fn diff_of_specs(before: Value, after: Value) -> String {
+    let repository = Repository::of(json!({"before.yaml": target(before), "after.yaml": target(after)}));
+    repository.run("diff --from before.yaml after.yaml").out
+}
+
+#[test]
+fn a_diff_marks_a_size_limit_that_is_raised_above_the_default() {
+    let out = diff_of_specs(json!({}), json!({"policy": {"maxBytesPerNamespace": 100_000}}));
+    assert_holds(&out, &["spec.policy.maxBytesPerNamespace  LOOSENED\n    was: 65536\n    now: 100000\n"]);
+}
+
+#[test]
+fn a_diff_does_not_mark_a_size_limit_that_is_set_below_the_default() {
+    let out = diff_of_specs(json!({}), json!({"policy": {"maxBytesPerNamespace": 1000}}));
+    assert_holds(&out, &["spec.policy.maxBytesPerNamespace\n"]);
+}
+
+#[test]
+fn a_diff_marks_a_format_that_ends_the_policy() {
+    let out = diff_of_specs(json!({}), json!({"data": {"mapRoles": {"format": "Text"}}}));
+    assert_holds(&out, &["spec.data.mapRoles.format  LOOSENED"]);
+}
+
 #[test]
 fn a_diff_shows_a_changed_spelling_or_tag() {
     let values = |init: &str| {

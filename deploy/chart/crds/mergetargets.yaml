@@ -150,7 +150,7 @@ spec:
                     nullable: true
                     type: integer
                   mode:
-                    description: Audit merges what the lists, teams and bindings would refuse, and reports it. Enforce (the default) refuses what is new. Revoke also takes away live entries that the lists or teams forbid.
+                    description: Enforce (the default) refuses what is new, and keeps what is live. Revoke also takes away live entries that the lists or teams forbid. Audit merges what the lists, teams and bindings would refuse, and reports it; under bindings Deny it still refuses a new admin.
                     enum:
                     - Audit
                     - Enforce
@@ -186,7 +186,7 @@ spec:
                             type: string
                           type: array
                         maxLifetime:
-                          description: A fragment with an entry that needs this team must expire within this time, such as 8h or 30d.
+                          description: A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists arns, its groups and usernames are for those alone.
                           nullable: true
                           type: string
                         name:

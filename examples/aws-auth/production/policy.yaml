@@ -22,7 +22,7 @@ spec:
     allowedUsernames: ["{namespace}:*"]
     # Without this, a namespace called platform-ops could grant an admin group of the same name.
     bindings: Deny
-    # On a cluster that is in use, begin with Audit and end with Revoke.
+    # Enforce keeps what is live. Once nothing is reported, go on to Revoke.
     mode: Enforce
     teams:
     - name: payments

@@ -141,8 +141,33 @@ pub struct BindingsWithin<'a> {
 }
 
 impl BindingsWithin<'_> {
+    /// Whether one of them makes this very name an admin in effect.
+    pub fn makes_admin(&self, kind: NameKind, name: &str) -> bool {
+        let name = GivenName::plain(kind, name);
+        self.bound_near(&name).any(|bound| self.rbac.makes_admin(&bound.binding))
+    }
+
     pub fn bound_near<'a>(&'a self, name: &'a GivenName<'_>) -> impl Iterator<Item = &'a BoundName> {
         self.sets.iter().flat_map(|within| near(within, name))
+    }
+}
+
+/// The names in some bindings, such as those that have changed since the last merge.
+#[derive(Default)]
+pub struct BoundNames(OrdSet<BoundName>);
+
+impl BoundNames {
+    pub fn add(&mut self, binding: &RbacObject) {
+        self.0.extend(bound_names(binding));
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether the name is one of them, or is a template that begins as one of them does.
+    pub fn could_include(&self, name: &GivenName<'_>) -> bool {
+        near(&self.0, name).next().is_some()
     }
 }
 

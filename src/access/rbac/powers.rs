@@ -21,6 +21,7 @@ pub struct Power {
 const WRITE: &[&str] = &["create", "update", "patch"];
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMISSION: &str = "admissionregistration.k8s.io";
+const AUTHENTICATION: &str = "authentication.k8s.io";
 const WORKLOADS: &[(&str, &str)] = &[
     ("", "pods"),
     ("", "replicationcontrollers"),
@@ -49,7 +50,7 @@ const fn cluster_wide(
 }
 
 /// The plainest to a reader come first.
-const POWERS: [Power; 15] = [
+const POWERS: [Power; 18] = [
     namespaced("do anything", &[("*", "*")], &["*"]),
     namespaced("read or write Secrets", &[("", "secrets")], &["get", "list", "watch", "create", "update", "patch"]),
     namespaced("create or change pods", WORKLOADS, WRITE),
@@ -76,6 +77,21 @@ const POWERS: [Power; 15] = [
         &[(ADMISSION, "mutatingwebhookconfigurations"), (ADMISSION, "validatingwebhookconfigurations")],
         &["create", "update", "patch", "delete"],
     ),
+    cluster_wide(
+        "write mutating admission policies",
+        &[(ADMISSION, "mutatingadmissionpolicies"), (ADMISSION, "mutatingadmissionpolicybindings")],
+        WRITE,
+    ),
+    cluster_wide(
+        "impersonate users or groups for some requests",
+        &[(AUTHENTICATION, "users"), (AUTHENTICATION, "groups")],
+        &["impersonate:user-info"],
+    ),
+    namespaced(
+        "impersonate ServiceAccounts for some requests",
+        &[(AUTHENTICATION, "serviceaccounts")],
+        &["impersonate:serviceaccount"],
+    ),
 ];
 
 impl Power {
@@ -99,10 +115,10 @@ impl Power {
 
 /// One bit for each of `POWERS`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Powers(u16);
+pub struct Powers(u32);
 
 impl Powers {
-    pub const ALL: Self = Self(u16::MAX);
+    pub const ALL: Self = Self(u32::MAX);
 
     pub fn of(rules: &[PolicyRule]) -> Self {
         let mut bits = 0;

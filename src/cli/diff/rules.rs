@@ -1,93 +1,174 @@
 //! The differences between two versions of a MergeTarget that change what fragments may do.
+//!
+//! A change *loosens* if it may let somebody grant more, or keep access that would have gone. Each struct is taken
+//! apart in full, so that a new field does not compile until it is judged here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::row::{LONGEST_SHOWN, Row};
-use crate::access::parse_lifetime;
+use crate::access::{List, parse_lifetime};
+use crate::api::{Enforcement, Format, KeySpec, MergeTargetSpec, PolicySpec, TeamSpec, is_default};
 use crate::engine::MergeTarget;
 use crate::finding::cut;
-use crate::k8s::items;
+use crate::k8s::ObjectRef;
 
 pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
-    let old = rules(before);
-    let new = rules(after);
-    let fields: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-    let shown = |value: Option<&Value>| value.map(|value| cut(&value.to_string(), LONGEST_SHOWN));
-    let mut rows = Vec::new();
-    for field in fields {
-        let before = old.get(field);
-        let after = new.get(field);
+    let old = &before.rules.spec;
+    let MergeTargetSpec {
+        enforcement,
+        suspend,
+        access_entries,
+        data,
+        policy,
+        // These say where things are written, and not who may write what.
+        target: _,
+        kind: _,
+        labels: _,
+        deletion_policy: _,
+        secret_provider_class: _,
+    } = &after.rules.spec;
+
+    let mut changes = Changes::default();
+    changes.add("enforcement", &old.enforcement, enforcement, *enforcement == Enforcement::Warn);
+    changes.add("suspend", &old.suspend, suspend, *suspend);
+    changes.add("accessEntries", &old.access_entries, access_entries, access_entries.is_none());
+    for key in old.data.keys().chain(data.keys()).collect::<BTreeSet<_>>() {
+        changes.add_key(key, before, after);
+    }
+    changes.add_policy(&old.policy, policy, before, after);
+    changes.rows.sort_by(|a, b| a.subject.cmp(&b.subject));
+    changes.rows
+}
+
+#[derive(Default)]
+struct Changes {
+    rows: Vec<Row>,
+}
+
+impl Changes {
+    /// A value that is the default is shown as absent, as it is in a spec.
+    fn add<T: Serialize + Default + PartialEq>(&mut self, field: &str, before: &T, after: &T, loosens: bool) {
         if before == after {
-            continue;
+            return;
         }
-        let is_looser = loosens(field, before.unwrap_or(&Value::Null), after.unwrap_or(&Value::Null));
-        let alarm = is_looser.then_some("loosened");
-        rows.push(Row {
+        let shown = |value: &T| (!is_default(value)).then(|| cut(&json!(value).to_string(), LONGEST_SHOWN));
+        self.rows.push(Row {
             subject: format!("spec.{field}"),
             before: shown(before),
             after: shown(after),
-            alarm,
+            alarm: loosens.then_some("loosened"),
             ..Row::default()
         });
     }
-    rows
-}
 
-/// Each field that is set, by its path in the spec.
-fn rules(target: &MergeTarget) -> BTreeMap<String, Value> {
-    let spec = json!(target.rules.spec);
-    let mut rules = BTreeMap::new();
-    // Naming the default, or no longer naming it, changes nothing.
-    let namespace = target.rules.object.as_ref().map(|object| &object.name.namespace);
-    rules.insert("policy.trustedNamespaces".to_owned(), json!([namespace]));
-    for (field, value) in spec["policy"].as_object().into_iter().flatten() {
-        rules.insert(format!("policy.{field}"), value.clone());
-    }
-    rules.remove("policy.teams");
-    for team in items(&spec["policy"]["teams"]) {
-        let name = team["name"].as_str().unwrap_or_default();
-        for (field, value) in team.as_object().into_iter().flatten().filter(|(field, _)| *field != "name") {
-            rules.insert(format!("policy.teams.{name}.{field}"), value.clone());
+    fn add_key(&mut self, key: &str, before: &MergeTarget, after: &MergeTarget) {
+        let absent = KeySpec::default();
+        let old = before.rules.spec.data.get(key).unwrap_or(&absent);
+        let KeySpec { json_schema, tenant_schema, format: _, init: _, force_init: _ } =
+            after.rules.spec.data.get(key).unwrap_or(&absent);
+        // Nobody can tell whether one schema allows more than another, so only dropping one counts.
+        self.add(&format!("data.{key}.jsonSchema"), &old.json_schema, json_schema, json_schema.is_empty());
+        self.add(&format!("data.{key}.tenantSchema"), &old.tenant_schema, tenant_schema, tenant_schema.is_empty());
+
+        // A key of aws-auth that is not merged yet is still held to its format, by the guard.
+        let is_aws_auth = after.rules.object.as_ref().is_some_and(ObjectRef::is_aws_auth);
+        let guarded = List::of_key(key).filter(|_| is_aws_auth).map(List::format);
+        let old_format = before.rules.keys.get(key).map(|key| key.format).or(guarded);
+        if let (Some(old_format), Some(new)) = (old_format, after.rules.keys.get(key)) {
+            let ends_the_policy = List::of(old_format).is_some() && List::of(new.format).is_none();
+            let loosens = ends_the_policy || new.format == Format::Text;
+            self.add(&format!("data.{key}.format"), &Some(old_format), &Some(new.format), loosens);
         }
     }
-    for (key, key_spec) in spec["data"].as_object().into_iter().flatten() {
-        for field in ["jsonSchema", "tenantSchema"] {
-            rules.insert(format!("data.{key}.{field}"), key_spec[field].clone());
+
+    fn add_policy(&mut self, old: &PolicySpec, new: &PolicySpec, before: &MergeTarget, after: &MergeTarget) {
+        let PolicySpec {
+            allowed_accounts,
+            allowed_groups,
+            allowed_usernames,
+            allowed_arns,
+            shared_arns,
+            protected_arns,
+            denied_arns,
+            adopt_arns,
+            mode,
+            bindings,
+            teams,
+            // The defaults of these two depend on the target, so the values in effect are compared.
+            trusted_namespaces: _,
+            max_bytes_per_namespace: _,
+        } = new;
+
+        let [old_trusted, trusted] = [before, after].map(|target| target.rules.policy.trusted_namespaces().to_vec());
+        self.add("policy.trustedNamespaces", &old_trusted, &trusted, has_more(&trusted, &old_trusted));
+        let [old_bytes, bytes] = [before, after].map(|target| target.rules.size_limits().per_namespace);
+        let has_more_room = bytes.unwrap_or(usize::MAX) > old_bytes.unwrap_or(usize::MAX);
+        self.add("policy.maxBytesPerNamespace", &old_bytes, &bytes, has_more_room);
+
+        for (field, old, new) in [
+            ("policy.allowedAccounts", &old.allowed_accounts, allowed_accounts),
+            ("policy.allowedGroups", &old.allowed_groups, allowed_groups),
+            ("policy.allowedUsernames", &old.allowed_usernames, allowed_usernames),
+            ("policy.allowedArns", &old.allowed_arns, allowed_arns),
+        ] {
+            self.add(field, old, new, allows_more(new.as_deref(), old.as_deref()));
+        }
+        self.add("policy.sharedArns", &old.shared_arns, shared_arns, has_more(shared_arns, &old.shared_arns));
+        self.add("policy.adoptArns", &old.adopt_arns, adopt_arns, has_more(adopt_arns, &old.adopt_arns));
+        self.add("policy.deniedArns", &old.denied_arns, denied_arns, has_more(&old.denied_arns, denied_arns));
+        let protects_fewer = has_more(&old.protected_arns, protected_arns);
+        self.add("policy.protectedArns", &old.protected_arns, protected_arns, protects_fewer);
+        self.add("policy.mode", &old.mode, mode, *mode < old.mode);
+        self.add("policy.bindings", &old.bindings, bindings, *bindings < old.bindings);
+
+        let [old_teams, teams] = [&old.teams, teams].map(|teams| by_name(teams));
+        let absent = TeamSpec::default();
+        for name in old_teams.keys().chain(teams.keys()).collect::<BTreeSet<_>>() {
+            self.add_team(name, old_teams.get(name).unwrap_or(&&absent), teams.get(name).unwrap_or(&&absent));
         }
     }
-    for field in ["enforcement", "suspend", "accessEntries"] {
-        rules.insert(field.to_owned(), spec[field].clone());
-    }
-    rules.retain(|_, value| !value.is_null());
-    rules
-}
 
-/// Whether the change may let somebody grant more, or keep access that would have gone.
-fn loosens(field: &str, before: &Value, after: &Value) -> bool {
-    let has_more = |more: &Value, less: &Value| items(more).iter().any(|item| !items(less).contains(item));
-    if field.starts_with("policy.teams.") {
-        let lifetime = |value: &Value| value.as_str().and_then(parse_lifetime).unwrap_or(Duration::MAX);
-        return match field.rsplit('.').next() {
-            Some("maxLifetime") => lifetime(after) > lifetime(before),
-            Some("namespaces" | "accounts") => has_more(after, before),
+    fn add_team(&mut self, name: &str, old: &TeamSpec, new: &TeamSpec) {
+        let TeamSpec { name: _, namespaces, accounts, arns, groups, usernames, max_lifetime } = new;
+        let field = |field: &str| format!("policy.teams.{name}.{field}");
+        self.add(&field("namespaces"), &old.namespaces, namespaces, has_more(namespaces, &old.namespaces));
+        self.add(&field("accounts"), &old.accounts, accounts, has_more(accounts, &old.accounts));
+        for (list, old, new) in
+            [("arns", &old.arns, arns), ("groups", &old.groups, groups), ("usernames", &old.usernames, usernames)]
+        {
             // What a team no longer lists is no longer kept from other tenants.
-            _ => has_more(after, before) || has_more(before, after),
-        };
+            self.add(&field(list), old, new, has_more(new, old) || has_more(old, new));
+        }
+        let lasts_longer = lifetime(max_lifetime.as_deref()) > lifetime(old.max_lifetime.as_deref());
+        self.add(&field("maxLifetime"), &old.max_lifetime, max_lifetime, lasts_longer);
     }
-    // The default is left out of a spec, and lies between the other two.
-    let is_laxer = |lax: &str, strict: &str| *after == lax || *before == strict;
-    match field.strip_prefix("policy.").unwrap_or(field) {
-        "mode" => is_laxer("Audit", "Revoke"),
-        "bindings" => is_laxer("Ignore", "Deny"),
-        "deniedArns" | "protectedArns" => has_more(before, after),
-        "trustedNamespaces" | "sharedArns" | "adoptArns" => has_more(after, before),
-        "maxBytesPerNamespace" => !before.is_null() && (after.is_null() || after.as_u64() > before.as_u64()),
-        "enforcement" | "suspend" => !after.is_null(),
-        "accessEntries" => after.is_null(),
-        // The rest are lists and schemas, which allow everything while they are absent.
-        _ => !before.is_null() && (after.is_null() || has_more(after, before)),
+}
+
+fn by_name(teams: &[TeamSpec]) -> BTreeMap<&str, &TeamSpec> {
+    teams.iter().map(|team| (team.name.as_str(), team)).collect()
+}
+
+fn has_more(list: &[String], than: &[String]) -> bool {
+    list.iter().any(|item| !than.contains(item))
+}
+
+/// A list that is absent allows everything.
+fn allows_more(list: Option<&[String]>, than: Option<&[String]>) -> bool {
+    match (list, than) {
+        (_, None) => false,
+        (None, Some(_)) => true,
+        (Some(list), Some(than)) => has_more(list, than),
+    }
+}
+
+fn lifetime(text: Option<&str>) -> Duration {
+    match text {
+        // As in the policy itself, one that cannot be read lets nothing live.
+        Some(text) => parse_lifetime(text).unwrap_or_default(),
+        None => Duration::MAX,
     }
 }

@@ -104,7 +104,7 @@ impl Caller {
 
     fn expiries(&self, mappings: &Mappings) -> Vec<String> {
         let fragments = mappings.merge.iter().flat_map(|merge| &merge.fragments);
-        let expired = fragments.filter(|fragment| fragment.has_expired() && self.is_mentioned_in(fragment));
+        let expired = fragments.filter(|fragment| fragment.outcome().is_expired() && self.is_mentioned_in(fragment));
         expired.map(|fragment| format!("the fragment {} names it, but has expired", fragment.origin.label())).collect()
     }
 
@@ -163,10 +163,11 @@ impl Caller {
 
     fn rejections(&self, mappings: &Mappings) -> Vec<String> {
         let Some(merge) = &mappings.merge else { return Vec::new() };
-        let rejected =
-            merge.fragments.iter().filter(|fragment| fragment.is_rejected() && self.is_mentioned_in(fragment));
-        let errors =
-            rejected.flat_map(|fragment| fragment.findings(&merge.target)).filter(|finding| finding.is_error());
+        let rejected = merge
+            .fragments
+            .iter()
+            .filter(|fragment| fragment.outcome().is_rejected() && self.is_mentioned_in(fragment));
+        let errors = rejected.flat_map(|fragment| fragment.errors(&merge.target));
         errors.map(|finding| format!("a fragment that names it is rejected: {finding}")).collect()
     }
 

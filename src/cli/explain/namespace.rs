@@ -8,6 +8,7 @@ use crate::access::{Grant, List, arn};
 use crate::api::{self, Kind};
 use crate::cli::live::LiveCluster;
 use crate::cli::rights::Rights;
+use crate::engine::status::FragmentStatus;
 use crate::engine::{Resource, Snapshot};
 use crate::format::EntryFormat;
 use crate::k8s::{Object, RBAC_KINDS};
@@ -27,13 +28,20 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
     let mut answer = Answer { mapped: caller.is_none(), ..Answer::default() };
     for object in config_maps.iter().filter_map(Resource::as_object).filter(|object| is_fragment(object)) {
         let status = object.meta.annotations.get(api::STATUS).unwrap_or(NO_STATUS);
+        let parsed = FragmentStatus::parse(status);
+        let is_merged = parsed.as_ref().is_some_and(FragmentStatus::is_merged);
+        let mut has_unread_mapping = false;
         for (key, grant) in grants_in(object) {
             let grant = match caller {
                 Some(caller) if caller.identity == arn::identity(&grant.arn) => caller.filled(&grant),
                 Some(_) => continue,
                 None => grant,
             };
-            answer.mapped |= status.starts_with("Merged");
+            if parsed.as_ref().is_some_and(|parsed| !parsed.is_read(key)) {
+                has_unread_mapping = true;
+                continue;
+            }
+            answer.mapped |= is_merged;
             answer.mappings.push(MappingRow {
                 from: vec![format!("{} {key}", object.id.name)],
                 expires: object.meta.annotations.get(api::EXPIRES).map(str::to_owned),
@@ -42,7 +50,8 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
                 ..MappingRow::of(&grant)
             });
         }
-        if status != "Merged" && (caller.is_none() || !status.starts_with("Merged")) {
+        let is_plain = parsed.as_ref().is_some_and(FragmentStatus::is_plain);
+        if !is_merged || has_unread_mapping || (caller.is_none() && !is_plain) {
             answer.notes.push(format!("{}: {status}", object.id.name));
         }
     }

@@ -138,9 +138,14 @@ impl Document {
         }
     }
 
+    /// Whether both were read from the same lines of the same file.
+    pub fn is_the_same_definition(&self, other: &Self) -> bool {
+        self.file.path == other.file.path && self.node.line == other.node.line && self.node.means_the_same(&other.node)
+    }
+
     pub fn is_patched_by(&self, kustomization: &Arc<File>, line: u32) -> bool {
         let Some(Unjudged::Patched(patches)) = &self.unjudged else { return false };
-        patches.iter().any(|(file, own)| Arc::ptr_eq(file, kustomization) && *own == line)
+        patches.iter().any(|(file, own)| file.path == kustomization.path && *own == line)
     }
 
     /// Where a finding on this object is.

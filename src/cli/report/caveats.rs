@@ -109,7 +109,7 @@ fn definitions_that_matter<'a>(input: &'a Input, snapshot: &Snapshot) -> Vec<(&'
             continue;
         }
         let first = documents[0];
-        let others = documents.into_iter().filter(|other| !std::sync::Arc::ptr_eq(&other.node, &first.node));
+        let others = documents.into_iter().filter(|other| !other.is_the_same_definition(first));
         pairs.extend(others.map(|other| (first, other)));
     }
     pairs

@@ -31,8 +31,7 @@ impl<'a> TeamPlaces<'a> {
         );
         let mut bytes: HashMap<&str, usize> = HashMap::new();
         for fragment in &merge.fragments {
-            *bytes.entry(fragment.origin.namespace()).or_default() +=
-                fragment.content.as_ref().map_or(0, |own| own.bytes());
+            *bytes.entry(fragment.origin.namespace()).or_default() += fragment.decision.bytes();
         }
         Ok(Self { target: &merge.target, snapshot: &mappings.snapshot, bytes })
     }
@@ -94,15 +93,13 @@ impl<'a> TeamPlaces<'a> {
         let tenant = Tenant::new(&rules.policy, namespace);
         let mut findings: Vec<_> =
             tenant.objections(entry).into_iter().map(|own| rules.policy.staged(own.finding)).collect();
-        if findings.is_empty()
-            && let Some(team) = tenant.limiting_team(entry)
-        {
-            let message = format!("it needs the team {}, whose entries expire", quote(&team.spec.name));
+        let strong = rules.checks_bindings().then(|| rules.policy.strong_bindings(&self.snapshot.rbac));
+        if let Some(limit) = tenant.time_limits(entry).iter().find(|limit| limit.counts(strong.as_ref())) {
+            let message = format!("it needs the team {}, whose entries expire", quote(&limit.team));
             findings.push(Finding::error(Code::Lifetime, message));
         }
-        if rules.checks_bindings() {
-            let strong = rules.policy.strong_bindings(&self.snapshot.rbac);
-            findings.extend(tenant.check_bindings(&strong, grant, |_| false));
+        if let Some(strong) = &strong {
+            findings.extend(tenant.check_bindings(strong, entry, |_| false));
         }
         let bytes = self.bytes.get(namespace).copied().unwrap_or_default() + entry.text.len();
         if let Some(limit) = rules.size_limits().per_namespace.filter(|limit| bytes > *limit) {

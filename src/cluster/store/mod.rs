@@ -1,9 +1,10 @@
-//! The server's view of the cluster. Watches and our own writes change its snapshot, planners publish merges
+//! The server's view of the cluster. Watches and our own writes change its snapshot, merges are published
 //! into it, and the webhook reads it.
 //!
 //! Changes are made under one lock, which a long list can hold for a while. Readers never take that lock: each
 //! change ends by putting the new state behind a second one, which is held only to copy a pointer.
 
+mod bindings;
 #[cfg(test)]
 mod tests;
 mod updates;
@@ -17,6 +18,7 @@ use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::access::BoundNames;
 use crate::api;
 use crate::engine::status::Health;
 use crate::engine::{ClusterState, EksView, MergeResult, Resource, Settings, Snapshot, WatchId};
@@ -26,7 +28,7 @@ pub struct Store {
     inner: Mutex<Inner>,
     /// The state after the last complete change.
     published: Mutex<Arc<ClusterState>>,
-    /// Fires when the set of watches, planners or webhook entries may have to change.
+    /// Fires when the set of watches, merging tasks or webhook entries may have to change.
     structure: watch::Sender<()>,
     /// Fires on every change.
     any: watch::Sender<()>,
@@ -43,6 +45,8 @@ struct Inner {
     /// Why the last attempt to write each MergeTarget failed.
     write_failures: HashMap<Name, String>,
     unchecked: Unchecked,
+    /// The names in the bindings that have changed, until they are compared with the merge of aws-auth.
+    changed_bindings: BoundNames,
     /// The MergeTargets that the change being made concerns.
     touched: RefCell<HashSet<Name>>,
 }
@@ -52,6 +56,10 @@ struct Inner {
 pub struct Progress {
     pub inputs: u64,
     pub merged: u64,
+    /// Bindings have changed. That counts among `inputs` only if it turns out to concern a fragment.
+    pub has_changed_bindings: bool,
+    /// The leader is taking a plan's steps, each of which changes an input.
+    pub is_being_written: bool,
     behind_since: Option<Instant>,
     /// How many merges there have been, and how long they took together.
     pub merges: u64,
@@ -138,7 +146,7 @@ impl Store {
             let old_state = self.show(&inner);
             if spent(&inner) < spent_before {
                 inner.touch_starved_neighbours(&name);
-                inner.wake_planners();
+                inner.wake_touched();
             }
             if let Some(progress) = inner.progress.get(&name) {
                 progress.send_modify(|progress| {
@@ -165,6 +173,12 @@ impl Store {
             // Nobody waits for this.
             false
         });
+    }
+
+    pub fn set_being_written(&self, target: &Name, is_being_written: bool) {
+        if let Some(progress) = self.inner.lock().progress.get(target) {
+            progress.send_modify(|progress| progress.is_being_written = is_being_written);
+        }
     }
 
     /// Says whether that is news.
@@ -216,7 +230,7 @@ impl Store {
     pub fn retry(&self, target: &Name) {
         let inner = self.inner.lock();
         inner.touch(target);
-        inner.wake_planners();
+        inner.wake_touched();
     }
 
     pub fn set_uninstalling(&self, uninstalling: bool) {
@@ -258,7 +272,7 @@ impl Store {
 
     fn finish_change(&self, inner: parking_lot::MutexGuard<'_, Inner>, is_structural: bool) {
         let old_state = self.show(&inner);
-        inner.wake_planners();
+        inner.wake_touched();
         drop(inner);
         drop(old_state);
         if is_structural {
@@ -283,8 +297,8 @@ impl Inner {
         self.touched.borrow_mut().insert(target.clone());
     }
 
-    /// Only for after the new state is shown, or a planner could merge the old one and take it for the new.
-    fn wake_planners(&self) {
+    /// Only for after the new state is shown, or a task could merge the old one and take it for the new.
+    fn wake_touched(&self) {
         for target in self.touched.take() {
             let Some(progress) = self.progress.get(&target) else { continue };
             progress.send_modify(|progress| {
@@ -308,7 +322,7 @@ impl Inner {
         self.progress.keys().for_each(|target| self.touch(target));
     }
 
-    /// Puts `new` in place of `old`, and wakes the planners that it concerns. Says whether the
+    /// Puts `new` in place of `old`, and notes which MergeTargets that concerns. Says whether the
     /// structure changed.
     fn replace(&mut self, old: Option<Resource>, new: Option<Resource>) -> bool {
         match (&old, &new) {
@@ -350,15 +364,7 @@ impl Inner {
             }
             Resource::Namespace(_) => self.touch_all(),
             Resource::Rbac(_) => {
-                let [old, new] = [&old, &new].map(|version| match version {
-                    Some(Resource::Rbac(object)) if object.concerns_tenants() => Some(&object.body),
-                    _ => None,
-                });
-                if old != new
-                    && let Some(owner) = snapshot.owner_of(&ObjectRef::aws_auth())
-                {
-                    self.touch(&owner.name);
-                }
+                self.note_rbac_change(old.as_ref(), new.as_ref());
                 return false;
             }
             _ => {

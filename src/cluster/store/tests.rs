@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::engine::WatchId;
-use crate::engine::tests::{Sim, fragment, source, target, with};
+use crate::engine::tests::{Sim, binding, fragment, source, target, with};
 
 fn version(text: &str, version: u32) -> Resource {
     let metadata = json!({"metadata": {"resourceVersion": version.to_string()}});
@@ -82,7 +82,7 @@ fn a_reader_sees_the_old_state_while_a_change_holds_the_lock() {
 }
 
 #[test]
-fn a_planner_is_woken_only_once_readers_see_the_change() {
+fn a_merge_is_woken_only_once_readers_see_the_change() {
     let store = store();
     store.listed(&WatchId::MergeTargets, vec![Sim::empty().resource(&target(json!({})))], &store.on_relist());
     store.listed(&WatchId::MergeSources, vec![Sim::empty().resource(&source("mapRoles"))], &store.on_relist());
@@ -94,4 +94,54 @@ fn a_planner_is_woken_only_once_readers_see_the_change() {
         false
     });
     assert_eq!(progress.borrow().inputs, before + 1);
+}
+
+/// How many merges of aws-auth the change to RBAC causes, while `a/x` maps the group `a:dev` and the users `a:*`.
+fn merges_after(rbac: serde_json::Value) -> u64 {
+    let mut sim = Sim::new(json!({}));
+    let text = "- rolearn: arn:aws:iam::111122223333:role/app\n  username: a:{{SessionName}}\n  groups: [a:dev]\n";
+    sim.apply(fragment("a/x", text));
+    let merge = sim.merge();
+    let name = merge.target.name.clone();
+    let store = Store::new((*sim.snapshot.settings).clone());
+    store.change(|inner| {
+        *inner.snapshot() = sim.snapshot.clone();
+        false
+    });
+    let progress = store.progress(&name);
+    store.publish(1, Arc::new(merge), Duration::ZERO);
+    store.change(|inner| inner.replace(None, Some(sim.resource(&rbac))));
+    if progress.borrow().has_changed_bindings {
+        store.check_changed_bindings(&name);
+    }
+    progress.borrow().inputs - 1
+}
+
+fn secret_reader(namespace: &str) -> serde_json::Value {
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"namespace": namespace, "name": "r"},
+        "rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}],
+    })
+}
+
+#[test]
+fn a_binding_of_nobody_who_is_mapped_causes_no_merge() {
+    assert_eq!(merges_after(binding("b/other", "Group", "a:other", "view")), 0);
+    assert_eq!(merges_after(binding("b/other", "User", "b:kim", "view")), 0);
+}
+
+#[test]
+fn a_binding_of_a_mapped_group_causes_a_merge() {
+    assert_eq!(merges_after(binding("b/dev", "Group", "a:dev", "view")), 1);
+}
+
+#[test]
+fn a_binding_of_a_name_that_a_template_can_give_causes_a_merge() {
+    assert_eq!(merges_after(binding("/kim", "User", "a:kim", "cluster-admin")), 1);
+}
+
+#[test]
+fn a_role_causes_a_merge_only_where_it_can_make_an_admin() {
+    assert_eq!(merges_after(secret_reader("kube-system")), 1);
+    assert_eq!(merges_after(secret_reader("b")), 0);
 }

@@ -4,78 +4,48 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::candidate::Candidate;
+use super::beside_others::LastMerge;
 use crate::api;
+use crate::engine::decide::{self, Context, Decision, Fragment, FragmentInput, FragmentState, Judgement};
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
 use crate::engine::limits::{cached_bytes, memory};
-use crate::engine::merge::Deadline;
-use crate::engine::model::{Destination, MergeSource, Snapshot};
-use crate::engine::pipeline::ClusterState;
+use crate::engine::model::{Destination, MergeSource, MergeTarget, Snapshot};
+use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::record::FragmentId;
+use crate::engine::status::{delay_of_edit, fate_of_faulty_edit};
 use crate::finding::{Code, Finding, any_error, is_full, soften_existing};
 use crate::k8s::Object;
 use crate::sops::KmsKey;
 
-pub fn check(state: &ClusterState, old: Option<&Object>, new: &Object, now: Timestamp) -> Vec<Finding> {
-    let Outcome { findings, fragments } = review(state, new, now);
+pub fn check(state: &ClusterState, old: Option<&Arc<Object>>, new: &Arc<Object>, now: Timestamp) -> Vec<Finding> {
+    let Review { findings, fragments } = review(state, new, now);
     let mut findings =
         soften_existing(findings, || old.map(|old| review(state, old, now).findings).unwrap_or_default());
     let snapshot = &state.snapshot;
     if !snapshot.has_room_for(new) && snapshot.selecting(new).next().is_some() {
-        let refusal = cached_bytes::exceeded(&new.id.name.namespace).at(&new.id.place());
+        let finding = cached_bytes::exceeded(&new.id.name.namespace).at(&new.id.place());
         let has_grown = old.is_none_or(|old| new.footprint > old.footprint || old.meta.labels != new.meta.labels);
-        findings.push(if has_grown { refusal } else { refusal.softened() });
+        findings.push(if has_grown { finding } else { finding.softened() });
     }
     if any_error(&findings) {
         return findings;
     }
+
     // Whoever makes an edit that is admitted takes it for merged, unless the reply says first of all that it is not.
-    let is_edited = |notice: &Finding| {
-        let key = notice.place.as_ref().and_then(|place| place.key.as_deref()).unwrap_or_default();
-        old.is_none_or(|old| {
-            let has_new_end = old.meta.annotations.get(api::EXPIRES) != new.meta.annotations.get(api::EXPIRES);
-            has_new_end || old.text(key) != new.text(key) || old.meta.labels != new.meta.labels
-        })
-    };
-    fragments.iter().filter_map(Reviewed::notice).filter(is_edited).chain(findings).collect()
-}
-
-#[derive(Default)]
-struct Outcome<'a> {
-    findings: Vec<Finding>,
-    fragments: Vec<Reviewed<'a>>,
-}
-
-/// One fragment of the object.
-struct Reviewed<'a> {
-    candidate: Candidate<'a>,
-    validation: Arc<Validation>,
-    deadline: Deadline,
-    has_error: bool,
-}
-
-impl Reviewed<'_> {
-    /// What becomes of the fragment if its faults keep it from being merged.
-    fn refusal(&self) -> Option<String> {
-        if !self.has_error || self.deadline.has_passed {
-            return None;
+    let mut reply = Vec::new();
+    for reviewed in &fragments {
+        if old.is_none_or(|old| is_edited(old, new, &reviewed.fragment.origin.id.key)) {
+            reply.extend(reviewed.notice());
         }
-        let refusal = self.candidate.refusal(&self.validation, &self.deadline);
-        let Some(end) = self.candidate.unrenewed_end(&self.validation, &self.deadline) else { return refusal };
-        let fate = refusal.unwrap_or_else(|| "not merged in full until its faults are mended".into());
-        Some(format!("{fate}; it still ends at {end}"))
     }
+    reply.append(&mut findings);
+    reply
+}
 
-    /// A warning if the fragment would not be merged although the request is admitted.
-    fn notice(&self) -> Option<Finding> {
-        // Its findings already begin with such a warning.
-        if self.has_error && self.candidate.target.rules.admits_faults() {
-            return None;
-        }
-        let fate = self.refusal().or_else(|| self.candidate.delay())?;
-        let id = &self.candidate.origin.id;
-        Some(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&id.object.place().key(&*id.key)))
-    }
+fn is_edited(old: &Object, new: &Object, key: &str) -> bool {
+    old.text(key) != new.text(key)
+        || old.meta.labels != new.meta.labels
+        || old.meta.annotations.get(api::EXPIRES) != new.meta.annotations.get(api::EXPIRES)
 }
 
 /// The sources that would decrypt a fragment of `object`.
@@ -95,19 +65,35 @@ pub fn kms_requests(snapshot: &Snapshot, object: &Object) -> Vec<KmsKey> {
     decrypting(snapshot, object).filter_map(kms_requests).flatten().collect()
 }
 
-fn review<'a>(state: &'a ClusterState, object: &'a Object, now: Timestamp) -> Outcome<'a> {
-    let mut outcome = Outcome::default();
+#[derive(Default)]
+struct Review<'a> {
+    findings: Vec<Finding>,
+    fragments: Vec<Reviewed<'a>>,
+}
+
+/// One fragment of the object.
+struct Reviewed<'a> {
+    target: &'a MergeTarget,
+    merge: Arc<MergeResult>,
+    fragment: Fragment,
+    /// How much more it takes of its namespace's memory budget.
+    added_memory: usize,
+    has_error: bool,
+}
+
+fn review<'a>(state: &'a ClusterState, object: &'a Arc<Object>, now: Timestamp) -> Review<'a> {
+    let mut review = Review::default();
     for destination in state.snapshot.destinations(object) {
-        outcome.add(state, object, &destination, now);
-        if is_full(&mut outcome.findings) {
+        review.add(state, object, &destination, now);
+        if is_full(&mut review.findings) {
             break;
         }
     }
-    outcome
+    review
 }
 
-impl<'a> Outcome<'a> {
-    fn add(&mut self, state: &ClusterState, object: &Object, destination: &Destination<'a>, now: Timestamp) {
+impl<'a> Review<'a> {
+    fn add(&mut self, state: &ClusterState, object: &Arc<Object>, destination: &Destination<'a>, now: Timestamp) {
         let &Destination { reader, target, key } = destination;
         let snapshot = &state.snapshot;
         let merge = state.merge(target);
@@ -118,40 +104,92 @@ impl<'a> Outcome<'a> {
             return;
         }
 
-        let id = FragmentId { object: object.id.clone(), key: reader.key.clone() };
-        let origin = FragmentOrigin::new(target, &reader.target_key, id, Some(object));
-        let validation = match merge.clean_validation(target, &origin, object) {
-            Some(known) if !reader.decrypts() => known,
-            _ => {
-                let keyring = Keyring::new(snapshot, reader, object);
-                Arc::new(validate_fragment(&origin, object, &target.rules, key, &keyring))
-            }
-        };
-
+        let (mut input, added_memory) = read(snapshot, &merge, object, destination);
         // An object can feed several keys, and what it adds to them counts together.
-        let earlier = || self.fragments.iter().map(|reviewed| &reviewed.candidate);
-        let spent = earlier().filter(|other| other.shares_memory_with(snapshot, target)).map(|other| other.cost).sum();
-        let grown = earlier().filter(|other| other.target.name == target.name).map(|other| other.growth).sum();
-        let mut candidate = Candidate::new(target, key, merge, origin);
-        let mut findings: Vec<_> = validation.findings.iter().cloned().map(Finding::for_admission).collect();
-        let mut deadline = Deadline::check(Some(object), &validation, &target.rules.policy, now);
-        findings.append(&mut deadline.findings);
-        match candidate.pay(snapshot, &validation, spent) {
-            Some(refusal) => findings.push(refusal),
-            // What gives nothing clashes with nothing.
-            None if deadline.has_passed => {}
-            None => candidate.beside_others(snapshot, &validation, grown, &mut findings),
+        let memory = added_memory + self.memory_added_beside(snapshot, target);
+        if added_memory > 0 && !snapshot.has_memory_for(target, &merge.memory, input.origin.namespace(), memory) {
+            input.is_over_budget = true;
+            input.validation = Arc::default();
         }
+        let siblings = self.fragments.iter().filter(|other| other.target.name == target.name);
+        let sibling_growth = siblings.map(|other| other.fragment.decision.growth()).sum();
+        let context = Context::new(snapshot, &target.rules, &key.merger, now);
+        let fragment = judge(&LastMerge { context: &context, target, key, merge: &merge, sibling_growth }, input);
 
-        let reviewed = Reviewed { candidate, validation, deadline, has_error: any_error(&findings) };
-        if reviewed.has_error && target.rules.admits_faults() {
-            let fate = reviewed.refusal().unwrap_or_else(|| "not merged in full".into());
+        let findings: Vec<_> = fragment.findings(target).into_iter().map(Finding::for_admission).collect();
+        let has_error = any_error(&findings);
+        if has_error && target.rules.admits_faults() {
+            let fate = fate_of_faulty_edit(&fragment).unwrap_or_else(|| "not merged in full".into());
             let message = format!("admitted because enforcement is Warn, but {fate}");
-            findings.insert(0, Finding::warning(Code::NotMerged, message));
+            self.findings.push(Finding::warning(Code::NotMerged, message).at(&place()));
         }
-        for finding in findings {
-            self.findings.push(reviewed.validation.placed(target.rules.enforced(finding), &place()));
+        self.findings.extend(findings.into_iter().map(|finding| target.rules.enforced(finding)));
+        self.fragments.push(Reviewed { target, merge, fragment, added_memory, has_error });
+    }
+
+    /// What the fragments so far add to the memory budget that one for `target` draws on.
+    fn memory_added_beside(&self, snapshot: &Snapshot, target: &MergeTarget) -> usize {
+        let is_tenants = |target: &MergeTarget| !snapshot.settings.is_admin(&target.name.namespace);
+        let mut added = 0;
+        for other in &self.fragments {
+            if other.target.name == target.name || (is_tenants(other.target) && is_tenants(target)) {
+                added += other.added_memory;
+            }
         }
-        self.fragments.push(reviewed);
+        added
+    }
+}
+
+/// The fragment as the next merge would find it, and how much more memory it takes than it does now.
+fn read(
+    snapshot: &Snapshot,
+    merge: &MergeResult,
+    object: &Arc<Object>,
+    &Destination { reader, target, key }: &Destination<'_>,
+) -> (FragmentInput, usize) {
+    let id = FragmentId { object: object.id.clone(), key: reader.key.clone() };
+    let origin = FragmentOrigin::new(target, &reader.target_key, id, Some(object));
+    let merged = merge.fragment(&origin.key, &origin.id);
+    let validation = match merged.and_then(|merged| merge.clean_validation(target, merged, object)) {
+        Some(known) if !reader.decrypts() => known,
+        _ => Arc::new(validate_fragment(&origin, object, &target.rules, key, &Keyring::new(snapshot, reader, object))),
+    };
+    let added_memory = validation.cost.saturating_sub(merged.map_or(0, |merged| merged.memory_cost));
+
+    let mut input = FragmentInput::new(Arc::new(origin), FragmentState::Selected, validation);
+    input.object = Some(object.clone());
+    if let Some(merged) = merged {
+        input.recorded = merged.content().cloned();
+        input.recorded_end = merged.expires();
+    }
+    (input, added_memory)
+}
+
+fn judge(last_merge: &LastMerge<'_>, input: FragmentInput) -> Fragment {
+    let context = last_merge.context;
+    let mut decision = decide::judge_by_itself(context, &input);
+    if !decision.holds_the_text() {
+        return last_merge.judge(input, decision);
+    }
+    // A denial lists every finding, so a text that is held back is also judged as if its faults were mended.
+    let mended = last_merge.judge(input.clone(), Decision::new(context, &input, Judgement::default()));
+    for finding in mended.decision.findings().filter(|finding| finding.code != Code::Revoked) {
+        decision.report(finding.clone());
+    }
+    Fragment::new(input, decision)
+}
+
+impl Reviewed<'_> {
+    /// A warning if the fragment would not be merged although the request is admitted.
+    fn notice(&self) -> Option<Finding> {
+        // Its findings already begin with such a warning.
+        if self.has_error && self.target.rules.admits_faults() {
+            return None;
+        }
+        let origin = &self.fragment.origin;
+        let fate = if self.has_error { fate_of_faulty_edit(&self.fragment) } else { None };
+        let fate = fate.or_else(|| delay_of_edit(self.target, &self.merge, &origin.key))?;
+        let place = origin.id.object.place().key(&*origin.id.key);
+        Some(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&place))
     }
 }

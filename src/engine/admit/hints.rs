@@ -1,11 +1,62 @@
-//! Warns of an object that looks like a fragment but is merged nowhere.
+//! Warns of what its writer takes to have an effect, and has none: a fragment that is merged nowhere, or a label or
+//! annotation of ours that is misspelt or misplaced.
 
 use crate::api;
-use crate::engine::model::{MergeSource, Snapshot};
-use crate::finding::{Code, Finding, nearest, quote};
+use crate::engine::model::{MergeSource, Resource, Snapshot};
+use crate::engine::record::RECORD_LABEL;
+use crate::finding::{Code, Finding, LISTED, nearest, quote};
 use crate::k8s::Object;
 
-pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
+/// The labels under our prefix that mean something.
+const KNOWN_LABELS: [&str; 4] =
+    [RECORD_LABEL, "mergegate.io/record-part", "mergegate.io/ciphertext", "mergegate.io/secret-provider-class"];
+
+pub fn hints(snapshot: &Snapshot, resource: &Resource) -> Vec<Finding> {
+    let mut findings = unknown_names(snapshot, resource);
+    match resource {
+        Resource::Object(object) => findings.extend(not_merged(snapshot, object)),
+        Resource::MergeTarget(_) | Resource::MergeSource(_)
+            if resource.meta().annotations.get(api::EXPIRES).is_some() =>
+        {
+            let message = format!("the annotation {} has no effect here; put it on a fragment", api::EXPIRES);
+            findings.push(Finding::warning(Code::NoEffect, message).at(&resource.place()));
+        }
+        _ => {}
+    }
+    findings
+}
+
+fn unknown_names(snapshot: &Snapshot, resource: &Resource) -> Vec<Finding> {
+    let meta = resource.meta();
+    let mut unknown = Vec::new();
+    for name in &meta.annotations.unknown {
+        unknown.push(("annotation", &**name, &api::ANNOTATIONS[..]));
+    }
+    for name in meta.labels.keys().filter(|name| api::is_meant_for_us(name)).take(LISTED) {
+        if !KNOWN_LABELS.contains(&name.as_str()) {
+            unknown.push(("label", name, &KNOWN_LABELS));
+        }
+    }
+
+    let mut findings = Vec::new();
+    for (what, name, known) in unknown {
+        // On a fragment that is an error, which `decide` reports.
+        let is_fragment = || resource.as_object().is_some_and(|object| !snapshot.destinations(object).is_empty());
+        if api::is_meant_as_expires(name) && is_fragment() {
+            continue;
+        }
+        let fix = match nearest(name, known.iter().copied()) {
+            _ if api::is_meant_as_expires(name) => format!("did you mean the annotation {}?", api::EXPIRES),
+            Some(meant) => format!("did you mean {meant}?"),
+            None => "remove it".to_owned(),
+        };
+        let message = format!("mergegate knows no {what} {}, so it has no effect; {fix}", quote(name));
+        findings.push(Finding::warning(Code::NoEffect, message).at(&resource.place()));
+    }
+    findings
+}
+
+fn not_merged(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
     let sources: Vec<_> = snapshot.matching(object).collect();
     let read: Vec<&str> = sources.iter().map(|source| &*source.key).filter(|key| object.holds(key)).collect();
     let mut reasons = Vec::new();
@@ -20,6 +71,12 @@ pub fn hints(snapshot: &Snapshot, object: &Object) -> Vec<Finding> {
         && let Some(value) = object.meta.labels.get(api::MERGE_LABEL)
     {
         reasons.push(format!("no MergeSource selects {}={} in this namespace yet", api::MERGE_LABEL, quote(value)));
+    }
+    for key in snapshot.unread_keys(object).into_iter().take(LISTED) {
+        reasons.push(format!(
+            "no MergeSource that selects this object reads its key {}; move that to an object with the label for it",
+            quote(key)
+        ));
     }
     let warning = |why| Finding::warning(Code::NotMerged, format!("not merged: {why}")).at(&object.id.place());
     reasons.into_iter().map(warning).collect()

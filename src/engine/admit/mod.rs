@@ -2,18 +2,16 @@
 //!
 //! A request can be several things at once, and each is checked: a write to a target (`guard`), a change to a
 //! custom resource (`resource`, `access`), an object that is worth a look by itself (`inspect`), and an edit of
-//! fragments (`fragment`). A fragment is not merged to find its verdict. As a `candidate` it is looked up in the
-//! last merge, by the merge's own functions, so a review takes no longer as the target grows.
+//! fragments (`fragment`). A fragment's verdict comes from `decide`, as in a merge.
 
 pub mod access;
-mod candidate;
+mod beside_others;
 mod fragment;
 mod guard;
 mod hints;
 pub mod inspect;
 mod lock_out;
 mod mutate;
-mod neighbours;
 mod preview;
 mod resource;
 mod vital_losses;
@@ -66,7 +64,7 @@ pub fn admit(state: &ClusterState, request: &Request<'_>) -> Verdict {
 pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let mut verdict = check_object(state, request);
     if let Some(Resource::Object(new)) = request.new {
-        let old = request.old.and_then(Resource::as_object).map(|old| &**old);
+        let old = request.old.and_then(Resource::as_object);
         verdict.findings.extend(fragment::check(state, old, new, request.now));
     }
     verdict
@@ -91,7 +89,9 @@ pub fn check_object(state: &ClusterState, request: &Request<'_>) -> Verdict {
     // A target's guard and an inspection can find the same fault.
     let guarded: Vec<_> = verdict.findings.iter().take(LISTED).cloned().collect();
     verdict.findings.extend(inspect(&state.snapshot, request).into_iter().filter(|finding| !guarded.contains(finding)));
-    verdict.findings.extend(new.map(|new| hints::hints(&state.snapshot, new)).unwrap_or_default());
+    if let Some(new) = request.new {
+        verdict.findings.extend(hints::hints(&state.snapshot, new));
+    }
     verdict
 }
 

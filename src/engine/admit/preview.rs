@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::engine::merge::Fragment;
+use crate::engine::decide::Fragment;
 use crate::engine::model::Resource;
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, soften_existing};
@@ -24,19 +24,19 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     let mut others = Vec::new();
     for fragment in &after.fragments {
         let objections = fragment.objections(target);
-        if !fragment.is_rejected() && objections.is_empty() {
+        if !fragment.outcome().is_rejected() && objections.is_empty() {
             continue;
         }
         let known = before.fragment(&fragment.origin.key, &fragment.origin.id);
         let known = known.map(|known| known.findings(&before.target)).unwrap_or_default();
-        let mut errors = soften_existing(fragment.findings(target), || known.clone());
+        let mut errors = soften_existing(fragment.errors(target), || known.clone());
         errors.retain(Finding::is_error);
 
         let is_loss = |finding: &&Finding| matches!(finding.code, Code::Revoked | Code::DeniedArn);
         if errors.iter().any(|error| is_loss(&error)) {
             losses.extend(errors.iter().filter(is_loss).map(|loss| warning("loses an entry", loss)));
         } else if let Some(error) = errors.first() {
-            others.push(refusal(fragment, error));
+            others.push(newly_rejected(fragment, error));
         } else if let Some(objection) = objections.iter().find(|objection| !known.contains(objection)) {
             let fate = if objection.code.is_staged() { "is merged, but the policy objects" } else { "is merged, but" };
             others.push(warning(fate, objection));
@@ -49,11 +49,11 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     [losses, others].concat()
 }
 
-fn refusal(fragment: &Fragment, error: &Finding) -> Finding {
+fn newly_rejected(fragment: &Fragment, error: &Finding) -> Finding {
     if error.code == Code::KeyUnreachable {
         return error.clone().softened();
     }
-    if fragment.previous.is_some() {
+    if fragment.decision.live().is_some() {
         return warning("no longer passes; its live entries stay", error);
     }
     warning("does not pass and will not be merged", error)

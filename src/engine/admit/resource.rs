@@ -2,9 +2,9 @@
 
 use crate::access::List;
 use crate::api::BindingsMode;
+use crate::engine::decide::unread_bindings;
 use crate::engine::fragment::validate;
 use crate::engine::limits::{memory, resources};
-use crate::engine::merge::unread_bindings;
 use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot, no_effect};
 use crate::engine::record::EksRecord;
 use crate::engine::stores::eks::{entries_remain, missing_flag};

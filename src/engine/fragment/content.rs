@@ -43,7 +43,7 @@ impl Content {
         Some(Self { text: live.text.clone(), entries, part: None })
     }
 
-    /// Only the entries that pass `keep`. If all do, it is the very same content.
+    /// Only the entries that pass `keep`.
     pub fn filtered(self: &Arc<Self>, merger: &Merger, keep: impl Fn(&Entry) -> bool) -> Arc<Self> {
         let Merger::Entries(format) = merger else { return self.clone() };
         if self.entries.iter().all(|(entry, _)| keep(entry)) {

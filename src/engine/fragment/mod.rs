@@ -2,7 +2,7 @@
 //!
 //! A [`Validation`] depends only on the fragment, on its MergeTarget's spec and on the keys that decrypt it. So
 //! merges and reviews can reuse it until one of those changes. Whatever depends on the time or on other
-//! objects belongs in `merge`, and must never be put into a validation.
+//! objects belongs in `decide`, and must never be put into a validation.
 
 mod content;
 mod decrypt;
@@ -16,7 +16,7 @@ use crate::k8s::Object;
 pub use content::{Content, growth};
 pub use decrypt::Keyring;
 pub use origin::FragmentOrigin;
-pub use validate::{Validation, validate};
+pub use validate::{TimedEntry, Validation, validate};
 
 /// Checks the fragment that `origin` names in `object`.
 pub fn validate_fragment(

@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use super::content::Content;
-use crate::access::{MappingPart, Objection, Policy, Team, Tenant};
+use crate::access::{MappingPart, Objection, Policy, Tenant, TimeLimit};
 use crate::engine::model::KeyRules;
 use crate::finding::{Code, Finding, any_error, is_full};
 use crate::format::schema::{Schema, TenantSchema, Violation};
@@ -34,12 +33,11 @@ impl Mentions {
     }
 }
 
-/// An entry that needs a team with a `maxLifetime`.
+/// An entry that needs, or may need, a team with a `maxLifetime`.
 pub struct TimedEntry {
     pub entry: Arc<Entry>,
     pub line: u32,
-    pub team: String,
-    pub max_lifetime: Duration,
+    pub limits: Vec<TimeLimit>,
 }
 
 /// The result of checking one fragment by itself.
@@ -73,18 +71,6 @@ impl Validation {
             finding.line = None;
         }
         finding.at(place)
-    }
-
-    /// The content to merge in place of `previous`. A forbidden entry that is already live does not block the
-    /// rest: after a policy is tightened, a team can still add and remove entries. `too_lasting` are forbidden too.
-    pub fn accepted(&self, previous: Option<&Arc<Content>>, too_lasting: &[Fingerprint]) -> Option<Arc<Content>> {
-        if !self.forbidden.is_empty() || !too_lasting.is_empty() {
-            let live: HashSet<_> = previous?.entries.iter().map(|(entry, _)| entry.fingerprint).collect();
-            if !self.forbidden.iter().chain(too_lasting).all(|fingerprint| live.contains(fingerprint)) {
-                return None;
-            }
-        }
-        self.content.clone()
     }
 
     /// What stays of `previous` while this text is not merged. No fault may keep a leaver's access
@@ -180,11 +166,9 @@ fn validate_entries(format: &dyn EntryFormat, checks: &Checks<'_>, text: &str) -
             for Objection { part, finding } in tenant.objections(&entry) {
                 findings.push(policy.staged(finding).line(line_of(&entry, &node, part)));
             }
-            if findings.is_empty()
-                && let Some(Team { spec, max_lifetime: Some(max_lifetime), .. }) = tenant.limiting_team(&entry)
-            {
-                let team = spec.name.clone();
-                validation.timed.push(TimedEntry { entry: entry.clone(), line, team, max_lifetime: *max_lifetime });
+            let limits = tenant.time_limits(&entry);
+            if !limits.is_empty() {
+                validation.timed.push(TimedEntry { entry: entry.clone(), line, limits });
             }
             if policy.shares(&entry) {
                 validation

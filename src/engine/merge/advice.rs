@@ -1,8 +1,8 @@
 //! Warnings about a merge that does as it is told, but is unlikely to do what was meant.
 
-use super::fragment::Fragment;
 use super::inputs::GatheredKey;
-use crate::engine::fragment::{Content, FragmentOrigin};
+use crate::engine::decide::Fragment;
+use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, LISTED};
 use crate::format::Merger;
 
@@ -30,24 +30,41 @@ fn unused_init(key: &GatheredKey<'_>) -> Option<Finding> {
     Some(Finding::warning(Code::NoEffect, message).at(&rules.place("init")))
 }
 
+/// How the fragment in a request meets the two beside it among `merged`. Whoever comes second is warned too, because
+/// the first fragment had nothing to run into when it was applied.
+pub fn run_ons(merged: &[Fragment], fragment: &Fragment) -> Vec<Finding> {
+    let Some(own) = Piece::of(fragment) else { return Vec::new() };
+    let origin = &*fragment.origin;
+    let is_earlier = |other: &Fragment| (&other.origin.key, &other.origin.id) < (&origin.key, &origin.id);
+    let (earlier, later) = merged.split_at(merged.partition_point(is_earlier));
+    let before = nearest(earlier.iter().rev(), origin).and_then(|before| before.runs_into(&own));
+    let after = nearest(later.iter(), origin).and_then(|after| own.runs_into(&after));
+    before.into_iter().chain(after).collect()
+}
+
+/// The first of `fragments` that adds something to the same key, and will stay beside `origin`.
+fn nearest<'a>(fragments: impl Iterator<Item = &'a Fragment>, origin: &FragmentOrigin) -> Option<Piece<'a>> {
+    fragments
+        .take_while(|other| other.origin.key == origin.key)
+        .filter(|other| !other.origin.is(origin) && !origin.is_regenerated_from(&other.origin))
+        .find_map(Piece::of)
+}
+
 /// What one fragment adds to a key whose text is joined end to end.
-pub struct Piece<'a> {
+struct Piece<'a> {
     origin: &'a FragmentOrigin,
     text: &'a str,
 }
 
 impl<'a> Piece<'a> {
     /// `None` if it adds nothing.
-    pub fn new(origin: &'a FragmentOrigin, content: &'a Content) -> Option<Self> {
-        (!content.text.is_empty()).then_some(Self { origin, text: &content.text })
-    }
-
-    pub fn of(fragment: &'a Fragment) -> Option<Self> {
-        Self::new(&fragment.origin, fragment.content.as_ref()?)
+    fn of(fragment: &'a Fragment) -> Option<Self> {
+        let text = &fragment.content()?.text;
+        (!text.is_empty()).then_some(Self { origin: &fragment.origin, text })
     }
 
     /// The warning, if its last line and the first line of `next` become one.
-    pub fn runs_into(&self, next: &Self) -> Option<Finding> {
+    fn runs_into(&self, next: &Self) -> Option<Finding> {
         if self.text.ends_with('\n') || next.text.starts_with(['\r', '\n']) || crate::text::bytes::is_binary(self.text)
         {
             return None;

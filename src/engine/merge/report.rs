@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::fragment::{Fragment, FragmentState};
 use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::rank::{Desired, EntryKey, Resolution, shared_without_owner};
 use crate::access::Policy;
+use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::model::Snapshot;
 use crate::finding::{Code, Finding, quote};
 use crate::k8s::Place;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::fragment::Fragment;
 use super::gather::selected_fragments;
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
+use crate::engine::decide::FragmentInput;
 use crate::engine::model::{MergeTarget, Snapshot};
 use crate::engine::record::{KeyRecord, Pending, Record};
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Table};
@@ -39,10 +39,10 @@ pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Optio
                 seed_entries(&**format, &mut seeded, &Cmmc { present, init: &status.init, outputs }, &fragments)?;
             }
             Merger::Whole(_) => {
-                let live = |fragment: &Fragment| {
+                let live = |fragment: &FragmentInput| {
                     let text = fragment.text()?;
                     let is_merged = key.format == Format::Text || present.contains(&**text);
-                    is_merged.then(|| fragment.live(text.clone(), &[]))
+                    is_merged.then(|| fragment.to_record(text.clone(), &[], None))
                 };
                 seeded.fragments = fragments.iter().filter_map(live).collect();
             }
@@ -65,7 +65,7 @@ fn seed_entries(
     format: &dyn EntryFormat,
     record: &mut KeyRecord,
     cmmc: &Cmmc<'_>,
-    fragments: &[Fragment],
+    fragments: &[FragmentInput],
 ) -> Option<()> {
     let entries = |text: &str| format.read_target(text).map(|listing| listing.entries);
     let present = entries(cmmc.present).ok()?;
@@ -115,7 +115,7 @@ fn seed_entries(
     }
     record.fragments = live
         .into_iter()
-        .map(|(index, entries)| fragments[index].live(format.join(&mut entries.into_iter()).into(), &[]))
+        .map(|(index, entries)| fragments[index].to_record(format.join(&mut entries.into_iter()).into(), &[], None))
         .collect();
     Some(())
 }

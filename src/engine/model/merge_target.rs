@@ -33,7 +33,7 @@ pub struct Rules {
     pub policy: Policy,
     /// About how much memory the spec takes.
     pub spec_bytes: usize,
-    /// Items of the policy that can never match. They stop no merge, or a slip would stop revocations.
+    /// Items of the policy that match nothing, or too much. They stop no merge, or a slip would stop revocations.
     pub policy_findings: Vec<Finding>,
     /// Why nothing can be merged.
     pub faults: Vec<Finding>,
@@ -85,7 +85,8 @@ impl MergeTarget {
             faults.add(Code::InvalidSpec, "spec.accessEntries", message.into());
         }
 
-        let mut policy_findings = check_spec(&spec.policy, &faults.place);
+        let has_mappings = keys.values().any(|key| List::of(key.format).is_some());
+        let mut policy_findings = check_spec(&spec.policy, &policy, has_mappings, &faults.place);
         policy_findings.extend(no_effect::aws_auth_policy(&spec, &keys, &target, &faults.place));
 
         let rules = Rules {

@@ -6,6 +6,7 @@ use super::key_rules::KeyRules;
 use super::merge_source::{MergeSource, NotFed};
 use super::merge_target::MergeTarget;
 use super::snapshot::Snapshot;
+use crate::access::List;
 use crate::engine::record::FragmentId;
 use crate::finding::{quote, suggest};
 use crate::k8s::{Name, Object};
@@ -56,14 +57,38 @@ impl Snapshot {
         let mut found: Vec<Destination<'a>> = Vec::new();
         for source in self.selecting(object) {
             let Ok(destination) = self.destination(source) else { continue };
-            let is_same =
-                |other: &Destination<'_>| std::ptr::eq(other.key, destination.key) && other.reader.key == source.key;
+            let is_same = |other: &Destination<'_>| {
+                other.target.name == destination.target.name
+                    && other.reader.target_key == source.target_key
+                    && other.reader.key == source.key
+            };
             match found.iter_mut().find(|other| is_same(other)) {
                 Some(first) => first.reader = MergeSource::reader(first.reader, source),
                 None => found.push(destination),
             }
         }
         found
+    }
+
+    /// The keys of an aws-auth fragment's object that hold mappings too, and that no source reads.
+    pub fn unread_keys<'a>(&self, object: &'a Object) -> Vec<&'a str> {
+        if object.data.len() < 2 {
+            return Vec::new();
+        }
+        let sources: Vec<_> = self.selecting(object).collect();
+        let feeds_mappings = |source: &&Arc<MergeSource>| {
+            self.destination(source).is_ok_and(|destination| List::of(destination.key.format).is_some())
+        };
+        if !sources.iter().any(feeds_mappings) {
+            return Vec::new();
+        }
+        let mut unread = Vec::new();
+        for (key, text) in &object.data {
+            if !sources.iter().any(|source| *source.key == **key) && holds_mappings(key, text) {
+                unread.push(key.as_str());
+            }
+        }
+        unread
     }
 
     /// The key that a source feeds, or why there is none.
@@ -83,4 +108,12 @@ impl Snapshot {
             Ok(key) => Ok(Destination { reader: source, target, key }),
         }
     }
+}
+
+/// It does not parse the text, because this is asked often, and of texts that no budget has paid for.
+fn holds_mappings(key: &str, text: &str) -> bool {
+    if List::of_key(key).is_some() {
+        return !matches!(text.trim(), "" | "[]");
+    }
+    text.contains("arn:aws") && (text.contains("rolearn") || text.contains("userarn"))
 }

@@ -1,4 +1,4 @@
-//! Runs the stages of `merge` and `plan` for one MergeTarget, and keeps the results for all of them.
+//! Runs the stages of `merge` and `stores` for one MergeTarget, and keeps the results for all of them.
 
 mod cluster_state;
 mod obstacles;
@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::fragment::Content;
 use super::merge::{
-    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, RecordOrigin, Scope, advise, check_bindings,
-    gather, limit, rank, report,
+    Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, RecordOrigin, Scope, advise, gather, judge,
+    rank, report,
 };
 use super::model::{MergeTarget, Snapshot, WatchId};
 use super::record::EksRecord;
@@ -108,17 +108,16 @@ impl MergeResult {
         let cache = earlier.map(|earlier| earlier.as_cache_for(target)).unwrap_or_default();
 
         let Gathered { keys, ownerships, fragments, blockers, mut parsed, memory } = gather(&inputs, cache, memory);
-        let limited = limit(&inputs, &keys, &ownerships, fragments);
-        let checked = check_bindings(&inputs, limited.fragments);
-        let mut desired = rank(&inputs, &keys, ownerships, checked);
+        let judged = judge(&inputs, &keys, &ownerships, fragments);
+        let mut desired = rank(&inputs, &keys, ownerships, judged.fragments, judged.texts);
         let mut report = report(&inputs, &keys, &desired);
-        let encoded = encode(&inputs, &keys, &desired, limited.needs_tight_layout, &mut parsed);
+        let encoded = encode(&inputs, &keys, &desired, judged.needs_tight_layout, &mut parsed);
         let mut access_entries = plan_access_entries(&inputs, &keys, &desired);
         let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys, &access_entries);
 
         let remarks = std::mem::take(&mut access_entries.remarks);
         for (position, finding) in remarks.on_fragments {
-            desired.fragments[position].clashes.push(finding);
+            desired.fragments[position].decision.report(finding);
         }
         for message in remarks.orphans {
             report.orphans.add(|| message, &id.place());
@@ -142,7 +141,7 @@ impl MergeResult {
             after: desired.resolution.after,
             texts: encoded.texts,
             claims_by_identity: desired.resolution.claims_by_identity,
-            size: limited.size,
+            size: judged.size,
             parsed,
             ..self
         }
@@ -184,8 +183,8 @@ impl MergeResult {
             return;
         }
         let listed = self.parsed.entries().map(|entry| memory::cost_of_entry(entry));
-        let outdated = self.fragments.iter().filter(|fragment| !fragment.is_merged_as_written());
-        let remembered = outdated.filter_map(|fragment| fragment.previous.as_deref()).map(Content::memory_cost);
+        let outdated = self.fragments.iter().filter(|fragment| !fragment.decision.is_as_written());
+        let remembered = outdated.filter_map(|fragment| fragment.recorded.as_deref()).map(Content::memory_cost);
         let texts = self.texts.values().map(|text| text.len());
         self.memory.spend(namespace, listed.chain(remembered).chain(texts).sum());
     }

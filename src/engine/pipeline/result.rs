@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::engine::fragment::{FragmentOrigin, Validation};
+use crate::access::{BoundNames, Grant};
+use crate::engine::decide::{Fragment, FragmentState, expiry, position_of};
+use crate::engine::fragment::Validation;
 use crate::engine::limits::SizeBudget;
 use crate::engine::limits::memory::MemoryBudget;
-use crate::engine::merge::{
-    ClaimsByIdentity, Fragment, FragmentState, Orphans, ParsedTexts, Scope, expiry, position_of,
-};
+use crate::engine::merge::{ClaimsByIdentity, Orphans, ParsedTexts, Scope};
 use crate::engine::model::{MergeTarget, StoredRecord};
 use crate::engine::record::FragmentId;
 use crate::engine::stores::eks::AccessEntryPlan;
@@ -104,19 +104,13 @@ impl MergeResult {
         position_of(&self.fragments, key, id).map(|position| &self.fragments[position])
     }
 
-    /// The validation of the fragment in `object`, if this merge found no fault in the same text under the
+    /// The validation of one of its fragments, if that found no fault and `object` has the same text, under the
     /// same rules. The old object of an update nearly always has one.
-    pub fn clean_validation(
-        &self,
-        target: &MergeTarget,
-        origin: &FragmentOrigin,
-        object: &Object,
-    ) -> Option<Arc<Validation>> {
-        let known = self.fragment(&origin.key, &origin.id)?;
+    pub fn clean_validation(&self, target: &MergeTarget, known: &Fragment, object: &Object) -> Option<Arc<Validation>> {
         let is_same = Arc::ptr_eq(&self.target.rules, &target.rules)
             && known.keys_version.is_none()
             && !known.is_over_budget
-            && object.text(&origin.id.key) == Some(known.text()?);
+            && object.text(&known.origin.id.key) == Some(known.text()?);
         (is_same && known.validation.findings.is_empty()).then(|| known.validation.clone())
     }
 
@@ -139,6 +133,19 @@ impl MergeResult {
     /// When it has to be made again, even if nothing in the cluster changes.
     pub fn next_change(&self) -> Option<Timestamp> {
         self.fragments.iter().filter_map(|fragment| fragment.next_change(self.now)).min()
+    }
+
+    /// Whether a change to the bindings of these names could change it. That is so if a tenant has one, or asks for it.
+    pub fn depends_on(&self, bound: &BoundNames) -> bool {
+        for fragment in self.fragments.iter().filter(|fragment| !fragment.origin.trusted) {
+            let contents = fragment.validation.content.iter().chain(&fragment.recorded);
+            for (entry, _) in contents.flat_map(|content| &content.entries) {
+                if entry.grant.iter().flat_map(Grant::names).any(|name| bound.could_include(&name)) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// The fragments that end soon, each with its end.

@@ -1,27 +1,93 @@
-//! What the annotation `mergegate.io/status` should say. It is all that a tenant can see of a merge.
+//! Puts a fragment's [`Outcome`] into words: for its annotation `mergegate.io/status`, and for the reply to an edit.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 
-use super::synced::Synced;
+use super::synced::{SyncCause, Synced};
+use crate::engine::decide::{Fragment, Outcome};
+use crate::engine::model::{Destination, MergeTarget};
+use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::record::FragmentId;
-use crate::engine::{ClusterState, Destination, Fragment, MergeResult};
-use crate::finding::{Code, cut, listed};
+use crate::finding::{Code, Finding, cut, listed};
 use crate::k8s::{Name, Object};
 
 const LONGEST: usize = 1000;
+// The keys that no source reads stand between these two, and the status of the other keys follows.
+const BEFORE_UNREAD_KEYS: &str = "Partial: no MergeSource reads ";
+const AFTER_UNREAD_KEYS: &str = "; the rest is ";
+
+/// What the annotation says. It is all that a tenant can see of a merge.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FragmentStatus {
+    state: State,
+    reason: String,
+    /// The keys that look like fragments, and that no source reads.
+    unread_keys: Vec<String>,
+}
 
 /// An object with several fragments shows the last of these that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum State {
     Merged,
     Partial,
     Rejected,
     Expired,
 }
 
+impl FragmentStatus {
+    fn new(state: State, reason: String) -> Self {
+        Self { state, reason, unread_keys: Vec::new() }
+    }
+
+    /// Reads the annotation back, for a command that may see nothing else.
+    pub fn parse(annotation: &str) -> Option<Self> {
+        if let Some(rest) = annotation.strip_prefix(BEFORE_UNREAD_KEYS)
+            && let Some((keys, rest)) = rest.split_once(AFTER_UNREAD_KEYS)
+        {
+            let unread_keys = keys.split(", ").map(str::to_owned).collect();
+            return Some(Self { unread_keys, ..Self::parse_state(rest)? });
+        }
+        Self::parse_state(annotation)
+    }
+
+    fn parse_state(text: &str) -> Option<Self> {
+        let (word, reason) = text.split_once(": ").unwrap_or((text, ""));
+        let states = [State::Merged, State::Partial, State::Rejected, State::Expired];
+        let state = states.into_iter().find(|state| format!("{state:?}") == word)?;
+        Some(Self::new(state, reason.to_owned()))
+    }
+
+    pub fn is_read(&self, key: &str) -> bool {
+        !self.unread_keys.iter().any(|unread| unread == key)
+    }
+
+    /// Whether all is merged of the keys that are read.
+    pub fn is_merged(&self) -> bool {
+        self.state == State::Merged
+    }
+
+    /// Whether there is nothing to say but `Merged`.
+    pub fn is_plain(&self) -> bool {
+        *self == Self::new(State::Merged, String::new())
+    }
+}
+
+impl fmt::Display for FragmentStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.unread_keys.is_empty() {
+            write!(f, "{BEFORE_UNREAD_KEYS}{}{AFTER_UNREAD_KEYS}", self.unread_keys.join(", "))?;
+        }
+        write!(f, "{:?}", self.state)?;
+        if !self.reason.is_empty() {
+            write!(f, ": {}", self.reason)?;
+        }
+        Ok(())
+    }
+}
+
 /// `None` for an object that is no fragment, and while a change is on its way.
 pub fn annotation_for(state: &ClusterState, synced: &HashMap<Name, Synced>, object: &Object) -> Option<String> {
-    let mut worst: Option<(Outcome, String)> = None;
+    let mut worst = None;
     for source in state.snapshot.selecting(object) {
         let own = match state.snapshot.destination(source) {
             Ok(Destination { target, .. }) => {
@@ -30,70 +96,131 @@ pub fn annotation_for(state: &ClusterState, synced: &HashMap<Name, Synced>, obje
                 let synced = synced.get(&target.name)?;
                 match merge.fragment(&source.target_key, &id) {
                     Some(fragment) if fragment.object.as_ref()?.is_the_same_fragment(object) => {
-                        outcome(merge, synced, fragment)?
+                        status_of(merge, synced, fragment)?
                     }
                     Some(_) => return None,
-                    None => (Outcome::Rejected, stuck(synced)?),
+                    None => FragmentStatus::new(State::Rejected, until_synced(synced)?),
                 }
             }
-            Err(why) => (Outcome::Rejected, why),
+            Err(why) => FragmentStatus::new(State::Rejected, why),
         };
         worst = worst.max(Some(own));
     }
-    let (outcome, reason) = worst?;
-    let text = if reason.is_empty() { format!("{outcome:?}") } else { format!("{outcome:?}: {reason}") };
-    Some(cut(&text, LONGEST))
+    let mut status = worst?;
+    if status.is_merged() {
+        status.unread_keys = state.snapshot.unread_keys(object).into_iter().map(str::to_owned).collect();
+    }
+    Some(cut(&status.to_string(), LONGEST))
 }
 
-fn outcome(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Option<(Outcome, String)> {
-    let asked = if fragment.has_expired() { None } else { fragment.validation.content.as_ref() };
-    let is_in_record = asked.map_or("", |content| &content.text)
-        == fragment.in_target().map_or("", |content| &content.text)
-        || asked.is_some_and(|content| content.bytes() == 0 && fragment.in_target().is_none());
-    let is_in_target = is_in_record && !merge.access_entries.unfinished.contains(&fragment.origin.id);
-    if !is_in_target && *synced == Synced::Soon {
+fn status_of(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Option<FragmentStatus> {
+    let outcome = fragment.outcome();
+    let is_written =
+        is_in_the_record(fragment, outcome) && !merge.access_entries.unfinished.contains(&fragment.origin.id);
+    if !is_written && *synced == Synced::Soon {
         return None;
     }
-    let delay = if is_in_target { None } else { stuck(synced) };
+    let delay = if is_written { None } else { until_synced(synced) };
+    let obstacles = || listed(&fragment.obstacles(&merge.target)).join("; ");
 
-    if fragment.has_expired() {
-        let end =
-            fragment.ending.as_ref().and_then(|ending| ending.annotated.into_iter().chain(ending.recorded).min())?;
-        return Some(match delay {
-            Some(delay) => (Outcome::Partial, format!("it expired at {end}, but that is {delay}")),
-            None => (Outcome::Expired, format!("at {end}")),
-        });
+    let (state, reason) = match (outcome, delay) {
+        (Outcome::Expired(end), Some(delay)) => (State::Partial, format!("it expired at {end}, but that is {delay}")),
+        (Outcome::Expired(end), None) => (State::Expired, format!("at {end}")),
+        (Outcome::HeldBack | Outcome::EntriesLeftOut, _) if !gives_something(fragment) => {
+            (State::Rejected, obstacles())
+        }
+        (Outcome::HeldBack | Outcome::EntriesLeftOut | Outcome::Waiting, _) => (State::Partial, obstacles()),
+        (Outcome::Merged, Some(delay)) => (State::Partial, delay),
+        (Outcome::Merged, None) => {
+            let mut remarks = Vec::from_iter(fragment.expires().map(|end| format!("until {end}")));
+            remarks.extend(listed(&fragment.objections(&merge.target)));
+            (State::Merged, remarks.join("; "))
+        }
+    };
+    Some(FragmentStatus::new(state, reason))
+}
+
+/// Whether the record has what the fragment asks for, which is nothing once it has expired.
+fn is_in_the_record(fragment: &Fragment, outcome: Outcome) -> bool {
+    let asked = fragment.validation.content.as_ref().filter(|_| !outcome.is_expired());
+    match (asked, &fragment.recorded) {
+        (Some(asked), Some(recorded)) => asked.text == recorded.text,
+        (Some(asked), None) => asked.bytes() == 0 || asked.text.is_empty(),
+        (None, Some(recorded)) => recorded.text.is_empty(),
+        (None, None) => true,
     }
-    if fragment.is_rejected() || fragment.is_waiting() {
-        let mut findings = fragment.findings(&merge.target);
-        findings.retain(|finding| finding.is_error() || finding.code == Code::Waiting);
-        let is_partial = gives_something(fragment) || !fragment.is_rejected();
-        return Some((if is_partial { Outcome::Partial } else { Outcome::Rejected }, listed(&findings).join("; ")));
-    }
-    if let Some(delay) = delay {
-        return Some((Outcome::Partial, delay));
-    }
-    let until = fragment.expires().map(|end| format!("until {end}"));
-    let objections = listed(&fragment.objections(&merge.target));
-    Some((Outcome::Merged, until.into_iter().chain(objections).collect::<Vec<_>>().join("; ")))
 }
 
 /// The cause's own message may quote the target, which a tenant may not read.
-fn stuck(synced: &Synced) -> Option<String> {
+fn until_synced(synced: &Synced) -> Option<String> {
     let Synced::No(cause, _) = synced else { return None };
     Some(format!("not merged until the MergeTarget is synced again ({})", cause.name()))
 }
 
 /// Whether an entry of its present text is in the target.
 fn gives_something(fragment: &Fragment) -> bool {
-    let live: HashSet<_> =
-        fragment.previous.iter().flat_map(|live| &live.entries).map(|(entry, _)| entry.fingerprint).collect();
-    fragment
-        .validation
-        .content
-        .iter()
-        .flat_map(|asked| &asked.entries)
-        .any(|(entry, _)| live.contains(&entry.fingerprint))
+    let Some(asked) = &fragment.validation.content else { return false };
+    let live: HashSet<_> = fragment.live_entries().map(|entry| entry.fingerprint).collect();
+    asked.entries.iter().any(|(entry, _)| live.contains(&entry.fingerprint))
+}
+
+/// What becomes of an edit that is stored although it has errors. `None` if those say it all.
+pub fn fate_of_faulty_edit(fragment: &Fragment) -> Option<String> {
+    let fate = match fragment.outcome() {
+        Outcome::Merged | Outcome::Waiting | Outcome::Expired(_) => return None,
+        Outcome::EntriesLeftOut => None,
+        Outcome::HeldBack => Some(what_stays(fragment)),
+    };
+    // The edit may ask for a later end, or for none, and its errors keep that from counting.
+    let Some(end) = fragment.expires().filter(|end| fragment.asked_end() != Some(*end)) else { return fate };
+    let fate = fate.unwrap_or_else(|| "not merged in full until its faults are mended".into());
+    Some(format!("{fate}; it still ends at {end}"))
+}
+
+fn what_stays(fragment: &Fragment) -> String {
+    if fragment.decision.live().is_none() {
+        return "not merged until its faults are mended".into();
+    }
+    let fate = "not merged until its faults are mended, and what is live stays as it is";
+    let kept: HashSet<_> = fragment.entries().iter().map(|(entry, _)| &entry.identity).collect();
+    let dropped = fragment.live_entries().filter(|entry| !kept.contains(&entry.identity));
+    let dropped: Vec<_> = dropped.map(|entry| entry.label()).collect();
+    if dropped.is_empty() {
+        return fate.into();
+    }
+    format!("{fate}, but for what it no longer mentions, which is revoked: {}", cut(&dropped.join(", "), 400))
+}
+
+/// Why even a good edit would not reach this key of the target for now.
+pub fn delay_of_edit(target: &MergeTarget, merge: &MergeResult, key: &str) -> Option<String> {
+    let name = &target.name;
+    if target.rules.spec.suspend {
+        return Some(format!("not merged while the MergeTarget {name} is suspended"));
+    }
+    // The blocker's own message may quote the target, which a tenant may not read.
+    if let Some(blocker) = merge.blockers.iter().find(|blocker| blocks(blocker, target, key)) {
+        if blocker.code == Code::KeyUnreachable {
+            return Some(format!("not merged until every fragment for this key of {name} can be decrypted"));
+        }
+        return Some(format!("not merged until the target of {name} is mended ({})", blocker.code.name()));
+    }
+    let cause = SyncCause::reported_for(target)?;
+    let holds_up_edits = match cause {
+        SyncCause::WriteFailed | SyncCause::WatchFailing | SyncCause::Behind => true,
+        SyncCause::EksFailing => target.rules.policy.writes_access_entries(),
+        // These were looked at above, or stop no write.
+        SyncCause::Suspended | SyncCause::Blocked | SyncCause::InvalidSpec => false,
+    };
+    holds_up_edits.then(|| format!("not merged until the MergeTarget {name} is synced again ({})", cause.name()))
+}
+
+fn blocks(blocker: &Finding, target: &MergeTarget, key: &str) -> bool {
+    match blocker.code {
+        Code::AwsAuthUnread | Code::ImmutableTarget => true,
+        Code::AccessEntriesUnusable => target.rules.policy.leaves_aws_auth(),
+        Code::SchemaWhole => false,
+        _ => blocker.place.as_ref().is_some_and(|place| place.key.as_deref() == Some(key)),
+    }
 }
 
 #[cfg(test)]
@@ -150,5 +277,31 @@ mod tests {
         sim.slip(target(json!({"suspend": true})));
         sim.slip(expiring(fragment("a/x", &role("app", "a")), -60));
         assert!(status(&sim, &Health::default()).unwrap().starts_with("Partial: it expired at"));
+    }
+
+    fn with_unread_users(text: &str) -> String {
+        let mut sim = with_node_and_app();
+        sim.slip(with(fragment("a/x", &role("app", "a")), json!({"data": {"mapUsers": text}})));
+        status(&sim, &Health::default()).unwrap()
+    }
+
+    #[test]
+    fn an_object_with_a_key_that_nothing_reads_is_not_called_merged() {
+        let annotation = with_unread_users("- userarn: arn:aws:iam::111122223333:user/kim");
+        assert_eq!(annotation, "Partial: no MergeSource reads mapUsers; the rest is Merged");
+        let read_back = FragmentStatus::parse(&annotation).unwrap();
+        assert!(read_back.is_merged() && read_back.is_read("mapRoles") && !read_back.is_read("mapUsers"));
+    }
+
+    #[test]
+    fn an_empty_key_that_nothing_reads_is_not_worth_a_word() {
+        assert_eq!(with_unread_users("[]\n"), "Merged");
+    }
+
+    #[test]
+    fn a_new_fragment_is_not_called_merged_while_the_schema_does_not_compile() {
+        let mut sim = Sim::new(json!({"data": {"mapRoles": {"jsonSchema": "{"}}}));
+        sim.slip(fragment("a/x", &role("app", "a")));
+        assert!(status(&sim, &Health::default()).unwrap().starts_with("Partial: a/x mapRoles: not merged until"));
     }
 }

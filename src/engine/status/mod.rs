@@ -1,11 +1,13 @@
-//! What people are told about a merge, as values: whether it is `synced`, the status of the custom `resources`, and
-//! that of each `fragment`.
+//! What people are told about a merge, as values: whether it is `synced`, the status of the custom `resources`, what
+//! becomes of each `fragment`, and `events`.
 
+mod events;
 mod fragment;
 mod resources;
 mod synced;
 
-pub use fragment::annotation_for;
+pub use events::{EXPIRING, Warning, warnings};
+pub use fragment::{FragmentStatus, annotation_for, delay_of_edit, fate_of_faulty_edit};
 pub use resources::{of_source, of_target};
 #[cfg(test)]
 pub use synced::SyncCause;

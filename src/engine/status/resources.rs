@@ -6,11 +6,13 @@ use std::collections::HashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use super::synced::{Health, SyncCause, Synced, assess};
+use super::synced::{Health, SYNCED, SyncCause, Synced, assess};
 use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
+use crate::engine::decide::{Fragment, Outcome, unread_bindings};
 use crate::engine::limits::StatusBudget;
+use crate::engine::model::{MergeSource, MergeTarget, Snapshot};
+use crate::engine::pipeline::{MergeResult, Phase};
 use crate::engine::record::Record;
-use crate::engine::{Fragment, MergeResult, MergeSource, MergeTarget, Phase, Snapshot, unread_bindings};
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::k8s::Meta;
 
@@ -38,7 +40,7 @@ pub fn of_target(
     if synced == Synced::Soon {
         return None;
     }
-    let rejections = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_rejected()));
+    let rejections = in_turns(merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()));
     let mut room = StatusBudget(ROOM_FOR_REJECTIONS);
     let rejected: Vec<_> = rejections
         .iter()
@@ -55,7 +57,7 @@ pub fn of_target(
         values.push(("cmmc/Validation", validation(snapshot, target, first_error, faults.len() + rejections.len())));
     }
     match &synced {
-        Synced::No(cause, why) => values.push(("Synced", ConditionValue::new("False", cause.name(), why))),
+        Synced::No(cause, why) => values.push((SYNCED, ConditionValue::new("False", cause.name(), why))),
         _ => values.push((
             "Synced",
             ConditionValue::new("True", "synced", "The target holds what the accepted fragments say."),
@@ -151,10 +153,10 @@ fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<
     if merge.orphans.count > merge.orphans.named.len() {
         notes.push(format!("and {} more orphans", merge.orphans.count - merge.orphans.named.len()));
     }
-    let waiting = in_turns(merge.fragments.iter().filter(|fragment| fragment.is_waiting())).into_iter().take(LISTED);
-    let first_waits = waiting
-        .filter_map(|fragment| fragment.findings(target).into_iter().find(|finding| finding.code == Code::Waiting));
-    notes.extend(first_waits.map(|finding| finding.to_string()));
+    let waiting = in_turns(merge.fragments.iter().filter(|fragment| fragment.outcome() == Outcome::Waiting));
+    for fragment in waiting.iter().take(LISTED) {
+        notes.extend(fragment.obstacles(target).first().map(Finding::to_string));
+    }
     let objected = in_turns(merge.fragments.iter().filter(|fragment| fragment.has_objections()));
     for fragment in objected.iter().take(MOST_OBJECTIONS) {
         notes.extend(fragment.objections(target).first().map(Finding::to_string));
@@ -169,7 +171,7 @@ fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<
 }
 
 fn rejected(target: &MergeTarget, fragment: &Fragment) -> Option<Rejected> {
-    let findings: Vec<_> = fragment.findings(target).into_iter().filter(Finding::is_error).collect();
+    let findings = fragment.errors(target);
     let first = findings.first()?;
     let place = first.place.as_ref()?;
     let message = cut(&listed(&findings).join("; "), LONGEST_REJECTION);

@@ -3,9 +3,13 @@
 
 use std::time::Duration;
 
-use crate::engine::{MergeResult, MergeTarget, Phase, Withheld};
+use crate::engine::model::MergeTarget;
+use crate::engine::pipeline::{MergeResult, Phase};
+use crate::engine::stores::text::Withheld;
 use crate::finding::{Code, Finding, listed};
 
+/// The type of the condition.
+pub(super) const SYNCED: &str = "Synced";
 /// A change that has waited for this long is stuck, whether or not anything has said why.
 pub const LONGEST_LAG: Duration = Duration::from_secs(30);
 
@@ -37,6 +41,22 @@ pub enum SyncCause {
 }
 
 impl SyncCause {
+    const ALL: [Self; 7] = [
+        Self::InvalidSpec,
+        Self::WatchFailing,
+        Self::WriteFailed,
+        Self::EksFailing,
+        Self::Behind,
+        Self::Suspended,
+        Self::Blocked,
+    ];
+
+    /// What the leader last reported. Only the leader writes, so no other replica can know that a write fails.
+    pub fn reported_for(target: &MergeTarget) -> Option<Self> {
+        let condition = target.status.conditions.iter().find(|condition| condition.type_ == SYNCED)?;
+        Self::ALL.into_iter().find(|cause| cause.name() == condition.reason)
+    }
+
     /// The condition's reason.
     pub fn name(self) -> &'static str {
         match self {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::access::{Grant, arn};
-use crate::engine::merge::{Desired, Fragment, FragmentState, Inputs, RecordOrigin, Resolution};
+use crate::engine::decide::{Fragment, FragmentState};
+use crate::engine::merge::{Desired, Inputs, RecordOrigin, Resolution};
 use crate::engine::record::{Cause, FragmentId, Reason};
 use crate::finding::quote;
 use crate::format::{Entry, Table};
@@ -115,10 +116,10 @@ pub fn reasons(desired: &Desired) -> HashMap<&str, Reason> {
 }
 
 fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
-    if edit == Edit::Dropped && fragment.has_expired() {
+    if edit == Edit::Dropped && fragment.outcome().is_expired() {
         return Cause::Expired;
     }
-    if edit == Edit::Dropped && fragment.is_revoked_by_policy(identity) {
+    if edit == Edit::Dropped && fragment.decision.is_revoked_by_policy(identity) {
         return Cause::Policy;
     }
     if fragment.state == FragmentState::Revoked {
@@ -130,8 +131,8 @@ fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
 fn edits_by_identity(desired: &Desired) -> HashMap<&str, (Edit, &Fragment)> {
     let mut edits: HashMap<&str, (Edit, &Fragment)> = HashMap::new();
     for (fragment, live) in desired.fragments.iter().zip(&desired.resolution.live) {
-        let previous = fragment.in_target().into_iter().flat_map(|content| &content.entries);
-        let mut dropped: HashMap<_, _> = previous.map(|(entry, _)| (entry.fingerprint, entry)).collect();
+        let recorded = fragment.recorded.iter().flat_map(|content| &content.entries);
+        let mut dropped: HashMap<_, _> = recorded.map(|(entry, _)| (entry.fingerprint, entry)).collect();
         let mut own = Vec::new();
         for entry in live {
             let was_live = dropped.remove(&entry.fingerprint).is_some();
@@ -179,9 +180,9 @@ pub fn restorations(desired: &Desired) -> Vec<Notice> {
     }
 
     let mut notices = Vec::new();
-    for Fragment { origin, previous, .. } in &desired.fragments {
-        let was_live = previous.iter().flat_map(|content| &content.entries).map(|(entry, _)| entry);
-        let mut restored = was_live.filter(|entry| added.contains(&(&origin.key, entry.fingerprint)));
+    for fragment in &desired.fragments {
+        let origin = &fragment.origin;
+        let mut restored = fragment.live_entries().filter(|entry| added.contains(&(&origin.key, entry.fingerprint)));
         let Some(first) = restored.next() else { continue };
         let more = match restored.count() {
             0 => String::new(),

@@ -1,7 +1,7 @@
 //! What RBAC gives a tenant's names.
 
 use super::*;
-use crate::engine::merge::unread_bindings;
+use crate::engine::decide::unread_bindings;
 use crate::engine::model::WatchId;
 
 fn denying(more: Value) -> Sim {
@@ -76,7 +76,6 @@ fn the_default_only_warns_and_ignore_says_nothing() {
         sim.apply(granting("a"))
     };
     assert_warned(&verdict(json!({})), Code::AdminName, "line 1");
-    assert_warned(&verdict(json!({"bindings": "Deny", "mode": "Audit"})), Code::AdminName, "Audit");
     assert_clean(&verdict(json!({"bindings": "Ignore"})));
 }
 
@@ -160,4 +159,59 @@ fn while_a_watch_on_bindings_is_dead_nothing_is_granted() {
     sim.snapshot.failures.extend(WatchId::rbac().take(1).map(|id| (id, "timed out".to_owned())));
     sim.slip(granting("a"));
     assert_eq!((sim.roles(), sim.merge().watch_failure.as_deref()), ("", Some("timed out")));
+}
+
+#[test]
+fn audit_admits_no_new_admin() {
+    let mut sim = denying(json!({"mode": "Audit"}));
+    sim.put(binding("all", "Group", "ops", "cluster-admin"));
+    assert_denied(&sim.admit(granting("ops")), Code::AdminName, "an admin in effect");
+    sim.slip(granting("ops"));
+    assert_eq!(sim.roles(), "");
+}
+
+#[test]
+fn audit_admits_a_name_that_is_only_bound_elsewhere() {
+    let mut sim = denying(json!({"mode": "Audit"}));
+    sim.put(binding("b/readers", "Group", "readers", "view"));
+    assert_warned(&sim.apply(granting("readers")), Code::BoundName, "Audit");
+}
+
+#[test]
+fn a_name_that_the_lists_refuse_is_not_also_blamed_on_a_binding() {
+    let mut sim = denying(json!({}));
+    sim.put(binding("all", "User", "founder", "cluster-admin"));
+    let verdict = sim.admit(fragment("a/x", &entry("app", "{{SessionName}}", "a")));
+    assert_eq!(codes(&verdict.findings, true), [Code::UsernameNotAllowed]);
+}
+
+#[test]
+fn the_rights_that_kubernetes_1_36_adds_make_an_admin() {
+    for (group, resource, verb, makes_admin) in [
+        ("admissionregistration.k8s.io", "mutatingadmissionpolicies", "create", true),
+        ("admissionregistration.k8s.io", "mutatingadmissionpolicybindings", "patch", true),
+        ("admissionregistration.k8s.io", "mutatingadmissionpolicies", "list", false),
+        ("authentication.k8s.io", "users", "impersonate:user-info", true),
+        ("authentication.k8s.io", "groups", "impersonate:user-info", true),
+        ("authentication.k8s.io", "serviceaccounts", "impersonate:serviceaccount", true),
+        ("", "pods", "impersonate-on:user-info:list", false),
+    ] {
+        let mut sim = denying(json!({}));
+        let rules = json!([{"apiGroups": [group], "resources": [resource], "verbs": [verb]}]);
+        sim.put(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "new"}, "rules": rules}));
+        sim.put(binding("all", "Group", "a", "new"));
+        assert_eq!(sim.admit(granting("a")).allowed(), !makes_admin, "{verb} {resource}");
+    }
+}
+
+#[test]
+fn a_principal_that_is_held_back_cannot_carry_a_namespace_past_its_limit() {
+    let mut sim = denying(json!({"maxBytesPerNamespace": 500}));
+    sim.put(binding("all", "Group", "a:ops", "cluster-admin"));
+    let large =
+        |role: &str| json!({"rolearn": arn(role), "username": format!("a:{}", "x".repeat(300)), "groups": ["a"]});
+    sim.apply(fragment("a/x", &json!([large("first")]).to_string()));
+    let refused = json!({"rolearn": arn("first"), "username": "a:x", "groups": ["a:ops"]});
+    sim.slip(fragment("a/x", &json!([refused, large("second")]).to_string()));
+    assert_eq!(["role/first", "role/second"].map(|role| sim.roles().contains(role)), [true, false]);
 }

@@ -65,7 +65,10 @@ fn breaking_a_fragment_does_not_save_its_entry_from_revoke() {
     let mut sim = in_mode("Enforce");
     sim.slip(fragment("a/x", "- oops: ["));
     sim.put(policy("Revoke"));
-    assert!(sim.rejected().len() == 1 && sim.merge().fragments[0].clashes[0].code == Code::Revoked);
+    assert!(
+        sim.rejected().len() == 1
+            && sim.merge().fragments[0].decision.findings().any(|finding| finding.code == Code::Revoked)
+    );
     sim.settle();
     assert_eq!(mapped(&sim), [true, false]);
 }
@@ -86,4 +89,26 @@ fn each_step_says_beforehand_what_it_will_do() {
     assert_warned(&in_mode("Audit").admit(policy("Enforce")), Code::NoLongerPasses, "its live entries stay");
     let loses = format!("loses an entry: \"{}\" is revoked", arn("legacy"));
     assert_warned(&in_mode("Enforce").admit(policy("Revoke")), Code::NoLongerPasses, &loses);
+}
+
+#[test]
+fn an_edit_that_is_too_large_does_not_save_an_entry_from_revoke() {
+    let mut sim = in_mode("Enforce");
+    sim.put(fragment("a/x", &both().replace("a:good", &format!("a:{}", "x".repeat(70_000)))));
+    sim.slip(policy("Revoke"));
+    assert_eq!(mapped(&sim), [true, false]);
+}
+
+#[test]
+fn an_edit_that_the_bindings_refuse_does_not_save_an_entry_from_revoke() {
+    let mut sim = in_mode("Enforce");
+    sim.put(binding("all", "Group", "a:admin", "cluster-admin"));
+    sim.put(fragment("a/x", &both().replace("ops", "a:admin")));
+    sim.slip(target(by_namespace(json!({"mode": "Revoke", "bindings": "Deny"}))));
+    assert_eq!(mapped(&sim), [true, false]);
+}
+
+#[test]
+fn setting_audit_draws_a_warning() {
+    assert_warned(&in_mode("Enforce").admit(policy("Audit")), Code::OpenPolicy, "spec.policy.mode: under Audit");
 }

@@ -60,6 +60,14 @@ fn a_fragment_that_fills_its_namespaces_share_can_be_renamed() {
 }
 
 #[test]
+fn a_fragment_that_is_held_back_makes_no_room_for_another() {
+    let mut sim = Sim::new(json!({"policy": {"maxBytesPerNamespace": role("app", "old").len()}}));
+    sim.put(fragment("a/large", &(role("app", "old") + &role("web", "old"))));
+    sim.slip(fragment("a/same", &(role("app", "old") + &role("web", "old"))));
+    assert_eq!(sim.roles(), "");
+}
+
+#[test]
 fn only_a_generated_yaml_fragment_may_wait_for_its_earlier_version() {
     let mut sim = Sim::empty();
     sim.put(source("k"));

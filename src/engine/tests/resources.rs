@@ -47,11 +47,6 @@ fn a_faulty_spec_is_denied_with_its_field() {
     }
     assert_warned(&sim.admit(target(json!({}))), Code::OpenPolicy, "allowedGroups and allowedUsernames");
     assert_warned(
-        &sim.admit(target(json!({"policy": {"deniedArns": [arn("ci/*")]}}))),
-        Code::NoEffect,
-        "matches nothing",
-    );
-    assert_warned(
         &sim.admit(spec(json!({"target": {"data": "mapRole"}}))),
         Code::MissingReference,
         "did you mean \"mapRoles\"",

@@ -199,15 +199,12 @@ impl Sim {
     /// Each rejected fragment with the code of its first error.
     pub fn rejected(&self) -> Vec<(String, Code)> {
         let merge = self.merge();
-        let first = |fragment: &crate::engine::merge::Fragment| {
-            fragment.findings(&merge.target).into_iter().find(|finding| finding.is_error())
-        };
-        merge
-            .fragments
-            .iter()
-            .filter_map(first)
-            .map(|finding| (finding.place.unwrap().object.to_string(), finding.code))
-            .collect()
+        let mut rejected = Vec::new();
+        for fragment in merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()) {
+            let first = fragment.errors(&merge.target).remove(0);
+            rejected.push((first.place.unwrap().object.to_string(), first.code));
+        }
+        rejected
     }
 
     pub fn set_record(&mut self, merge: &MergeResult, record: Option<&Record>) {

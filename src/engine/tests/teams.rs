@@ -121,3 +121,14 @@ fn a_faulty_team_is_refused_with_its_field() {
         assert_denied(&Sim::empty().admit(target(spec)), Code::InvalidSpec, says);
     }
 }
+
+#[test]
+fn a_bare_template_is_told_what_to_write_and_not_of_another_team() {
+    let teams = json!([{"name": "builds", "namespaces": ["ci"], "usernames": ["jenkins"]}]);
+    let sim = Sim::new(by_namespace(json!({"teams": teams})));
+    let findings = sim.admit(fragment("b/x", &entry("app", "{{SessionName}}", "b"))).findings;
+    assert_eq!(codes(&findings, true), [Code::UsernameNotAllowed]);
+    assert!(
+        findings[0].message.starts_with("put a prefix of your own") && findings[0].message.ends_with("may use b:*")
+    );
+}

@@ -230,11 +230,19 @@ impl Checker<'_> {
             );
         }
         let text = self.text(field, node).filter(|text| self.filled_in(field, text, node))?;
-        let home = match Arn::parse(text) {
-            Ok(arn) if arn.principal == Principal::Role => List::Roles,
-            Ok(_) => List::Users,
+        let arn = match Arn::parse(text) {
+            Ok(arn) => arn,
             Err(why) => return self.error(Code::InvalidArn, node, format!("{field} {}: {why}", quote(text))),
         };
+        if let Some(why) = arn.missing_suffix() {
+            let message = format!("{field} {}: {why}", quote(text));
+            match self.origin {
+                Origin::Fragment => return self.error(Code::InvalidArn, node, message),
+                // The authenticator reads it, and it harms no other entry.
+                Origin::Target => self.warn(Code::InvalidArn, node, message),
+            }
+        }
+        let home = if arn.principal == Principal::Role { List::Roles } else { List::Users };
         if home != self.list {
             self.error::<()>(
                 Code::WrongList,

@@ -1,5 +1,6 @@
 //! Reads a key of aws-auth itself, as forgivingly as the authenticator does.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -88,7 +89,12 @@ pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
     let Ok(text) = yaml::respell_for_go(text) else { return Vec::new() };
     let (Ok(listing), Ok((Some(root), _))) = (read(list, &text), yaml::read_first(&text)) else { return Vec::new() };
     let table = Table::new(&listing.entries);
-    let finding = |(entry, node): (&Arc<Entry>, &Node)| {
+    let mut last_positions = HashMap::new();
+    for (position, entry) in listing.entries.iter().enumerate() {
+        last_positions.insert(entry.label().to_lowercase(), position);
+    }
+    let finding = |(position, (entry, node)): (usize, (&Arc<Entry>, &Node))| {
+        let is_last = last_positions[&entry.label().to_lowercase()] == position;
         let who = quote(entry.label());
         let stripped = Arn::parse(entry.label()).ok().and_then(|arn| arn.without_path());
         let finding = match (table.get(&entry.identity), stripped) {
@@ -96,11 +102,11 @@ pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
                 Code::RolePath,
                 format!("{who} has a role path, so it never matches; add an entry for {stripped}"),
             ),
-            (Some(last), None) if !Arc::ptr_eq(last, entry) && last.terms != entry.terms => Finding::warning(
+            (Some(last), None) if !is_last && last.terms != entry.terms => Finding::warning(
                 Code::Shadowed,
                 format!("{who} has a later, different entry, and only that counts; remove one"),
             ),
-            (Some(last), None) if !Arc::ptr_eq(last, entry) => Finding::warning(
+            (Some(_), None) if !is_last => Finding::warning(
                 Code::Repeated,
                 format!("{who} is listed again further down, so removing one entry revokes nothing"),
             ),
@@ -108,7 +114,7 @@ pub fn idle_entries(list: List, text: &str) -> Vec<Finding> {
         };
         Some(finding.line(node.line))
     };
-    listing.entries.iter().zip(root.as_list().unwrap_or_default()).filter_map(finding).collect()
+    listing.entries.iter().zip(root.as_list().unwrap_or_default()).enumerate().filter_map(finding).collect()
 }
 
 fn entry(list: List, item: &Node) -> Result<Entry, Finding> {

@@ -150,7 +150,7 @@ impl<'a> Scale<'a> {
             ("pattern", Value::String(pattern)) => *self.patterns.entry(pattern).or_default() += 1,
             (_, Value::Object(schemas)) if BY_NAME.contains(&key) => return self.walk_by_name(key, schemas, depth + 1),
             ("$dynamicRef" | "$recursiveRef", Value::String(_)) => self.unmeasured(key)?,
-            ("$id" | "id", Value::String(_)) if !std::ptr::eq(parent, self.root) => self.unmeasured("a nested $id")?,
+            ("$id" | "id", Value::String(_)) if parent != self.root => self.unmeasured("a nested $id")?,
             _ => {}
         }
         let errors = self.walk(field, depth + 1)?;

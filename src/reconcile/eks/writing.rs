@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tracing::Instrument;
+
 use super::attempt::perform;
 use super::recent::EksWork;
 use crate::aws::Eks;
 use crate::engine::{MergeResult, PrincipalView, Task};
+use crate::finding::printable;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(2);
@@ -65,7 +68,8 @@ pub async fn run(work: &EksWork<'_>, eks: Eks, lane: Lane) {
         // The view can change while deletions are confirmed, so the task is chosen only now.
         let Some(task) = queue.next_task(&merge) else { continue };
         queue.turns.take(task);
-        if perform(work, &eks, &merge, task).await {
+        let span = tracing::debug_span!("write", merge_target = %work.target, access_entry = printable(&task.arn));
+        if perform(work, &eks, &merge, task).instrument(span).await {
             retry = FIRST_RETRY;
         } else {
             tokio::time::sleep(retry).await;

@@ -1,10 +1,8 @@
 //! The first stage: reads each key of the target, and finds its fragments.
 //!
 //! For each key, `selected` validates the fragments that sources select now, `present` parses the key's text,
-//! and `recall` adds what the record says is live. Then `choose` gives each fragment the content that it would
-//! have if it were alone.
+//! and `recall` adds what the record says is live.
 
-mod choose;
 mod present;
 mod recall;
 mod selected;
@@ -14,18 +12,17 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::fragment::{Fragment, FragmentState};
 use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::ownership::Ownership;
 use super::parsed::ParsedTexts;
+use crate::engine::decide::{Fragment, FragmentInput, FragmentState};
 use crate::engine::fragment::FragmentOrigin;
 use crate::engine::limits::memory::MemoryBudget;
 use crate::engine::model::KeyRules;
 use crate::engine::record::{FragmentId, KeyRecord};
 use crate::finding::Finding;
 use crate::format::Merger;
-use choose::choose_content;
 use recall::recall;
 pub use selected::selected_fragments;
 
@@ -37,7 +34,7 @@ pub struct Gathered<'a> {
     /// Which entries are ours, for each readable key that holds entries.
     pub ownerships: BTreeMap<Arc<str>, Ownership>,
     /// By key, then by namespace and name.
-    pub fragments: Vec<Fragment>,
+    pub fragments: Vec<FragmentInput>,
     pub blockers: Vec<Finding>,
     pub parsed: ParsedTexts,
     pub memory: MemoryBudget,
@@ -118,7 +115,8 @@ impl<'a> Gathered<'a> {
                 ownership = read.ownership;
                 if let Some(starting) = read.starting {
                     let origin = FragmentOrigin::new(inputs.target, &key.name, FragmentId::default(), None);
-                    fragments.insert(0, Fragment::new(Arc::new(origin), FragmentState::Selected, Arc::new(starting)));
+                    fragments
+                        .insert(0, FragmentInput::new(Arc::new(origin), FragmentState::Selected, Arc::new(starting)));
                 }
             }
             Err(blocker) => {
@@ -132,9 +130,6 @@ impl<'a> Gathered<'a> {
             reconcile_with_target(inputs, &key, &mut fragments, &mut ownership);
             self.ownerships.insert(key.name.clone(), ownership);
         }
-        for fragment in &mut fragments {
-            choose_content(inputs, &key, fragment);
-        }
 
         key.range = self.fragments.len()..self.fragments.len() + fragments.len();
         self.fragments.reserve_exact(fragments.len());
@@ -147,12 +142,12 @@ impl<'a> Gathered<'a> {
 fn reconcile_with_target(
     inputs: &Inputs<'_>,
     key: &GatheredKey<'_>,
-    fragments: &mut [Fragment],
+    fragments: &mut [FragmentInput],
     ownership: &mut Ownership,
 ) {
     orphans::forget_removed(inputs, fragments, &key.merger, ownership);
     if matches!(&key.merger, Merger::Entries(format) if format.undoes_edits()) {
-        let live = fragments.iter().flat_map(|fragment| &fragment.previous).flat_map(|content| &content.entries);
+        let live = fragments.iter().flat_map(|fragment| &fragment.recorded).flat_map(|content| &content.entries);
         ownership.reclaim_edited(live.map(|(entry, _)| &**entry));
     }
 }

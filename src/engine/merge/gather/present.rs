@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::engine::decide::{FragmentInput, by_tag};
 use crate::engine::fragment::{Content, Validation, validate};
-use crate::engine::merge::fragment::{Fragment, by_tag};
 use crate::engine::merge::inputs::{GatheredKey, Inputs, RecordOrigin};
 use crate::engine::merge::ownership::Ownership;
 use crate::engine::merge::parsed::ParsedTexts;
@@ -24,7 +24,7 @@ pub struct Present {
 pub fn read(
     inputs: &Inputs<'_>,
     key: &mut GatheredKey<'_>,
-    selected: &[Fragment],
+    selected: &[FragmentInput],
     earlier: Option<&ParsedTexts>,
     parsed: &mut ParsedTexts,
 ) -> Result<Present, Finding> {
@@ -79,7 +79,7 @@ fn recover_first_content(
     inputs: &Inputs<'_>,
     key: &mut GatheredKey<'_>,
     format: &dyn WholeFormat,
-    selected: &[Fragment],
+    selected: &[FragmentInput],
 ) -> Result<(), Finding> {
     if key.record.mark.is_some() && !key.record.to_mut().match_text(&key.name, format, key.present) {
         let message = "the record is lost and the text does not fit its mark, so the first content cannot be told from the fragments'; restore the record, or remove the key from the target to have it merged afresh";
@@ -99,7 +99,7 @@ fn recover_first_content(
 }
 
 /// Takes each fragment that has come back out of the unclaimed text, so that nothing is doubled.
-fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[Fragment], key_is_present: bool) {
+fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[FragmentInput], key_is_present: bool) {
     let Some(mut unclaimed) = record.unclaimed.take() else { return };
     if !key_is_present {
         return;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::Cursor;
 use crate::api::DeletionPolicy;
+use crate::engine::decide::{FragmentInput, FragmentState, by_tag};
 use crate::engine::fragment::{Content, FragmentOrigin};
-use crate::engine::merge::fragment::{Fragment, FragmentState, by_tag};
 use crate::engine::merge::inputs::{Action, GatheredKey, Inputs};
 use crate::engine::record::{FragmentId, LiveContent};
 use crate::k8s::Object;
 
 /// Gives each fragment its live content, and adds those that are live but no longer selected.
-pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<Fragment>) {
+pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<FragmentInput>) {
     let selected = fragments.len();
     let (nameless, named): (Vec<_>, Vec<_>) = key.record.fragments.iter().partition(|live| live.id.is_nameless());
     let by_tag = if nameless.is_empty() { HashMap::new() } else { by_tag(fragments) };
@@ -22,7 +22,7 @@ pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<Fr
     for live in named.into_iter().chain(nameless) {
         let found = if live.id.is_nameless() {
             let tagged = by_tag.get(&(live.id.object.name.namespace.clone(), live.id.tag()));
-            tagged.copied().filter(|index| fragments[*index].previous.is_none())
+            tagged.copied().filter(|index| fragments[*index].recorded.is_none())
         } else {
             cursor.find(&fragments[..selected], |fragment| fragment.origin.id.cmp(&live.id))
         };
@@ -37,21 +37,24 @@ pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<Fr
 
         let fragment = &mut fragments[index];
         let same = fragment.validation.content.clone().filter(|content| content.text == live.text);
-        fragment.previous = same.or_else(|| Content::restore(&key.merger, live).map(Arc::new));
+        fragment.recorded = same.or_else(|| Content::restore(&key.merger, live).map(Arc::new));
         fragment.was_orphan = live.is_orphan();
-        if let Some(recorded) = live.expires.as_ref().and_then(|text| text.parse().ok()) {
-            fragment.ending.get_or_insert_default().recorded = Some(recorded);
-        }
+        fragment.recorded_end = live.expires.as_ref().and_then(|text| text.parse().ok());
     }
     if fragments.len() > selected {
         fragments.sort_by(|a, b| a.origin.id.cmp(&b.origin.id));
     }
 }
 
-fn without_object(inputs: &Inputs<'_>, key: &GatheredKey<'_>, live: &LiveContent, state: FragmentState) -> Fragment {
+fn without_object(
+    inputs: &Inputs<'_>,
+    key: &GatheredKey<'_>,
+    live: &LiveContent,
+    state: FragmentState,
+) -> FragmentInput {
     let mut origin = FragmentOrigin::new(inputs.target, &key.name, live.id.clone(), None);
     origin.orphan = state == FragmentState::Orphaned;
-    Fragment { sources: live.sources.clone(), ..Fragment::new(Arc::new(origin), state, Arc::default()) }
+    FragmentInput { sources: live.sources.clone(), ..FragmentInput::new(Arc::new(origin), state, Arc::default()) }
 }
 
 /// The fragments of the sources that are being deleted with `Orphan`.

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::Cursor;
+use crate::engine::decide::{Fragment, FragmentInput, FragmentState};
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
-use crate::engine::limits::memory;
 use crate::engine::limits::memory::MemoryBudget;
-use crate::engine::merge::fragment::{Fragment, FragmentState};
 use crate::engine::model::{KeyRules, MergeTarget, Selection, Snapshot};
 use crate::finding::keep_first;
 use crate::k8s::{Name, Object};
@@ -23,14 +22,14 @@ pub fn selected_fragments(
     name: &Arc<str>,
     cached: &[Fragment],
     memory: &mut MemoryBudget,
-) -> Vec<Fragment> {
+) -> Vec<FragmentInput> {
     let Some(key) = target.rules.keys.get(name) else { return Vec::new() };
     let selections = snapshot.selections(target, name);
     let earlier = find_earlier(&selections, name, cached);
     let validator = Validator { snapshot, target, name, key };
 
     let mut sources: Arc<[Name]> = Arc::default();
-    let mut fragments: Vec<Option<Fragment>> = selections.iter().map(|_| None).collect();
+    let mut fragments: Vec<Option<FragmentInput>> = selections.iter().map(|_| None).collect();
     // Older fragments are paid for first, so that a new one never displaces them.
     for position in oldest_first(&selections) {
         let selection = &selections[position];
@@ -39,7 +38,7 @@ pub fn selected_fragments(
             sources = selection.sources.iter().copied().cloned().collect();
         }
         let fragment = validator.fragment(selection, earlier[position], memory);
-        fragments[position] = Some(Fragment { sources: sources.clone(), ..fragment });
+        fragments[position] = Some(FragmentInput { sources: sources.clone(), ..fragment });
     }
     fragments.into_iter().flatten().collect()
 }
@@ -49,12 +48,12 @@ fn find_earlier<'a>(
     selections: &[Selection<'_>],
     name: &Arc<str>,
     cached: &'a [Fragment],
-) -> Vec<Option<&'a Fragment>> {
+) -> Vec<Option<&'a FragmentInput>> {
     let mut cursor = Cursor::default();
     let find = |selection: &Selection<'_>| {
         let sought = (name, &selection.id);
         let position = cursor.find(cached, |fragment| (&fragment.origin.key, &fragment.origin.id).cmp(&sought))?;
-        Some(&cached[position])
+        Some(&*cached[position])
     };
     selections.iter().map(find).collect()
 }
@@ -77,11 +76,16 @@ struct Validator<'a> {
 }
 
 impl Validator<'_> {
-    fn fragment(&self, selection: &Selection<'_>, earlier: Option<&Fragment>, memory: &mut MemoryBudget) -> Fragment {
+    fn fragment(
+        &self,
+        selection: &Selection<'_>,
+        earlier: Option<&FragmentInput>,
+        memory: &mut MemoryBudget,
+    ) -> FragmentInput {
         let object = selection.object;
         let namespace = &object.id.name.namespace;
         let keyring = Keyring::new(self.snapshot, selection.reader, object);
-        let keys_version = keyring.version();
+        let keys_version = keyring.version().map(Box::from);
         let unchanged = earlier.filter(|earlier| {
             let is_same = |old: &Arc<Object>| Arc::ptr_eq(old, object) || old.is_the_same_fragment(object);
             let is_same_object = earlier.object.as_ref().is_some_and(is_same);
@@ -107,14 +111,12 @@ impl Validator<'_> {
         let is_over_budget = !memory.has_room(namespace, memory_cost);
         // What did not fit is paid for too, so that nothing after it is read.
         memory.spend(namespace, memory_cost);
-        let mut clashes = Vec::new();
         if is_over_budget {
             memory.ran_out = true;
             validation = None;
-            clashes.push(memory::exceeded(namespace));
         }
-        let fragment = Fragment::new(origin, FragmentState::Selected, validation.unwrap_or_default());
-        Fragment { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, clashes, ..fragment }
+        let fragment = FragmentInput::new(origin, FragmentState::Selected, validation.unwrap_or_default());
+        FragmentInput { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, ..fragment }
     }
 
     fn validate(&self, origin: &FragmentOrigin, object: &Object, keyring: &Keyring<'_>) -> Arc<Validation> {

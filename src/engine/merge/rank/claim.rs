@@ -12,6 +12,8 @@ use crate::format::Entry;
 pub struct Claim {
     pub origin: Arc<FragmentOrigin>,
     pub entry: Arc<Entry>,
+    /// Where its fragment is among those of a merge. It means nothing for the claim in a request.
+    pub(super) position: usize,
     /// This very entry of this fragment is in the target.
     pub is_live: bool,
     /// Some entry of this fragment for this principal is in the target.
@@ -36,6 +38,7 @@ impl Claim {
         Self {
             origin: origin.clone(),
             entry: entry.clone(),
+            position: 0,
             maps_principal: live.peek().is_some(),
             is_live: live.any(|own| own.fingerprint == entry.fingerprint),
             is_successor: false,

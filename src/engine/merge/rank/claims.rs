@@ -75,12 +75,6 @@ impl Claims {
 
     fn verdict_in_text(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
         let who = || quote(claim.entry.label());
-        if policy.denies(&claim.entry) {
-            return Some(Finding::error(
-                Code::DeniedArn,
-                format!("{} is in the MergeTarget's deniedArns; remove the entry", who()),
-            ));
-        }
         let shared = policy.shares(&claim.entry);
         if self.loses_to_foreign(claim, shared) {
             return Some(Finding::error(

@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::claims::{Claims, ClaimsByIdentity, leaves_out};
 use crate::access::Policy;
 use crate::access::vital::{self, Loss, Vital};
-use crate::engine::merge::fragment::{Fragment, FragmentState};
+use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::merge::ownership::Ownership;
 use crate::finding::Finding;
@@ -93,8 +93,7 @@ pub fn can_spare(keys: &EntryKeys, policy: &Policy, entry: &Entry) -> bool {
 fn release_starting_content(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy) {
     for fragment in fragments.iter().filter(|fragment| fragment.state == FragmentState::Released) {
         let Some(key) = keys.get_mut(&fragment.origin.key) else { continue };
-        let starting = fragment.previous.iter().flat_map(|content| &content.entries);
-        let identities: HashSet<_> = starting.map(|(entry, _)| &entry.identity).collect();
+        let identities: HashSet<_> = fragment.live_entries().map(|entry| &entry.identity).collect();
         let listing = key.ownership.listing.clone();
         for entry in &listing.entries {
             if identities.contains(&entry.identity) && !policy.denies(entry) {
@@ -144,9 +143,9 @@ impl Round {
     fn play(keys: &mut EntryKeys, fragments: &[Fragment], policy: &Policy, in_eks: &OtherEntries) -> Self {
         let vacated = vacated(fragments);
         let mut by_fragment = Vec::with_capacity(fragments.len());
-        for fragment in fragments {
+        for (position, fragment) in fragments.iter().enumerate() {
             let has_entries = keys.contains_key(&fragment.origin.key);
-            by_fragment.push(if has_entries { claims_of(fragment, &vacated, policy) } else { Vec::new() });
+            by_fragment.push(if has_entries { claims_of(position, fragment, &vacated, policy) } else { Vec::new() });
         }
         let mut claims_by_identity = rank_claims(keys, by_fragment.iter().flatten().map(|(claim, _)| claim));
         if policy.access_entries.is_some() {
@@ -201,18 +200,18 @@ impl Round {
     /// Hands out the findings, and ranks the claims as they will stand after the write.
     fn finish(&mut self, keys: &mut EntryKeys, fragments: &mut [Fragment]) {
         for (position, finding) in self.findings.drain(..) {
-            fragments[position].clashes.push(finding);
+            fragments[position].decision.report(finding);
         }
         for (name, entry) in self.adopted.drain(..) {
             keys.entry(name).and_modify(|key| key.ownership.adopt(&entry));
         }
         let mut live = HashSet::new();
-        for (fragment, entries) in fragments.iter().zip(&self.live) {
-            live.extend(entries.iter().map(|entry| (Arc::as_ptr(&fragment.origin), entry.fingerprint)));
+        for (position, entries) in self.live.iter().enumerate() {
+            live.extend(entries.iter().map(|entry| (position, entry.fingerprint)));
         }
         for claims in self.claims_by_identity.values_mut() {
             for claim in &mut claims.ranked {
-                claim.is_live = live.contains(&(Arc::as_ptr(&claim.origin), claim.entry.fingerprint));
+                claim.is_live = live.contains(&(claim.position, claim.entry.fingerprint));
                 claim.maps_principal = claim.is_live;
                 claim.is_successor = false;
             }
@@ -224,34 +223,37 @@ impl Round {
 /// The namespace and identity of each live entry whose fragment has changed or gone.
 fn vacated(fragments: &[Fragment]) -> HashSet<(&str, &str)> {
     let mut vacated = HashSet::new();
-    for fragment in fragments {
-        let Some(previous) = &fragment.previous else { continue };
-        if !fragment.content.as_ref().is_some_and(|content| Arc::ptr_eq(content, previous)) {
-            let namespace = &**fragment.origin.namespace();
-            vacated.extend(previous.entries.iter().map(|(entry, _)| (namespace, &*entry.identity)));
-        }
+    for fragment in fragments.iter().filter(|fragment| !fragment.decision.is_unchanged()) {
+        let namespace = &**fragment.origin.namespace();
+        vacated.extend(fragment.live_entries().map(|entry| (namespace, &*entry.identity)));
     }
     vacated
 }
 
 /// Each entry that a fragment asks for, with its line.
-fn claims_of(fragment: &Fragment, vacated: &HashSet<(&str, &str)>, policy: &Policy) -> Vec<(Claim, u32)> {
-    let Some(content) = &fragment.content else { return Vec::new() };
-    let is_unchanged = fragment.previous.as_ref().is_some_and(|previous| Arc::ptr_eq(previous, content));
+fn claims_of(
+    position: usize,
+    fragment: &Fragment,
+    vacated: &HashSet<(&str, &str)>,
+    policy: &Policy,
+) -> Vec<(Claim, u32)> {
+    let Some(content) = fragment.content() else { return Vec::new() };
+    let is_unchanged = fragment.decision.is_unchanged();
     let mut previous: HashMap<&str, Vec<&Arc<Entry>>> = HashMap::new();
     if !is_unchanged {
-        for (entry, _) in fragment.previous.iter().flat_map(|previous| &previous.entries) {
+        for entry in fragment.live_entries() {
             previous.entry(&entry.identity).or_default().push(entry);
         }
     }
 
     let namespace = &**fragment.origin.namespace();
-    let passes_policy = fragment.is_merged_as_written();
+    let passes_policy = fragment.decision.is_as_written();
     let mut claims = Vec::with_capacity(content.entries.len());
     for (entry, line) in &content.entries {
         let itself = [entry];
         let live = if is_unchanged { &itself } else { previous.get(&*entry.identity).map_or(&[][..], Vec::as_slice) };
         let mut claim = Claim::new(&fragment.origin, entry, live.iter().copied(), passes_policy, policy);
+        claim.position = position;
         claim.is_successor = vacated.contains(&(namespace, &*entry.identity));
         claims.push((claim, *line));
     }

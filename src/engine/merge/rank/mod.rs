@@ -1,9 +1,9 @@
-//! The fourth stage: decides what the target should hold. It writes no text for a key of entries, so what it
+//! The third stage: decides what the target should hold. It writes no text for a key of entries, so what it
 //! gives can go to any store.
 //!
-//! Keys of entries are decided together, because one principal has one mapping across all of them. Orphans
-//! are handed over first, then `mounts` keeps files apart, then `entries` applies the order in `claims`. If
-//! only `revocations` may be written, the result is cut down to those. Each other key is decided alone, in `text`.
+//! Keys of entries are decided together, because one principal has one mapping across all of them. `entries`
+//! applies the order in `claims`. If only `revocations` may be written, the result is cut down to those. Each other
+//! key is decided alone, in `text`.
 //!
 //! `access_entries` adds what EKS holds to the ranking.
 
@@ -11,21 +11,18 @@ mod access_entries;
 mod claim;
 mod claims;
 mod entries;
-mod mounts;
 mod revocations;
 mod text;
-pub mod whole;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::fragment::Fragment;
 use super::inputs::{GatheredKey, Inputs, RecordOrigin, Scope};
-use super::orphans;
 use super::ownership::Ownership;
+use crate::engine::decide::Fragment;
 use crate::engine::record::KeyRecord;
 use crate::finding::Finding;
-use crate::format::{Entry, Fingerprint, Merger};
+use crate::format::{Entry, Fingerprint};
 use access_entries::OtherEntries;
 pub use claim::Claim;
 pub use claims::{Claims, ClaimsByIdentity, shared_without_owner};
@@ -50,23 +47,16 @@ pub fn rank(
     keys: &[GatheredKey<'_>],
     ownerships: BTreeMap<Arc<str>, Ownership>,
     mut fragments: Vec<Fragment>,
+    mut merged_texts: BTreeMap<Arc<str>, String>,
 ) -> Desired {
     let policy = inputs.policy();
     let mut texts = BTreeMap::new();
     let mut blockers = Vec::new();
-    for key in keys.iter().filter(|key| !key.is_frozen) {
-        let own = &mut fragments[key.range.clone()];
-        match &key.merger {
-            Merger::Entries(format) => {
-                orphans::hand_over(own, &**format, policy);
-                if format.entries_interact() {
-                    mounts::settle(own, &key.merger, &ownerships[&key.name]);
-                }
-            }
-            Merger::Whole(format) => match text::decide(inputs, key, *format, own) {
-                Ok(text) => texts.extend(text.map(|text| (key.name.clone(), text))),
-                Err(faults) => blockers.extend(faults),
-            },
+    for key in keys {
+        let Some(merged) = merged_texts.remove(&key.name) else { continue };
+        match text::decide(inputs, key, merged, &fragments[key.range.clone()]) {
+            Ok(text) => texts.extend(text.map(|text| (key.name.clone(), text))),
+            Err(faults) => blockers.extend(faults),
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::entries::{EntryKey, EntryKeys, Resolution, can_spare, table_after};
 use crate::access::vital::{self, Loss};
 use crate::access::{Grant, Policy};
-use crate::engine::merge::fragment::Fragment;
+use crate::engine::decide::Fragment;
 use crate::engine::merge::inputs::Inputs;
 use crate::format::Entry;
 
@@ -21,8 +21,7 @@ pub fn only(inputs: &Inputs<'_>, keys: &mut EntryKeys, fragments: &[Fragment], r
     let mapped: HashSet<_> =
         keys.values().flat_map(|entry_key| &entry_key.desired).map(|entry| &entry.identity).collect();
     for (fragment, live) in fragments.iter().zip(&mut resolution.live) {
-        let previous = fragment.previous.iter().flat_map(|previous| &previous.entries);
-        let was_live: HashSet<_> = previous.map(|(entry, _)| entry.fingerprint).collect();
+        let was_live: HashSet<_> = fragment.live_entries().map(|entry| entry.fingerprint).collect();
         let is_mapped =
             |entry: &Entry| mapped.contains(&entry.identity) || inputs.eks_record.is_only_in_eks(&entry.identity);
         live.retain(|entry| is_mapped(entry) || was_live.contains(&entry.fingerprint));

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use super::whole;
-use crate::engine::merge::fragment::{Fragment, FragmentState};
+use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::merge::inputs::{Action, GatheredKey, Inputs, RecordOrigin, Scope};
 use crate::engine::merge::orphans;
 use crate::engine::record::KeyRecord;
 use crate::finding::{Code, Finding};
-use crate::format::WholeFormat;
 
 pub enum DesiredText {
     /// What the fragments merge into.
@@ -23,8 +21,8 @@ pub enum DesiredText {
 pub fn decide(
     inputs: &Inputs<'_>,
     key: &GatheredKey<'_>,
-    format: &dyn WholeFormat,
-    fragments: &mut [Fragment],
+    merged: String,
+    fragments: &[Fragment],
 ) -> Result<Option<DesiredText>, Vec<Finding>> {
     let Some(rules) = key.rules else {
         let is_inherited = inputs.action == Action::Merge && key.record.inherited;
@@ -43,7 +41,6 @@ pub fn decide(
         return Err(vec![Finding::error(Code::KeyUnreachable, message).at(&inputs.place(&key.name))]);
     }
 
-    let merged = whole::merge_parts(format, fragments);
     let faults = key.whole_faults(inputs, &merged);
     if !faults.is_empty() {
         return Err(faults);
@@ -70,11 +67,11 @@ fn awaited_fragment(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &[Fra
 fn text_to_give_back(record: &KeyRecord, fragments: &[Fragment]) -> Option<Arc<str>> {
     let unclaimed = record.unclaimed.as_ref().filter(|unclaimed| unclaimed.holds_first);
     let init = fragments.iter().find(|fragment| fragment.state == FragmentState::Released);
-    let init = init.and_then(|fragment| fragment.content.as_ref()).map(|content| &content.text);
+    let init = init.and_then(|fragment| fragment.content()).map(|content| &content.text);
     unclaimed.map(|unclaimed| &unclaimed.text).or(record.first.as_ref()).or(init).cloned()
 }
 
 fn has_lost_text(fragment: &Fragment) -> bool {
-    let Some(previous) = fragment.in_target() else { return false };
-    fragment.content.as_ref().is_none_or(|content| content.text != previous.text)
+    let Some(recorded) = &fragment.recorded else { return false };
+    fragment.content().is_none_or(|content| content.text != recorded.text)
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::access::{Grant, List};
-use crate::engine::merge::{Action, Desired, Fragment, FragmentState, GatheredKey, Inputs, position_of};
+use crate::engine::decide::{Fragment, FragmentState, position_of};
+use crate::engine::merge::{Action, Desired, GatheredKey, Inputs};
 use crate::engine::model::HeldEntry;
 use crate::engine::record::{FragmentId, Reason};
 use crate::engine::stores::audit;
@@ -44,7 +45,8 @@ impl<'a> Goals<'a> {
         };
         for key in keys.iter().filter(|key| key.is_frozen && List::of_key(&key.name).is_some()) {
             goals.has_frozen_key = true;
-            let stays = |fragment: &&Fragment| fragment.state != FragmentState::Revoked && !fragment.has_expired();
+            let stays =
+                |fragment: &&Fragment| fragment.state != FragmentState::Revoked && !fragment.outcome().is_expired();
             goals
                 .frozen
                 .extend(desired.fragments[key.range.clone()].iter().filter(stays).map(|fragment| &fragment.origin.id));

@@ -6,7 +6,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::goals::Goals;
 use crate::access::{Grant, admin_policy};
-use crate::engine::merge::{Fragment, Inputs};
+use crate::engine::decide::Fragment;
+use crate::engine::merge::Inputs;
 use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, PrincipalView};
 use crate::engine::record::{Cause, FragmentId};
 use crate::engine::stores::audit::Change;
@@ -119,7 +120,7 @@ impl Task {
 
         let is_edited = self.cause == Cause::Fragment;
         let edited = self.fragment.as_ref().filter(|_| is_edited).and_then(|id| goals.fragment(id));
-        self.user = edited.and_then(Fragment::changed_by).map(str::to_owned);
+        self.user = edited.and_then(|fragment| fragment.changed_by()).map(str::to_owned);
         if goals.granted(&self.identity).is_some() {
             self.expires = edited.and_then(Fragment::expires);
         }

@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::access::Policy;
-use crate::engine::merge::{
-    Desired, DesiredText, EntryKey, Fragment, GatheredKey, Inputs, ParsedTexts, Resolution, Scope,
-};
+use crate::engine::decide::Fragment;
+use crate::engine::merge::{Desired, DesiredText, EntryKey, GatheredKey, Inputs, ParsedTexts, Resolution, Scope};
 use crate::engine::record::{KeyMark, KeyRecord, LiveContent};
 use crate::finding::{Code, Finding};
 use crate::format::{Entry, EntryFormat, Listing, Merger, WholeFormat};
@@ -164,9 +163,9 @@ fn live_parts(record: &KeyRecord, fragments: &[Fragment]) -> Arc<[LiveContent]> 
     let begins_with_init = record.first.is_none() && record.unclaimed.is_none();
     let mut recorded = Vec::new();
     for fragment in fragments {
-        let Some(content) = fragment.content.as_ref().filter(|content| !content.text.is_empty()) else { continue };
+        let Some(content) = fragment.content().filter(|content| !content.text.is_empty()) else { continue };
         if begins_with_init || !fragment.origin.id.is_init() {
-            recorded.push(fragment.live(content.text.clone(), &[]));
+            recorded.push(fragment.to_record(content.text.clone(), &[], fragment.expires()));
         }
     }
     recorded.into()
@@ -211,11 +210,11 @@ fn live_entries(
         if live.is_empty() {
             continue;
         }
-        let text = match &fragment.content {
+        let text = match fragment.content() {
             Some(content) if content.entries.len() == live.len() => content.text.clone(),
             _ => format.join(&mut live.iter().map(|entry| &**entry)).into(),
         };
-        recorded.push(fragment.live(text, live));
+        recorded.push(fragment.to_record(text, live, fragment.expires()));
     }
     recorded.into()
 }

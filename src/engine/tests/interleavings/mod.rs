@@ -1,8 +1,10 @@
 //! Random interleavings of fragment changes, other writers' edits, stale views, crashes, prunes,
 //! restores and lost records. The model knows who really wrote each entry, which the engine has to
-//! work out. `steps` has what can happen, and `invariants` what must hold all the same.
+//! work out. `steps` has what can happen, and `invariants` what must hold all the same. `policy` is a second model, which
+//! varies the policy too.
 
 mod invariants;
+mod policy;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};

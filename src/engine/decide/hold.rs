@@ -1,0 +1,100 @@
+//! What a rule is given, and what it returns.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use k8s_openapi::jiff::Timestamp;
+
+use super::fragment::FragmentInput;
+use crate::access::{BindingsWithin, GivenName, Policy};
+use crate::engine::fragment::Content;
+use crate::engine::model::{Rules, Snapshot};
+use crate::finding::Finding;
+use crate::format::{Fingerprint, Merger};
+
+/// What is the same for all the fragments of one key.
+pub struct Context<'a> {
+    pub snapshot: &'a Snapshot,
+    pub rules: &'a Rules,
+    pub merger: &'a Merger,
+    pub now: Timestamp,
+    pub key: KeyState,
+    /// Whether nothing new may be written, because a watch is dead or the full write was refused.
+    pub only_revokes: bool,
+    /// The bindings that can make somebody an admin. Absent where names are not checked against RBAC.
+    pub strong_bindings: Option<BindingsWithin<'a>>,
+}
+
+/// What the target has under the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyState {
+    Present,
+    Absent,
+    /// It cannot be parsed, so nothing may be written to it.
+    Frozen,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, merger: &'a Merger, now: Timestamp) -> Self {
+        let strong_bindings = rules.checks_bindings().then(|| rules.policy.strong_bindings(&snapshot.rbac));
+        Self { snapshot, rules, merger, now, key: KeyState::Present, only_revokes: false, strong_bindings }
+    }
+
+    pub fn policy(&self) -> &'a Policy {
+        &self.rules.policy
+    }
+}
+
+/// What the rules need to know about the other fragments. A merge answers from those that it is merging, and
+/// admission from the last merge.
+pub trait Neighbours {
+    /// Why the target has no room for this content from this fragment.
+    fn check_size(&self, input: &FragmentInput, content: &Content) -> Option<Finding>;
+
+    /// Whether a fragment of this namespace already gives the principal this name.
+    fn gives(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> bool;
+}
+
+/// A reason not to merge all that a fragment asks for.
+#[derive(PartialEq)]
+pub enum Hold {
+    /// Nothing of it is merged, not even what is live.
+    Everything,
+    /// Its present text is not merged. What is live stays, but for what the text no longer mentions.
+    Text,
+    /// Its end can be brought forward, but not put off.
+    Renewal,
+    /// The principal with this identity keeps what it has from the fragment.
+    Principal(Arc<str>),
+    /// This entry is left out, even if it is live.
+    Entry(Fingerprint),
+    /// These names are left out of an entry, and so is the entry if it has no others.
+    Names { entry: Fingerprint, username: bool, groups: Vec<CompactString> },
+}
+
+#[derive(Default)]
+pub struct Judgement {
+    pub holds: Vec<Hold>,
+    pub findings: Vec<Finding>,
+}
+
+impl Judgement {
+    /// For a hold that needs no finding of its own.
+    pub fn hold(hold: Hold) -> Self {
+        Self { holds: vec![hold], findings: Vec::new() }
+    }
+
+    pub fn hold_text(why: Finding) -> Self {
+        Self { holds: vec![Hold::Text], findings: vec![why] }
+    }
+
+    /// For a finding that holds nothing back.
+    pub fn remark(finding: Finding) -> Self {
+        Self { holds: Vec::new(), findings: vec![finding] }
+    }
+
+    pub fn add(&mut self, mut other: Self) {
+        self.holds.append(&mut other.holds);
+        self.findings.append(&mut other.findings);
+    }
+}
