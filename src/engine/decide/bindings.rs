@@ -4,8 +4,8 @@
 //! more of a fragment than the one principal that is being given a new name.
 
 use super::content::Decision;
-use super::fragment::FragmentInput;
 use super::hold::{Context, Hold, Judgement, Neighbours};
+use super::input::FragmentInput;
 use crate::access::{GivenName, Tenant};
 use crate::engine::model::{Rules, Snapshot};
 use crate::finding::{Code, Finding, LISTED, any_error, keep_first, quote};

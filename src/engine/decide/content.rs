@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::expiry;
-use super::fragment::FragmentInput;
 use super::hold::{Context, Hold, Judgement};
+use super::input::FragmentInput;
 use crate::access::{Grant, Tenant};
 use crate::api::PolicyMode;
 use crate::engine::fragment::{Content, growth};
@@ -244,7 +243,7 @@ fn revoked(
         Some(objection) => objection.finding.message,
         None => {
             let limits = tenant.time_limits(entry);
-            let shortest = expiry::broken_limits(context, &limits, end).min_by_key(|limit| limit.lifetime)?;
+            let shortest = context.broken_limits(&limits, end).min_by_key(|limit| limit.lifetime)?;
             shortest.describe(entry.grant.as_ref()?)
         }
     };

@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::civil::Date;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::fragment::FragmentInput;
 use super::hold::{Context, Hold, Judgement};
+use super::input::FragmentInput;
 use super::rules::forbid;
 use crate::access::TimeLimit;
 use crate::api::{self, BindingsMode};
@@ -88,28 +88,18 @@ fn too_lasting(
     timed: &TimedEntry,
     end: Option<Timestamp>,
 ) -> Option<Finding> {
-    let shortest = broken_limits(context, &timed.limits, end).min_by_key(|limit| limit.lifetime)?;
+    let shortest = context.broken_limits(&timed.limits, end).min_by_key(|limit| limit.lifetime)?;
     let why = shortest.describe(timed.entry.grant.as_ref()?);
     let message = format!("set the annotation {}, or bring it forward: {why}", api::EXPIRES);
     let finding = Finding::error(Code::Lifetime, message);
 
     // Even under `mode: Audit`, `bindings: Deny` lets nobody become an admin for longer than the team allows.
-    let is_for_an_admin = broken_limits(context, &timed.limits, end).any(|limit| limit.consent.is_some());
+    let is_for_an_admin = context.broken_limits(&timed.limits, end).any(|limit| limit.consent.is_some());
     let is_live_for_good = input.recorded_end.is_none() && input.has_recorded(&timed.entry);
     if context.policy().spec.bindings == BindingsMode::Deny && is_for_an_admin && !is_live_for_good {
         return Some(finding);
     }
     Some(context.policy().staged(finding))
-}
-
-/// Those of `limits` that count, and that an entry with this end would outlast.
-pub fn broken_limits<'a>(
-    context: &'a Context<'_>,
-    limits: &'a [TimeLimit],
-    end: Option<Timestamp>,
-) -> impl Iterator<Item = &'a TimeLimit> {
-    let strong = context.strong_bindings.as_ref();
-    limits.iter().filter(move |limit| !limit.allows(context.now, end) && limit.counts(strong))
 }
 
 /// Whether the entry would be too lasting if one of its names turned out to be an admin's, which cannot be told yet.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use k8s_openapi::jiff::Timestamp;
 
-use super::fragment::FragmentInput;
-use crate::access::{BindingsWithin, GivenName, Policy};
+use super::input::FragmentInput;
+use crate::access::{BindingsWithin, GivenName, Policy, TimeLimit};
 use crate::engine::fragment::Content;
 use crate::engine::model::{Rules, Snapshot};
 use crate::finding::Finding;
@@ -42,6 +42,15 @@ impl<'a> Context<'a> {
 
     pub fn policy(&self) -> &'a Policy {
         &self.rules.policy
+    }
+
+    /// Those of `limits` that count, and that an entry with this end would outlast.
+    pub fn broken_limits<'l>(
+        &self,
+        limits: &'l [TimeLimit],
+        end: Option<Timestamp>,
+    ) -> impl Iterator<Item = &'l TimeLimit> {
+        limits.iter().filter(move |limit| !limit.allows(self.now, end) && limit.counts(self.strong_bindings.as_ref()))
     }
 }
 

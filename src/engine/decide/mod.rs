@@ -13,6 +13,7 @@ mod content;
 pub mod expiry;
 mod fragment;
 mod hold;
+mod input;
 pub mod mounts;
 pub mod orphans;
 mod outcome;
@@ -21,8 +22,9 @@ mod rules;
 
 pub use bindings::unread_bindings;
 pub use content::Decision;
-pub use fragment::{Fragment, FragmentInput, FragmentState, by_tag, position_of};
+pub use fragment::{Fragment, position_of};
 pub use hold::{Context, Judgement, KeyState, Neighbours};
+pub use input::{FragmentInput, FragmentState, by_tag};
 pub use outcome::Outcome;
 pub use overlap::Overlap;
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::content::Decision;
-use super::fragment::{FragmentInput, FragmentState};
 use super::hold::{Context, Hold, Judgement, KeyState, Neighbours};
+use super::input::{FragmentInput, FragmentState};
 use crate::engine::fragment::growth;
 use crate::engine::limits::memory;
 use crate::format::{Fingerprint, Merger};
