@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::admission::MERGE_TARGET;
 use crate::cluster::{fill, settle, wait_for_quiet};
 use crate::harness::*;
 use crate::measure::{Table, cpu, median};
@@ -86,7 +85,7 @@ pub fn run(table: &mut Table) {
     let company = start(policy(), ROLE_BINDINGS);
     let plain = start(json!({"bindings": "Ignore"}), 0);
     // As in the part about merges, a suspended target is planned in full and not written.
-    plain.api.call("PATCH", MERGE_TARGET, &json!({"spec": {"suspend": true}})).unwrap();
+    plain.api.call("PATCH", &path(&target(json!({}))), &json!({"spec": {"suspend": true}})).unwrap();
     wait_for_quiet(&plain);
 
     let mut edits = Vec::new();
