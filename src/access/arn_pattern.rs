@@ -7,13 +7,21 @@ use super::pattern::NAMESPACE;
 
 /// Every form that an identity can have. `#` stands for a digit and `?` for a character of a name, and the last `?`
 /// may be repeated. In a user's path `!` stands for any visible character, in the same way.
-static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
+///
+/// Each comes with a word that a pattern must hold to be meant for it. A user's path can hold any text, so nearly
+/// every slip after a `*` would otherwise pass for one.
+static FORMS: LazyLock<Vec<(Form, &str)>> = LazyLock::new(|| {
     const ACCOUNT: &str = "############";
-    let mut forms = vec![Form::new(ACCOUNT)];
+    let mut forms = vec![(Form::new(ACCOUNT), "")];
     for partition in PARTITIONS {
-        for (service, resource) in [("iam", "role/?"), ("iam", "user/!"), ("iam", "root"), ("sts", "federated-user/?")]
-        {
-            forms.push(Form::new(&format!("arn:{partition}:{service}::{ACCOUNT}:{resource}")));
+        for (service, resource, word) in [
+            ("iam", "role/?", ""),
+            ("iam", "user/?", ""),
+            ("iam", "user/!", "user/"),
+            ("iam", "root", ""),
+            ("sts", "federated-user/?", "federated"),
+        ] {
+            forms.push((Form::new(&format!("arn:{partition}:{service}::{ACCOUNT}:{resource}")), word));
         }
     }
     forms
@@ -21,7 +29,12 @@ static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
 
 /// `pattern` is in lower case, and has no role path.
 pub fn can_match_a_principal(pattern: &str) -> bool {
-    pattern.is_ascii() && FORMS.iter().any(|form| form.can_be_matched_by(pattern))
+    pattern.is_ascii() && FORMS.iter().any(|(form, _)| form.can_be_matched_by(pattern))
+}
+
+/// Whether it can match nothing but a rare kind of principal that it does not speak of.
+pub fn matches_only_by_chance(pattern: &str) -> bool {
+    !FORMS.iter().any(|(form, word)| pattern.contains(word) && form.can_be_matched_by(pattern))
 }
 
 /// A set of positions in a form. Bit n says that the pattern so far can match the form's first n characters.

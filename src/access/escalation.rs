@@ -22,29 +22,40 @@ impl Policy {
     }
 }
 
+/// Whether a namespace already gives a principal a name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Given {
+    No,
+    ForAShorterTime,
+    Yes,
+}
+
 impl Tenant<'_> {
-    /// `is_live` says whether this namespace already gives the mapping's principal a name. Such a name
-    /// only draws a warning, because anyone can bind another team's group.
+    /// A name that is `given` already only draws a warning, because anyone can bind another team's group. No tenant
+    /// can make a name an admin's, so more time for such a name counts as a new mapping.
     pub fn check_bindings(
         &self,
         strong: &BindingsWithin<'_>,
         mapping: &impl Mapping,
-        is_live: impl Fn(&GivenName<'_>) -> bool,
+        given: impl Fn(&GivenName<'_>) -> Given,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
         let Some(grant) = mapping.grant() else { return findings };
         let identity = mapping.identity();
         for name in grant.names() {
             let Some((code, why)) = self.object_to(strong, &name, identity) else { continue };
-            let is_live = is_live(&name);
+            let given = given(&name);
+            let is_live = given == Given::Yes || (given == Given::ForAShorterTime && code != Code::AdminName);
             // The lists have refused it already, and theirs is the finding that says what to write.
             let is_enforced = self.policy.spec.mode != PolicyMode::Audit;
             if is_enforced && !is_live && self.check_name(&name, identity, grant).is_some() {
                 continue;
             }
             let verb = if name.is_templated() { "can expand to a name that" } else { "is a name that" };
+            let fix =
+                if given == Given::ForAShorterTime && !is_live { "keep its present end" } else { "choose another" };
             let message = format!(
-                "{} {verb} {why}; choose another, or ask a cluster admin to list it in full in the policy",
+                "{} {verb} {why}; {fix}, or ask a cluster admin to list it in full in the policy",
                 name_in_message(&name, grant)
             );
             let finding = Finding::error(code, message);
@@ -89,13 +100,6 @@ impl Tenant<'_> {
             }
         }
         None
-    }
-
-    /// Whether the policy lists this very name for this tenant, and for the principal with this identity.
-    fn has_consent(&self, kind: NameKind, name: &str, identity: &str) -> bool {
-        let teams = self.teams.iter().filter(|team| team.gives_names_to(identity, self.namespace));
-        let mut listed = self.allowed(kind).unwrap_or_default().iter().chain(teams.flat_map(|team| team.names(kind)));
-        pattern::is_plain(name) && listed.any(|pattern| pattern == name)
     }
 
     /// Whether a pattern with `{namespace}`, or one of its teams' lists, covers the name.

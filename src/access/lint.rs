@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use super::arn::{self, Arn};
-use super::arn_pattern::can_match_a_principal;
+use super::arn_pattern::{can_match_a_principal, matches_only_by_chance};
 use super::grant::RESERVED_PREFIXES;
 use super::names::{GivenName, NameKind};
 use super::policy::Policy;
@@ -181,6 +181,10 @@ fn principal(item: &str) -> Option<Finding> {
     let identity = pattern::as_identity(item);
     if !can_match_a_principal(&identity) {
         let why = "it can match no principal; write the whole ARN, as in arn:aws:iam::*:role/NAME*, with two colons after iam";
+        return invalid(item, why);
+    }
+    if matches_only_by_chance(&identity) {
+        let why = "it can match no role; write the whole ARN with no path, as in arn:aws:iam::*:role/NAME*, and no wildcard but *";
         return invalid(item, why);
     }
     // A wildcard for the account hides no slip in a role's name.

@@ -5,7 +5,8 @@
 //! count, and `vital` compares two tables for a lock-out.
 //!
 //! A [`Policy`] has `teams`. Seen from one namespace it is a [`Tenant`], which checks a mapping against the lists,
-//! and in `escalation` against what `rbac` gives its names. `time_limit` says how long it may live. `access_entry` says what EKS can make of a grant.
+//! and in `escalation` against what `rbac` gives its names. `time_limit` says how long it may live.
+//! `access_entry` says what EKS can make of a grant.
 
 mod access_entry;
 pub mod arn;
@@ -29,6 +30,7 @@ pub use access_entry::{
     AccessEntry, STANDARD, Translation, admin_policy, default_username, name_not_for_tenants, translate,
     why_inexpressible,
 };
+pub use escalation::Given;
 pub use grant::{Grant, List, MASTERS, Mapping, NODES, RESERVED_PREFIXES};
 pub use lint::check_spec;
 pub use names::{GivenName, MappingPart, NameKind};

@@ -133,7 +133,7 @@ impl<'a> Tenant<'a> {
         let covers = |list: &[String]| pattern::any_matches(list, self.namespace, &name.outline);
         let is_ours = |team: &Team| self.is_in(team) && team.gives_names_to(identity, self.namespace);
         if self.teams.iter().any(|team| covers(team.names(name.kind)) && is_ours(team)) {
-            return None;
+            return self.keeping_for_others(name, identity).map(|team| self.reserved(name, grant, team));
         }
         let is_allowed = self.allowed(name.kind).is_none_or(covers);
         // A loose template could expand to some team's name by chance. Naming that team would not help its writer.
@@ -144,6 +144,19 @@ impl<'a> Tenant<'a> {
             return Some(self.reserved(name, grant, team));
         }
         (!is_allowed).then(|| self.not_allowed(name, grant))
+    }
+
+    /// A team of this namespace that lists the name in full, and only for other principals. Another team's pattern
+    /// does not lift that, or those principals would be the only ones with a time limit.
+    fn keeping_for_others(&self, name: &GivenName<'_>, identity: &str) -> Option<&'a Team> {
+        for team in self.teams.iter().filter(|team| !team.gives_names_to(identity, self.namespace)) {
+            for listed in team.names(name.kind).iter().filter(|listed| pattern::is_plain(listed)) {
+                if template::could_be(&name.outline, listed) && !self.has_consent(name.kind, listed, identity) {
+                    return Some(team);
+                }
+            }
+        }
+        None
     }
 
     fn not_allowed(&self, name: &GivenName<'_>, grant: &Grant) -> Objection {
@@ -175,6 +188,13 @@ impl<'a> Tenant<'a> {
         Objection::new(name.part, Code::TeamName, message)
     }
 
+    /// Whether the policy lists this very name for this tenant, and for the principal with this identity.
+    pub(super) fn has_consent(&self, kind: NameKind, name: &str, identity: &str) -> bool {
+        let teams = self.teams.iter().filter(|team| team.gives_names_to(identity, self.namespace));
+        let mut listed = self.allowed(kind).unwrap_or_default().iter().chain(teams.flat_map(|team| team.names(kind)));
+        pattern::is_plain(name) && listed.any(|pattern| pattern == name)
+    }
+
     fn is_in(&self, team: &Team) -> bool {
         self.teams.iter().any(|own| own.position == team.position)
     }
@@ -194,11 +214,17 @@ impl<'a> Tenant<'a> {
     /// What this namespace may use, from the list for all tenants and the same list of each of its teams.
     fn choices(&self, for_all: &[String], of_team: impl Fn(&Team) -> &[String]) -> String {
         let patterns = for_all.iter().chain(self.teams.iter().flat_map(|team| of_team(team)));
-        let patterns: Vec<_> = patterns.map(String::as_str).take(100).collect();
-        if patterns.is_empty() {
+        let mut choices = Vec::new();
+        for pattern in patterns.take(100) {
+            let choice = pattern.replace(pattern::NAMESPACE, self.namespace);
+            if !choices.contains(&choice) {
+                choices.push(choice);
+            }
+        }
+        if choices.is_empty() {
             return format!("the list is empty, so {ASK}");
         }
-        format!("this namespace may use {}", cut(&patterns.join(", ").replace(pattern::NAMESPACE, self.namespace), 300))
+        format!("this namespace may use {}", cut(&choices.join(", "), 300))
     }
 }
 

@@ -26,6 +26,7 @@ pub const EXPIRES: &str = "mergegate.io/expires";
 pub const STATUS: &str = "mergegate.io/status";
 pub const MARK: &str = "mergegate.io/owned";
 pub const BREAK_GLASS: &str = "mergegate.io/break-glass";
+pub const PREFIX: &str = "mergegate.io/";
 /// Every annotation under our own prefix that means something. The last two are on the Secrets that hold records.
 pub const ANNOTATIONS: [&str; 8] = [
     EXPIRES,
@@ -42,7 +43,7 @@ pub const SOURCE_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-source-finali
 
 /// Whether a label's or an annotation's name has our prefix, or is a slip for [`EXPIRES`].
 pub fn is_meant_for_us(name: &str) -> bool {
-    name.starts_with("mergegate.io/") || is_meant_as_expires(name)
+    name.starts_with(PREFIX) || is_meant_as_expires(name)
 }
 
 /// Whether a name is [`EXPIRES`] or a slip for it.

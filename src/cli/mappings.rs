@@ -110,7 +110,11 @@ impl Mappings {
     }
 
     pub fn authors(&self, entry: &Entry) -> Vec<String> {
-        self.givers(entry).map(|fragment| fragment.origin.label()).collect()
+        let mut fragments: Vec<_> = self.givers(entry).collect();
+        if fragments.is_empty() && self.access_entry(entry).is_none_or(|held| held.is_ours) {
+            fragments.extend(self.merge.iter().flat_map(|merge| merge.earlier_givers(entry)));
+        }
+        fragments.iter().map(|fragment| fragment.origin.label()).collect()
     }
 
     pub fn principal_in_eks(&self, identity: &str) -> Option<&PrincipalView> {

@@ -188,3 +188,20 @@ fn a_user_under_a_key_that_nothing_reads_is_not_called_mapped() {
     let explain = |caller: &str| cluster.run(&format!("explain -n a {caller}"), "").code;
     assert_eq!([explain(user), explain(&arn("app"))], [1, 0]);
 }
+
+#[test]
+fn a_tenant_is_not_told_that_a_broken_fragments_role_is_unmapped() {
+    let cluster = Cluster::with_app();
+    cluster.remove_webhooks();
+    cluster.apply(&fragment("a/x", "- oops: [")).ok();
+    eventually_holds(|| cluster.status("a/x"), "Rejected");
+    assert_holds(&cluster.run(&format!("explain -n a {}", arn("app")), "").out, &["may still be mapped"]);
+}
+
+#[test]
+fn an_entry_that_a_suspension_keeps_is_not_called_foreign() {
+    let cluster = Cluster::with_app();
+    cluster.apply(&target(json!({"suspend": true, "policy": {"deniedArns": [arn("app")]}}))).ok();
+    let out = cluster.run(&format!("explain {}", arn("app")), "").out;
+    assert_holds(&out, &["is mapped", "the fragment a/x mapRoles", "suspended"]);
+}

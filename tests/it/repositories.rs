@@ -211,6 +211,13 @@ fn a_diff_does_not_mark_a_size_limit_that_is_set_below_the_default() {
 }
 
 #[test]
+fn a_diff_marks_a_denial_only_if_it_gets_narrower() {
+    let [narrow, wide] = ["dev*", "*"].map(|name| json!({"policy": {"deniedArns": [arn(name)]}}));
+    assert_holds(&diff_of_specs(narrow.clone(), wide.clone()), &["spec.policy.deniedArns\n"]);
+    assert_holds(&diff_of_specs(wide, narrow), &["spec.policy.deniedArns  LOOSENED"]);
+}
+
+#[test]
 fn a_diff_marks_a_format_that_ends_the_policy() {
     let out = diff_of_specs(json!({}), json!({"data": {"mapRoles": {"format": "Text"}}}));
     assert_holds(&out, &["spec.data.mapRoles.format  LOOSENED"]);

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::row::{LONGEST_SHOWN, Row};
+use crate::access::pattern::{Principals, as_identity};
 use crate::access::{List, parse_lifetime};
 use crate::api::{Enforcement, Format, KeySpec, MergeTargetSpec, PolicySpec, TeamSpec, is_default};
 use crate::engine::MergeTarget;
@@ -119,8 +120,13 @@ impl Changes {
         }
         self.add("policy.sharedArns", &old.shared_arns, shared_arns, has_more(shared_arns, &old.shared_arns));
         self.add("policy.adoptArns", &old.adopt_arns, adopt_arns, has_more(adopt_arns, &old.adopt_arns));
-        self.add("policy.deniedArns", &old.denied_arns, denied_arns, has_more(&old.denied_arns, denied_arns));
-        let protects_fewer = has_more(&old.protected_arns, protected_arns);
+        self.add(
+            "policy.deniedArns",
+            &old.denied_arns,
+            denied_arns,
+            has_more_principals(&old.denied_arns, denied_arns),
+        );
+        let protects_fewer = has_more_principals(&old.protected_arns, protected_arns);
         self.add("policy.protectedArns", &old.protected_arns, protected_arns, protects_fewer);
         self.add("policy.mode", &old.mode, mode, *mode < old.mode);
         self.add("policy.bindings", &old.bindings, bindings, *bindings < old.bindings);
@@ -154,6 +160,12 @@ fn by_name(teams: &[TeamSpec]) -> BTreeMap<&str, &TeamSpec> {
 
 fn has_more(list: &[String], than: &[String]) -> bool {
     list.iter().any(|item| !than.contains(item))
+}
+
+/// A pattern that matches another's text also matches all that the other does.
+fn has_more_principals(list: &[String], than: &[String]) -> bool {
+    let others = Principals::new(than);
+    list.iter().any(|item| !than.contains(item) && !others.has(&as_identity(item), ""))
 }
 
 /// A list that is absent allows everything.

@@ -21,6 +21,9 @@ pub struct Answer {
     pub mapped: bool,
     pub mappings: Vec<MappingRow>,
     pub notes: Vec<String>,
+    /// Only fragments could be read, and one of them may still give what its text no longer shows.
+    #[serde(skip)]
+    pub is_incomplete: bool,
 }
 
 #[derive(Serialize)]
@@ -119,6 +122,7 @@ impl Answer {
     pub fn about_caller(&self) -> Vec<String> {
         let verdict = match (self.mapped, self.mappings.first()) {
             (true, _) => "is mapped",
+            (false, None) if self.is_incomplete => "is in no fragment that can be read here, but may still be mapped",
             (false, None) => "is not mapped",
             (false, Some(row)) if row.status.is_some() => "is in a fragment that is not merged in full",
             (false, Some(_)) => "has an entry, but cannot log in",

@@ -82,7 +82,13 @@ impl Caller {
             notes.extend(self.nearest(mappings).map(|entry| format!("the nearest spelling is {}", entry.label())));
         }
         let row = found.zip(grant).map(|(entry, grant)| MappingRow::new(mappings, rights, entry, &self.filled(grant)));
-        Answer { caller: self.canonical.clone(), mapped: row.is_some() && !fails, mappings: Vec::from_iter(row), notes }
+        Answer {
+            caller: self.canonical.clone(),
+            mapped: row.is_some() && !fails,
+            mappings: Vec::from_iter(row),
+            notes,
+            is_incomplete: false,
+        }
     }
 
     /// What `grant` gives this very caller.

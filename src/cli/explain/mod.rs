@@ -92,6 +92,9 @@ impl Explain {
                 answer.notes.push("the files hold no binding, so only system:masters is seen".into());
             }
         }
+        if mappings.merge.as_ref().is_some_and(|merge| merge.plan.withheld.is_some()) {
+            answer.notes.push("aws-auth is suspended or immutable, so it lags behind its fragments".into());
+        }
         for finding in &mappings.unreadable {
             answer.notes.push(format!("this key cannot be parsed, so it maps nobody: {finding}"));
         }

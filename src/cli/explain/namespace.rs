@@ -14,6 +14,7 @@ use crate::format::EntryFormat;
 use crate::k8s::{Object, RBAC_KINDS};
 
 const NO_STATUS: &str = "Unknown: no MergeSource selects it, or mergegate has not seen it yet";
+const SHOWN_AS_WRITTEN: &str = "a fragment that is Partial or Rejected is shown as it is written; some of that may not be live, and what it gave before may be";
 
 pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Caller>) -> anyhow::Result<Answer> {
     let config_maps = live.list_within(Kind::ConfigMap.endpoint(), namespace);
@@ -30,6 +31,7 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
         let status = object.meta.annotations.get(api::STATUS).unwrap_or(NO_STATUS);
         let parsed = FragmentStatus::parse(status);
         let is_merged = parsed.as_ref().is_some_and(FragmentStatus::is_merged);
+        answer.is_incomplete |= parsed.as_ref().is_some_and(FragmentStatus::may_differ_from_text);
         let mut has_unread_mapping = false;
         for (key, grant) in grants_in(object) {
             let grant = match caller {
@@ -54,6 +56,9 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
         if !is_merged || has_unread_mapping || (caller.is_none() && !is_plain) {
             answer.notes.push(format!("{}: {status}", object.id.name));
         }
+    }
+    if answer.is_incomplete && (caller.is_none() || !answer.mapped) {
+        answer.notes.push(SHOWN_AS_WRITTEN.into());
     }
     if let Some(caller) = caller {
         answer.caller = caller.canonical.clone();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, ensure};
 
 use super::output::{SplitOutput, TRUSTED};
-use crate::access::{Grant, Team, Tenant, template};
+use crate::access::{Given, Grant, Team, Tenant, template};
 use crate::cli::mappings::Mappings;
 use crate::cli::note;
 use crate::engine::limits::over_namespace_limit;
@@ -99,7 +99,7 @@ impl<'a> TeamPlaces<'a> {
             findings.push(Finding::error(Code::Lifetime, message));
         }
         if let Some(strong) = &strong {
-            findings.extend(tenant.check_bindings(strong, entry, |_| false));
+            findings.extend(tenant.check_bindings(strong, entry, |_| Given::No));
         }
         let bytes = self.bytes.get(namespace).copied().unwrap_or_default() + entry.text.len();
         if let Some(limit) = rules.size_limits().per_namespace.filter(|limit| bytes > *limit) {

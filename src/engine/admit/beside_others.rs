@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::vital_losses::Edit;
 use crate::access::GivenName;
 use crate::api::BindingsMode;
@@ -47,9 +49,14 @@ impl Neighbours for LastMerge<'_> {
         self.merge.size.check(input.origin.tenant(), growth, overlap)
     }
 
-    fn gives(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> bool {
-        let own = self.live_claims(identity).filter(|claim| &**claim.origin.namespace() == namespace);
-        own.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| grant.gives(name))
+    fn ends_of(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> Vec<Option<Timestamp>> {
+        let mut ends = Vec::new();
+        for Claim { origin, entry, .. } in self.live_claims(identity) {
+            if &**origin.namespace() == namespace && entry.grant.as_ref().is_some_and(|grant| grant.gives(name)) {
+                ends.extend(self.merge.fragment(&origin.key, &origin.id).map(Fragment::expires));
+            }
+        }
+        ends
     }
 }
 
@@ -83,7 +90,9 @@ impl LastMerge<'_> {
             let edit = Edit { target: self.target, merge: self.merge, origin: &fragment.origin, old, new: asked };
             findings.extend(edit.vital_losses(self.context.snapshot));
         }
-        findings.extend(self.shared_without_owners(fragment, asked));
+        if fragment.validation.forbidden.is_empty() {
+            findings.extend(self.shared_without_owners(fragment, asked));
+        }
         report(fragment, findings);
 
         if !self.key.has_whole_rules() || fragment.decision.holds_the_text() {

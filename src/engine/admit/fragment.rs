@@ -12,7 +12,7 @@ use crate::engine::limits::{cached_bytes, memory};
 use crate::engine::model::{Destination, MergeSource, MergeTarget, Snapshot};
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::record::FragmentId;
-use crate::engine::status::{delay_of_edit, fate_of_faulty_edit};
+use crate::engine::status::fate_of_edit;
 use crate::finding::{Code, Finding, any_error, is_full, soften_existing};
 use crate::k8s::Object;
 use crate::sops::KmsKey;
@@ -119,7 +119,7 @@ impl<'a> Review<'a> {
         let findings: Vec<_> = fragment.findings(target).into_iter().map(Finding::for_admission).collect();
         let has_error = any_error(&findings);
         if has_error && target.rules.admits_faults() {
-            let fate = fate_of_faulty_edit(&fragment).unwrap_or_else(|| "not merged in full".into());
+            let fate = fate_of_edit(target, &merge, &fragment).unwrap_or_else(|| "not merged in full".into());
             let message = format!("admitted because enforcement is Warn, but {fate}");
             self.findings.push(Finding::warning(Code::NotMerged, message).at(&place()));
         }
@@ -187,8 +187,7 @@ impl Reviewed<'_> {
             return None;
         }
         let origin = &self.fragment.origin;
-        let fate = if self.has_error { fate_of_faulty_edit(&self.fragment) } else { None };
-        let fate = fate.or_else(|| delay_of_edit(self.target, &self.merge, &origin.key))?;
+        let fate = fate_of_edit(self.target, &self.merge, &self.fragment)?;
         let place = origin.id.object.place().key(&*origin.id.key);
         Some(Finding::warning(Code::NotMerged, format!("this edit is {fate}")).at(&place))
     }

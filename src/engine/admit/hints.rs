@@ -45,9 +45,11 @@ fn unknown_names(snapshot: &Snapshot, resource: &Resource) -> Vec<Finding> {
         if api::is_meant_as_expires(name) && is_fragment() {
             continue;
         }
-        let fix = match nearest(name, known.iter().copied()) {
+        // All of our names begin alike, so only the rest shows which one is near.
+        let short = |name: &'static str| name.trim_start_matches(api::PREFIX);
+        let fix = match nearest(name.trim_start_matches(api::PREFIX), known.iter().copied().map(short)) {
             _ if api::is_meant_as_expires(name) => format!("did you mean the annotation {}?", api::EXPIRES),
-            Some(meant) => format!("did you mean {meant}?"),
+            Some(meant) => format!("did you mean {}{meant}?", api::PREFIX),
             None => "remove it".to_owned(),
         };
         let message = format!("mergegate knows no {what} {}, so it has no effect; {fix}", quote(name));

@@ -32,9 +32,9 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
         let mut errors = soften_existing(fragment.errors(target), || known.clone());
         errors.retain(Finding::is_error);
 
-        let is_loss = |finding: &&Finding| matches!(finding.code, Code::Revoked | Code::DeniedArn);
-        if errors.iter().any(|error| is_loss(&error)) {
-            losses.extend(errors.iter().filter(is_loss).map(|loss| warning("loses an entry", loss)));
+        let own_losses: Vec<_> = errors.iter().filter_map(|error| loss(&after, error)).collect();
+        if !own_losses.is_empty() {
+            losses.extend(own_losses);
         } else if let Some(error) = errors.first() {
             others.push(newly_rejected(fragment, error));
         } else if let Some(objection) = objections.iter().find(|objection| !known.contains(objection)) {
@@ -47,6 +47,19 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     }
     // A reply has room for few warnings, so what is taken away comes first.
     [losses, others].concat()
+}
+
+/// The warning for an error that should take an entry away.
+fn loss(merge: &MergeResult, error: &Finding) -> Option<Finding> {
+    let fate = match error.code {
+        Code::Revoked | Code::DeniedArn if merge.plan.withheld.is_some() => {
+            "loses an entry once the target can be written"
+        }
+        Code::Revoked | Code::DeniedArn => "loses an entry",
+        Code::LeftForeign => "keeps an entry",
+        _ => return None,
+    };
+    Some(warning(fate, error))
 }
 
 fn newly_rejected(fragment: &Fragment, error: &Finding) -> Finding {

@@ -3,10 +3,12 @@
 //! Anyone can bind another team's group. So a binding never takes a live entry away, and never holds back
 //! more of a fragment than the one principal that is being given a new name.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::content::Decision;
 use super::hold::{Context, Hold, Judgement, Neighbours};
 use super::input::FragmentInput;
-use crate::access::{GivenName, Tenant};
+use crate::access::{Given, Tenant};
 use crate::engine::model::{Rules, Snapshot};
 use crate::finding::{Code, Finding, LISTED, any_error, keep_first, quote};
 
@@ -24,8 +26,9 @@ pub fn judge(
     };
     let tenant = Tenant::new(context.policy(), namespace);
     for (entry, line) in &content.entries {
-        let is_live = |name: &GivenName<'_>| neighbours.gives(namespace, &entry.identity, name);
-        let findings = tenant.check_bindings(strong, entry, is_live);
+        let findings = tenant.check_bindings(strong, entry, |name| {
+            how_given(&neighbours.ends_of(namespace, &entry.identity, name), decision.expires())
+        });
         if any_error(&findings) {
             judgement.holds.push(Hold::Principal(entry.identity.clone()));
         }
@@ -33,6 +36,15 @@ pub fn judge(
     }
     keep_first(&mut judgement.findings, LISTED);
     judgement
+}
+
+fn how_given(live_ends: &[Option<Timestamp>], end: Option<Timestamp>) -> Given {
+    let or_never = |end: Option<Timestamp>| end.unwrap_or(Timestamp::MAX);
+    match live_ends.iter().copied().map(or_never).max() {
+        None => Given::No,
+        Some(latest) if latest < or_never(end) => Given::ForAShorterTime,
+        Some(_) => Given::Yes,
+    }
 }
 
 /// Says so if tenants' names cannot be checked against all roles and bindings.

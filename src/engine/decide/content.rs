@@ -101,6 +101,24 @@ impl Decision {
         self.judgement.holds.iter().any(|hold| matches!(hold, Hold::Principal(_)))
     }
 
+    /// Whether `mode: Revoke` or `deniedArns` takes something out.
+    pub fn has_removals(&self) -> bool {
+        !self.derived.removed.is_empty()
+    }
+
+    /// Takes back the word that this principal's entry is revoked, because ranking has found it vital.
+    pub fn note_spared(&mut self, entry: &Entry) {
+        for (identity, why) in &mut self.derived.removed {
+            if *identity == entry.identity {
+                why.code = Code::LeftForeign;
+                why.message = format!(
+                    "{} is forbidden, but stays as a foreign entry because it is vital; remove it by hand if it should go",
+                    quote(entry.label())
+                );
+            }
+        }
+    }
+
     pub fn is_revoked_by_policy(&self, identity: &str) -> bool {
         let removed = &self.derived.removed;
         let position = removed.binary_search_by(|(own, _)| (**own).cmp(identity));
@@ -247,6 +265,15 @@ fn revoked(
             shortest.describe(entry.grant.as_ref()?)
         }
     };
-    let message = format!("{} is revoked, because mode is Revoke and {why}", quote(entry.label()));
+    let mut what = quote(entry.label());
+    if context.policy().shares(entry) {
+        what = format!("this fragment's share of {what}");
+    }
+    let fate = if context.rules.spec.suspend {
+        "is live until the MergeTarget is resumed, and goes then"
+    } else {
+        "is revoked"
+    };
+    let message = format!("{what} {fate}, because mode is Revoke and {why}");
     Some(Finding::error(Code::Revoked, message))
 }

@@ -60,8 +60,8 @@ pub trait Neighbours {
     /// Why the target has no room for this content from this fragment.
     fn check_size(&self, input: &FragmentInput, content: &Content) -> Option<Finding>;
 
-    /// Whether a fragment of this namespace already gives the principal this name.
-    fn gives(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> bool;
+    /// The end of each fragment of this namespace that already gives the principal this name. `None` is for good.
+    fn ends_of(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> Vec<Option<Timestamp>>;
 }
 
 /// A reason not to merge all that a fragment asks for.

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::inputs::{GatheredKey, Inputs, Scope};
 use super::ownership::Ownership;
 use super::sizes::{self, ForeignBytes, Overlaps};
@@ -144,9 +146,12 @@ struct Others<'a, 'r> {
     /// How many of those bytes are the fragment's own.
     counted: usize,
     overlaps: Overlaps<'r>,
-    /// By namespace and identity. Few merges need it.
-    live_grants: OnceCell<HashMap<(&'a str, &'a str), Vec<&'a Grant>>>,
+    /// Few merges need it.
+    live_grants: OnceCell<LiveGrants<'a>>,
 }
+
+/// By namespace and identity, each with its end.
+type LiveGrants<'a> = HashMap<(&'a str, &'a str), Vec<(&'a Grant, Option<Timestamp>)>>;
 
 impl<'a, 'r> Others<'a, 'r> {
     fn new(
@@ -184,12 +189,14 @@ impl<'a, 'r> Others<'a, 'r> {
     }
 
     /// It is the namespace that counts, so that a fragment can be renamed.
-    fn find_live_grants(&self) -> HashMap<(&'a str, &'a str), Vec<&'a Grant>> {
-        let mut grants: HashMap<_, Vec<_>> = HashMap::new();
+    fn find_live_grants(&self) -> LiveGrants<'a> {
+        let mut grants = LiveGrants::new();
         for input in self.gathered {
             let Some(live) = input.live_at(self.inputs.snapshot.now) else { continue };
             for (entry, _) in &live.entries {
-                grants.entry((&**input.origin.namespace(), &*entry.identity)).or_default().extend(&entry.grant);
+                let Some(grant) = &entry.grant else { continue };
+                let own = grants.entry((&**input.origin.namespace(), &*entry.identity)).or_default();
+                own.push((grant, input.recorded_end));
             }
         }
         grants
@@ -202,8 +209,9 @@ impl Neighbours for Others<'_, '_> {
         self.size.check(input.origin.tenant(), content.bytes().saturating_sub(self.counted), overlap)
     }
 
-    fn gives(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> bool {
-        let all: &HashMap<(&str, &str), Vec<&Grant>> = self.live_grants.get_or_init(|| self.find_live_grants());
-        all.get(&(namespace, identity)).is_some_and(|grants| grants.iter().any(|grant| grant.gives(name)))
+    fn ends_of(&self, namespace: &str, identity: &str, name: &GivenName<'_>) -> Vec<Option<Timestamp>> {
+        let all: &LiveGrants<'_> = self.live_grants.get_or_init(|| self.find_live_grants());
+        let Some(grants) = all.get(&(namespace, identity)) else { return Vec::new() };
+        grants.iter().filter(|(grant, _)| grant.gives(name)).map(|(_, end)| *end).collect()
     }
 }

@@ -124,6 +124,16 @@ impl MergeResult {
             .filter_map(|claim| Some((self.fragment(&claim.origin.key, &claim.origin.id)?, &*claim.entry)))
     }
 
+    /// The fragments that gave an entry which has yet to be changed or taken away, as while the target is suspended.
+    pub fn earlier_givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Fragment> {
+        let stays = self.after.get(&entry.identity).is_some_and(|after| after.fingerprint == entry.fingerprint);
+        let candidates = if stays { &[] } else { &self.fragments[..] };
+        candidates.iter().filter(|fragment| {
+            let mut recorded = fragment.recorded.iter().flat_map(|content| &content.entries);
+            recorded.any(|(own, _)| own.identity == entry.identity)
+        })
+    }
+
     /// When the last fragment that gives an entry ends, if all of them do.
     pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
         let ends: Option<Vec<_>> = self.givers(entry).map(|(fragment, _)| fragment.expires()).collect();

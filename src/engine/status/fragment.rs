@@ -66,6 +66,11 @@ impl FragmentStatus {
         self.state == State::Merged
     }
 
+    /// Whether what is in effect can be other than its text says.
+    pub fn may_differ_from_text(&self) -> bool {
+        matches!(self.state, State::Partial | State::Rejected)
+    }
+
     /// Whether there is nothing to say but `Merged`.
     pub fn is_plain(&self) -> bool {
         *self == Self::new(State::Merged, String::new())
@@ -123,6 +128,13 @@ fn status_of(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Optio
     let delay = if is_written { None } else { until_synced(synced) };
     let obstacles = || listed(&fragment.obstacles(&merge.target)).join("; ");
 
+    if let Synced::No(cause, _) = synced
+        && fragment.decision.has_removals()
+    {
+        let stays =
+            format!("what the policy takes away stays until the MergeTarget is synced again ({})", cause.name());
+        return Some(FragmentStatus::new(State::Partial, format!("{stays}; {}", obstacles())));
+    }
     let (state, reason) = match (outcome, delay) {
         (Outcome::Expired(end), Some(delay)) => (State::Partial, format!("it expired at {end}, but that is {delay}")),
         (Outcome::Expired(end), None) => (State::Expired, format!("at {end}")),
@@ -164,8 +176,17 @@ fn gives_something(fragment: &Fragment) -> bool {
     asked.entries.iter().any(|(entry, _)| live.contains(&entry.fingerprint))
 }
 
-/// What becomes of an edit that is stored although it has errors. `None` if those say it all.
-pub fn fate_of_faulty_edit(fragment: &Fragment) -> Option<String> {
+/// Why an edit that is admitted is not merged as it is written. `None` if it is, or if its findings say it all.
+pub fn fate_of_edit(target: &MergeTarget, merge: &MergeResult, fragment: &Fragment) -> Option<String> {
+    let Some(delay) = delay_of_edit(target, merge, &fragment.origin.key) else { return fate_of_faulty_edit(fragment) };
+    // While nothing is written, nothing may be called revoked.
+    if fragment.outcome() == Outcome::HeldBack {
+        return Some(format!("{delay}, nor after that until its faults are mended"));
+    }
+    Some(delay)
+}
+
+fn fate_of_faulty_edit(fragment: &Fragment) -> Option<String> {
     let fate = match fragment.outcome() {
         Outcome::Merged | Outcome::Waiting | Outcome::Expired(_) => return None,
         Outcome::EntriesLeftOut => None,
@@ -192,7 +213,7 @@ fn what_stays(fragment: &Fragment) -> String {
 }
 
 /// Why even a good edit would not reach this key of the target for now.
-pub fn delay_of_edit(target: &MergeTarget, merge: &MergeResult, key: &str) -> Option<String> {
+fn delay_of_edit(target: &MergeTarget, merge: &MergeResult, key: &str) -> Option<String> {
     let name = &target.name;
     if target.rules.spec.suspend {
         return Some(format!("not merged while the MergeTarget {name} is suspended"));
@@ -277,6 +298,14 @@ mod tests {
         sim.slip(target(json!({"suspend": true})));
         sim.slip(expiring(fragment("a/x", &role("app", "a")), -60));
         assert!(status(&sim, &Health::default()).unwrap().starts_with("Partial: it expired at"));
+    }
+
+    #[test]
+    fn an_entry_that_cannot_be_revoked_yet_is_said_to_stay() {
+        let mut sim = with_node_and_app();
+        sim.put(target(json!({"policy": {"mode": "Revoke", "allowedGroups": []}})));
+        let failing = Health { write_failure: Some("refused".into()), ..Health::default() };
+        assert!(status(&sim, &failing).unwrap().starts_with("Partial: what the policy takes away stays until"));
     }
 
     fn with_unread_users(text: &str) -> String {

@@ -7,7 +7,7 @@ mod resources;
 mod synced;
 
 pub use events::{EXPIRING, Warning, warnings};
-pub use fragment::{FragmentStatus, annotation_for, delay_of_edit, fate_of_faulty_edit};
+pub use fragment::{FragmentStatus, annotation_for, fate_of_edit};
 pub use resources::{of_source, of_target};
 #[cfg(test)]
 pub use synced::SyncCause;

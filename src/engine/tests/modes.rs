@@ -92,6 +92,26 @@ fn each_step_says_beforehand_what_it_will_do() {
 }
 
 #[test]
+fn a_vital_entry_is_not_called_revoked() {
+    let protecting = target(by_namespace(json!({"mode": "Revoke", "protectedArns": [arn("legacy")]})));
+    let verdict = in_mode("Enforce").admit(protecting);
+    assert_warned(&verdict, Code::NoLongerPasses, "keeps an entry");
+    assert!(!format!("{:?}", verdict.findings).contains("is revoked"));
+}
+
+#[test]
+fn nothing_is_called_revoked_while_the_merge_target_is_suspended() {
+    let suspended = with(policy("Revoke"), json!({"spec": {"suspend": true, "enforcement": "Warn"}}));
+    let mut sim = in_mode("Enforce");
+    let to_the_admin = sim.admit(suspended.clone());
+    assert_warned(&to_the_admin, Code::NoLongerPasses, "is live until the MergeTarget is resumed");
+    sim.slip(suspended);
+    let to_the_team = sim.admit(fragment("a/x", &role("other", "ops")));
+    assert_warned(&to_the_team, Code::NotMerged, "is suspended, nor after that until its faults are mended");
+    assert!(!format!("{:?}", [to_the_admin.findings, to_the_team.findings]).contains("is revoked"));
+}
+
+#[test]
 fn an_edit_that_is_too_large_does_not_save_an_entry_from_revoke() {
     let mut sim = in_mode("Enforce");
     sim.put(fragment("a/x", &both().replace("a:good", &format!("a:{}", "x".repeat(70_000)))));

@@ -72,9 +72,46 @@ fn a_timed_team_that_lists_principals_has_its_names_for_those_alone() {
 }
 
 #[test]
-fn its_consent_is_for_those_principals_alone_too() {
-    let sim = bound(policy(json!({"arns": [arn("people")]}), json!({})));
-    assert_denied(&sim.admit(expiring(granting("ci", "pay:admin"), 60)), Code::AdminName, "pay:admin");
+fn another_teams_pattern_does_not_give_its_name_to_other_principals() {
+    for bindings in ["Deny", "Warn", "Ignore"] {
+        let sim = Sim::new(policy(json!({"arns": [arn("people")]}), json!({"bindings": bindings})));
+        assert_denied(&sim.admit(granting("ci", "pay:admin")), Code::TeamName, "is only for the principals");
+    }
+}
+
+#[test]
+fn a_name_that_is_also_listed_in_full_elsewhere_is_not_kept_for_its_principals() {
+    let sim = bound(policy(json!({"arns": [arn("people")]}), json!({"allowedGroups": ["pay:admin"]})));
+    assert_clean(&sim.admit(granting("ci", "pay:admin")));
+}
+
+/// The role ci is an admin for a minute, and then the policy takes its consent back.
+fn without_consent_now(mode: &str, on_call: Value) -> Sim {
+    let mut sim = bound(policy(json!({}), json!({"mode": mode})));
+    sim.apply(expiring(granting("ci", "pay:admin"), 60));
+    sim.slip(target(policy(on_call, json!({"mode": mode}))));
+    sim
+}
+
+#[test]
+fn an_admin_that_has_lost_its_consent_cannot_put_its_end_off() {
+    for mode in ["Enforce", "Audit"] {
+        for on_call in [json!({"groups": []}), json!({"arns": [arn("people")]})] {
+            let mut sim = without_consent_now(mode, on_call);
+            sim.slip(granting("ci", "pay:admin"));
+            assert!(sim.roles().contains("role/ci"));
+            sim.wait_until(60);
+            assert_eq!(sim.roles(), "", "{mode}");
+        }
+    }
+}
+
+#[test]
+fn an_admin_that_has_lost_its_consent_gets_no_more_time_under_another_name() {
+    let sim = without_consent_now("Enforce", json!({"groups": []}));
+    let renamed = fragment("a/y", &entry("ci", "a:app", "pay:admin"));
+    assert_denied(&sim.admit(renamed.clone()), Code::AdminName, "keep its present end");
+    assert!(sim.admit(expiring(renamed, 60)).allowed());
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl Resolution {
 pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy, in_eks: &OtherEntries) -> Resolution {
     release_starting_content(keys, fragments, policy);
     let before = Table::new(keys.values().flat_map(|key| &key.ownership.listing.entries));
-    let mut spared = Vec::new();
+    let mut spared: Vec<(Arc<Entry>, Vital)> = Vec::new();
     // A spared entry turns foreign and so outranks fragments, which calls for another round.
     loop {
         let mut round = Round::play(keys, fragments, policy, in_eks);
@@ -62,6 +62,11 @@ pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy,
         let losses = losses_to_prevent(keys, &round.claims_by_identity, policy, &before, &after);
         if losses.is_empty() {
             round.finish(keys, fragments);
+            for fragment in fragments.iter_mut().filter(|fragment| fragment.decision.has_removals()) {
+                for (entry, _) in &spared {
+                    fragment.decision.note_spared(entry);
+                }
+            }
             return Resolution {
                 claims_by_identity: round.claims_by_identity,
                 live: round.live,

@@ -69,6 +69,8 @@ impl Run {
     }
 
     fn check_live(&self, fragment: &str, item: &Item) {
+        let is_deleted = self.has_source && !self.stored.contains_key(fragment) && !self.may_have_orphans;
+        assert!(!is_deleted, "{item:?} outlives its fragment");
         let end = self.ends.get(fragment).copied();
         assert!(end.is_none_or(|end| self.now < end), "{item:?} outlives its end at {end:?}");
         if self.policy.mode == "Revoke" {

@@ -47,6 +47,8 @@ struct Run {
     /// The fragments that have ever had an end.
     timed: BTreeSet<&'static str>,
     has_source: bool,
+    /// The source or the record has been away, so an entry may rightly outlive its fragment.
+    may_have_orphans: bool,
     /// A mark does not say who gave which group of a shared role.
     has_lost_the_record: bool,
 }
@@ -91,6 +93,7 @@ fn run(seed: u64) {
         ends: BTreeMap::new(),
         timed: BTreeSet::new(),
         has_source: true,
+        may_have_orphans: false,
         has_lost_the_record: false,
     };
     for _ in 0..run.random.usize(..12) {

@@ -129,7 +129,10 @@ impl Policy {
             || (!arn_is_reserved && allows(&self.arns, namespace, &item.arn));
 
         let group_is_reserved = self.teams.iter().any(|team| lists(&team.groups, "", &item.group));
-        let group_passes = !self.own_teams_for_group(namespace, item).is_empty()
+        let is_listed_in_full = |team: &Team| team.namespace == namespace && team.groups.contains(&&*item.group);
+        let is_for_other_principals = self.teams.iter().any(is_listed_in_full)
+            && self.consenting_teams(namespace, item).is_some_and(|teams| teams.is_empty());
+        let group_passes = (!self.own_teams_for_group(namespace, item).is_empty() && !is_for_other_principals)
             || (!group_is_reserved && allows(&self.groups, namespace, &item.group));
 
         let username_passes = is_shared || allows(&self.usernames, namespace, &item.username);

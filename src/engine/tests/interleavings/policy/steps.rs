@@ -217,6 +217,7 @@ impl Run {
         if self.has_source && self.one_in(2) {
             self.sim.prune("MergeSource", "default/maproles");
             self.has_source = false;
+            self.may_have_orphans = true;
         } else {
             self.sim.put(source("mapRoles"));
             self.has_source = true;
@@ -228,6 +229,7 @@ impl Run {
         if self.one_in(3) {
             self.sim.lose_records();
             self.has_lost_the_record = true;
+            self.may_have_orphans = true;
             // Only the record knows the last good expiry.
             self.ends.clear();
         }
