@@ -37,7 +37,8 @@ pub fn settle(cluster: &Cluster, entries: usize) {
 pub fn wait_for_quiet(cluster: &Cluster) {
     let quiet = || {
         let before = writes(cluster);
-        sleep(Duration::from_millis(700));
+        // The server rests between rounds of annotating fragments, so a short silence would prove nothing.
+        sleep(Duration::from_millis(2500));
         writes(cluster) == before
     };
     eventually(quiet, true);

@@ -73,8 +73,11 @@ impl<'a> Arn<'a> {
 
     /// Why it can match nobody, if it is an Identity Center role without the suffix that each of those has.
     pub fn missing_suffix(&self) -> Option<&'static str> {
-        let name = lower_case(self.name);
-        let rest = name.strip_prefix("awsreservedsso_").filter(|_| self.principal == Principal::Role)?;
+        const PREFIX: &str = "AWSReservedSSO_";
+        let (start, rest) = self.name.split_at_checked(PREFIX.len())?;
+        if self.principal != Principal::Role || !start.eq_ignore_ascii_case(PREFIX) {
+            return None;
+        }
         // A permission set's own name may hold underscores, so a last part that is a word is no suffix.
         let is_suffix = |last: &str| {
             let is_hex = !last.is_empty() && last.bytes().all(|b| b.is_ascii_hexdigit());

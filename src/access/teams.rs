@@ -155,6 +155,11 @@ fn written_out(patterns: &[String], namespaces: &[String]) -> Vec<String> {
 
 /// From `:role/` or `:user/` on, or nothing if it has neither.
 fn resource_of(arn: &str) -> &str {
-    let start = [":role/", ":user/"].into_iter().filter_map(|kind| arn.find(kind)).min();
-    start.map_or("", |start| &arn[start..])
+    for (start, _) in arn.match_indices(':') {
+        let rest = &arn[start..];
+        if rest.starts_with(":role/") || rest.starts_with(":user/") {
+            return rest;
+        }
+    }
+    ""
 }

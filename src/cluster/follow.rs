@@ -228,7 +228,9 @@ impl Follower {
             }
             Event::Applied(secret) => {
                 let Some(uid) = records::uid(&secret).map(str::to_owned) else { return Ok(()) };
-                if !self.store.has_record(&uid, &identify(&secret).1) {
+                let (_, version) = identify(&secret);
+                self.store.wait_for_own_record(&uid, &version).await;
+                if !self.store.has_record(&uid, &version) {
                     self.store.put_record(&uid, records::read(&self.cluster, secret).await?);
                 }
             }

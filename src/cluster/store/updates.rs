@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -11,6 +12,8 @@ use crate::cluster::version::{is_newer, is_older};
 use crate::engine::record::Record;
 use crate::engine::{Resource, StoredRecord, WatchId};
 use crate::k8s::{Name, ObjectRef};
+
+const LONGEST_WAIT_FOR_ANSWER: Duration = Duration::from_millis(100);
 
 impl Store {
     pub fn on_relist(&self) -> watch::Receiver<()> {
@@ -120,6 +123,17 @@ impl Store {
 
     pub fn has_record(&self, uid: &str, version: &str) -> bool {
         self.state().snapshot.records.get(uid).is_some_and(|known| !is_newer(version, &known.resource_version))
+    }
+
+    /// A watch often brings our own record just before the answer to its write does. Waiting for that saves
+    /// unpacking it, and holding all of its texts twice.
+    pub async fn wait_for_own_record(&self, uid: &str, version: &str) {
+        let state = self.state();
+        let Some(target) = state.snapshot.targets.values().find(|target| target.meta.uid == uid) else { return };
+        let mut progress = self.progress(&target.name);
+        drop(state);
+        let answered = progress.wait_for(|progress| !progress.is_being_written || self.has_record(uid, version));
+        let _ = tokio::time::timeout(LONGEST_WAIT_FOR_ANSWER, answered).await;
     }
 
     pub fn put_record(&self, uid: &str, stored: StoredRecord) {

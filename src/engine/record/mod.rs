@@ -15,11 +15,12 @@ mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::io::Read;
+use std::io::{BufWriter, Read};
 use std::sync::Arc;
 
 use flate2::Compression;
-use flate2::read::{GzDecoder, GzEncoder};
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ClassSpec, Format, is_default};
@@ -259,10 +260,9 @@ impl Record {
     }
 
     pub fn pack(&self) -> std::io::Result<Vec<u8>> {
-        let json = serde_json::to_vec(self)?;
-        let mut packed = Vec::new();
-        GzEncoder::new(json.as_slice(), Compression::fast()).read_to_end(&mut packed)?;
-        Ok(packed)
+        let mut packing = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        serde_json::to_writer(&mut packing, self)?;
+        packing.into_inner()?.finish()
     }
 
     /// `uid` is that in the Secret's name. It becomes the ID of a record of version 1, which has none.
