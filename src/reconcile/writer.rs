@@ -33,6 +33,8 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         let Some(mut merge) = store.fresh_merge(&name).await else { return };
         let mut turn = None;
         if !merge.plan.is_empty() {
+            // A large merge takes megabytes, and newer ones are made during the wait.
+            drop(merge);
             pace.wait(|| progress.borrow().inputs).await;
             if !store.state().snapshot.settings.is_admin(&name.namespace) {
                 turn = Some(reconciler.tenant_writes.turn(&name.namespace).await);

@@ -9,7 +9,7 @@ use crate::api;
 use crate::engine::decide::{self, Context, Decision, Fragment, FragmentInput, FragmentState, Judgement};
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
 use crate::engine::limits::{cached_bytes, memory};
-use crate::engine::model::{Destination, MergeSource, MergeTarget, Snapshot};
+use crate::engine::model::{Destination, KeyRules, MergeSource, MergeTarget, Snapshot};
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::record::FragmentId;
 use crate::engine::status::fate_of_edit;
@@ -33,9 +33,9 @@ pub fn check(state: &ClusterState, old: Option<&Arc<Object>>, new: &Arc<Object>,
 
     // Whoever makes an edit that is admitted takes it for merged, unless the reply says first of all that it is not.
     let mut reply = Vec::new();
-    for reviewed in &fragments {
+    for reviewed in fragments {
         if old.is_none_or(|old| is_edited(old, new, &reviewed.fragment.origin.id.key)) {
-            reply.extend(reviewed.notice());
+            reply.extend(reviewed.notice(snapshot, now));
         }
     }
     reply.append(&mut findings);
@@ -74,8 +74,11 @@ struct Review<'a> {
 /// One fragment of the object.
 struct Reviewed<'a> {
     target: &'a MergeTarget,
+    key: &'a KeyRules,
     merge: Arc<MergeResult>,
     fragment: Fragment,
+    /// The whole input, if `fragment` was judged as if nothing of it were live.
+    put_off: Option<FragmentInput>,
     /// How much more it takes of its namespace's memory budget.
     added_memory: usize,
     has_error: bool,
@@ -114,6 +117,12 @@ impl<'a> Review<'a> {
         let siblings = self.fragments.iter().filter(|other| other.target.name == target.name);
         let sibling_growth = siblings.map(|other| other.fragment.decision.growth()).sum();
         let context = Context::new(snapshot, &target.rules, &key.merger, now);
+        // To find what stays of a faulty text it has to be read again, and most are denied before anybody asks.
+        let mut put_off = None;
+        if input.validation.mentions.is_some() && !target.rules.admits_faults() {
+            put_off = Some(input.clone());
+            input.recorded = None;
+        }
         let fragment = judge(&LastMerge { context: &context, target, key, merge: &merge, sibling_growth }, input);
 
         let findings: Vec<_> = fragment.findings(target).into_iter().map(Finding::for_admission).collect();
@@ -124,7 +133,7 @@ impl<'a> Review<'a> {
             self.findings.push(Finding::warning(Code::NotMerged, message).at(&place()));
         }
         self.findings.extend(findings.into_iter().map(|finding| target.rules.enforced(finding)));
-        self.fragments.push(Reviewed { target, merge, fragment, added_memory, has_error });
+        self.fragments.push(Reviewed { target, key, merge, fragment, put_off, added_memory, has_error });
     }
 
     /// What the fragments so far add to the memory budget that one for `target` draws on.
@@ -171,6 +180,9 @@ fn judge(last_merge: &LastMerge<'_>, input: FragmentInput) -> Fragment {
     if !decision.holds_the_text() {
         return last_merge.judge(input, decision);
     }
+    if input.validation.content.is_none() {
+        return Fragment::new(input, decision);
+    }
     // A denial lists every finding, so a text that is held back is also judged as if its faults were mended.
     let mended = last_merge.judge(input.clone(), Decision::new(context, &input, Judgement::default()));
     for finding in mended.decision.findings().filter(|finding| finding.code != Code::Revoked) {
@@ -181,10 +193,15 @@ fn judge(last_merge: &LastMerge<'_>, input: FragmentInput) -> Fragment {
 
 impl Reviewed<'_> {
     /// A warning if the fragment would not be merged although the request is admitted.
-    fn notice(&self) -> Option<Finding> {
+    fn notice(mut self, snapshot: &Snapshot, now: Timestamp) -> Option<Finding> {
         // Its findings already begin with such a warning.
         if self.has_error && self.target.rules.admits_faults() {
             return None;
+        }
+        if let Some(input) = self.put_off {
+            let context = Context::new(snapshot, &self.target.rules, &self.key.merger, now);
+            let decision = decide::judge_by_itself(&context, &input);
+            self.fragment = Fragment::new(input, decision);
         }
         let origin = &self.fragment.origin;
         let fate = fate_of_edit(self.target, &self.merge, &self.fragment)?;
