@@ -18,6 +18,17 @@ pub struct Content {
 }
 
 impl Content {
+    /// Whether both are the same aws-auth entries, from the same lines.
+    pub fn has_the_same_mappings(&self, other: &Self) -> bool {
+        if self.entries.is_empty() || self.entries.len() != other.entries.len() || self.text != other.text {
+            return false;
+        }
+        let mut pairs = self.entries.iter().zip(&other.entries);
+        pairs.all(|((own, line), (theirs, their_line))| {
+            own.grant.is_some() && own.grant == theirs.grant && line == their_line
+        })
+    }
+
     pub fn of_entries(format: &dyn EntryFormat, entries: Vec<(Arc<Entry>, u32)>) -> Self {
         Self { text: format.join(&mut entries.iter().map(|(entry, _)| &**entry)).into(), entries, part: None }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::gather::selected_fragments;
+use super::gather::{Cache, selected_fragments};
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
 use crate::engine::decide::FragmentInput;
@@ -28,7 +28,7 @@ pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Optio
     let mut memory = snapshot.memory_budget(target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
-        let fragments = selected_fragments(snapshot, target, name, &[], &mut memory);
+        let fragments = selected_fragments(snapshot, target, name, Cache::default(), &mut memory);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
         let mut seeded = key.new_record(first);

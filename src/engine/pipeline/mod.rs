@@ -149,7 +149,7 @@ impl MergeResult {
 
     fn as_cache_for(&self, target: &MergeTarget) -> Cache<'_> {
         let has_same_rules = Arc::ptr_eq(&self.target.rules, &target.rules);
-        Cache { fragments: if has_same_rules { &self.fragments } else { &[] }, parsed: Some(&self.parsed) }
+        Cache { fragments: &self.fragments, has_same_rules, parsed: Some(&self.parsed) }
     }
 
     /// Drops the plan, because a watch that it rests on has not been listed.

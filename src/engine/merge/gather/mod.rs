@@ -43,8 +43,9 @@ pub struct Gathered<'a> {
 /// What the last merge left. It only saves work.
 #[derive(Clone, Copy, Default)]
 pub struct Cache<'a> {
-    /// Empty if the MergeTarget's spec has changed since.
     pub fragments: &'a [Fragment],
+    /// If not, the MergeTarget's spec has changed since, and every fragment has to be validated again.
+    pub has_same_rules: bool,
     pub parsed: Option<&'a ParsedTexts>,
 }
 
@@ -105,8 +106,7 @@ impl<'a> Gathered<'a> {
         }
         let mut fragments = Vec::new();
         if key.rules.is_some() {
-            fragments =
-                selected_fragments(inputs.snapshot, inputs.target, &key.name, cache.fragments, &mut self.memory);
+            fragments = selected_fragments(inputs.snapshot, inputs.target, &key.name, cache, &mut self.memory);
         }
 
         let mut ownership = None;

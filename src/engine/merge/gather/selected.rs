@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::Cursor;
+use super::{Cache, Cursor};
 use crate::engine::decide::{Fragment, FragmentInput, FragmentState};
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
 use crate::engine::limits::memory::MemoryBudget;
@@ -15,18 +15,18 @@ use crate::k8s::{Name, Object};
 /// How many findings a merge keeps for one fragment.
 const MOST_KEPT: usize = 100;
 
-/// The fragments in their order. `cached` are those of the last merge under the same rules.
+/// The fragments in their order.
 pub fn selected_fragments(
     snapshot: &Snapshot,
     target: &MergeTarget,
     name: &Arc<str>,
-    cached: &[Fragment],
+    cache: Cache<'_>,
     memory: &mut MemoryBudget,
 ) -> Vec<FragmentInput> {
     let Some(key) = target.rules.keys.get(name) else { return Vec::new() };
     let selections = snapshot.selections(target, name);
-    let earlier = find_earlier(&selections, name, cached);
-    let validator = Validator { snapshot, target, name, key };
+    let earlier = find_earlier(&selections, name, cache.fragments);
+    let validator = Validator { snapshot, target, name, key, has_same_rules: cache.has_same_rules };
 
     let mut sources: Arc<[Name]> = Arc::default();
     let mut fragments: Vec<Option<FragmentInput>> = selections.iter().map(|_| None).collect();
@@ -73,6 +73,7 @@ struct Validator<'a> {
     target: &'a MergeTarget,
     name: &'a Arc<str>,
     key: &'a KeyRules,
+    has_same_rules: bool,
 }
 
 impl Validator<'_> {
@@ -89,7 +90,10 @@ impl Validator<'_> {
         let unchanged = earlier.filter(|earlier| {
             let is_same = |old: &Arc<Object>| Arc::ptr_eq(old, object) || old.is_the_same_fragment(object);
             let is_same_object = earlier.object.as_ref().is_some_and(is_same);
-            is_same_object && earlier.keys_version == keys_version && earlier.validation.kms_requests.is_empty()
+            self.has_same_rules
+                && is_same_object
+                && earlier.keys_version == keys_version
+                && earlier.validation.kms_requests.is_empty()
         });
         let origin = match unchanged {
             Some(earlier) => earlier.origin.clone(),
@@ -102,7 +106,7 @@ impl Validator<'_> {
         if memory.has_room(namespace, memory_cost) {
             let read = match unchanged {
                 Some(earlier) if !earlier.is_over_budget => earlier.validation.clone(),
-                _ => self.validate(&origin, object, &keyring),
+                _ => self.validate(&origin, object, &keyring, earlier),
             };
             memory_cost = read.cost;
             validation = Some(read);
@@ -119,9 +123,21 @@ impl Validator<'_> {
         FragmentInput { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, ..fragment }
     }
 
-    fn validate(&self, origin: &FragmentOrigin, object: &Object, keyring: &Keyring<'_>) -> Arc<Validation> {
+    fn validate(
+        &self,
+        origin: &FragmentOrigin,
+        object: &Object,
+        keyring: &Keyring<'_>,
+        earlier: Option<&FragmentInput>,
+    ) -> Arc<Validation> {
         let mut validation = validate_fragment(origin, object, &self.target.rules, self.key, keyring);
         keep_first(&mut validation.findings, MOST_KEPT);
+        // After a change to the spec most fragments read as before. Keeping the earlier copy saves megabytes.
+        if let Some(known) = earlier.and_then(|earlier| earlier.validation.content.as_ref())
+            && validation.content.as_ref().is_some_and(|content| content.has_the_same_mappings(known))
+        {
+            validation.content = Some(known.clone());
+        }
         Arc::new(validation)
     }
 }
