@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::grant::Grant;
-use super::{arn, template};
+use super::template;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NameKind {
@@ -53,8 +53,7 @@ impl<'a> GivenName<'a> {
 impl Grant {
     /// Its groups, and then its username if it has one.
     pub fn names(&self) -> impl Iterator<Item = GivenName<'_>> {
-        let account = arn::account(&self.arn);
-        let given = move |kind, part, text| GivenName { kind, part, text, outline: template::outline(text, account) };
+        let given = move |kind, part, text| GivenName { kind, part, text, outline: template::outline(text, &self.arn) };
         let groups = self.groups.iter().enumerate();
         let groups = groups.map(move |(index, group)| given(NameKind::Group, MappingPart::Group(index), group));
         let username =

@@ -1,6 +1,6 @@
 //! The patterns of a policy: `*` is any text, and `{namespace}` the fragment's namespace.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use compact_str::CompactString;
 use memchr::{memchr, memmem};
@@ -12,7 +12,20 @@ pub const NAMESPACE: &str = "{namespace}";
 /// Whether one of `patterns` matches. A template's hole is in no pattern, so only `*` covers it,
 /// and a match therefore holds for every filling.
 pub fn any_matches(patterns: &[String], namespace: &str, text: &str) -> bool {
-    patterns.iter().any(|pattern| matches(&filled(pattern, namespace), text))
+    patterns.iter().any(|pattern| matches_in(pattern, namespace, text))
+}
+
+/// Most patterns have `{namespace}` at their start or not at all, and those need not be copied to be filled in.
+fn matches_in(pattern: &str, namespace: &str, text: &str) -> bool {
+    if let Some(rest) = pattern.strip_prefix(NAMESPACE)
+        && !rest.contains('{')
+    {
+        return text.strip_prefix(namespace).is_some_and(|text| matches(rest, text));
+    }
+    if !pattern.contains('{') {
+        return matches(pattern, text);
+    }
+    matches(&filled(pattern, namespace), text)
 }
 
 /// The same as `replace`, which takes several times as long for texts this short.
@@ -43,7 +56,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 /// ARNs and ARN patterns, compared by identity.
 #[derive(Default)]
 pub struct Principals {
-    exact: HashSet<String>,
+    exact: BTreeSet<String>,
     patterns: Vec<String>,
 }
 

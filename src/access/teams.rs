@@ -1,7 +1,6 @@
 //! The teams of a policy: which ones a namespace is in, and which one has reserved a name.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::names::{GivenName, NameKind};
@@ -98,9 +97,12 @@ impl Teams {
     /// The teams that a namespace is in, those that let an entry live longest first.
     pub fn of_namespace(&self, namespace: &str) -> Vec<&Team> {
         let listed = self.namespaces.at_start_of(namespace).filter(|own| pattern::matches(&own.pattern, namespace));
-        let positions: BTreeSet<_> = listed.map(|own| own.team).collect();
-        let mut teams: Vec<_> = positions.into_iter().map(|position| &self.teams[position]).collect();
-        teams.sort_by_key(|team| Reverse(team.max_lifetime.unwrap_or(Duration::MAX)));
+        let mut teams = Vec::new();
+        for own in listed {
+            teams.push(&self.teams[own.team]);
+        }
+        teams.sort_by_key(|team| (Reverse(team.max_lifetime.unwrap_or(Duration::MAX)), team.position));
+        teams.dedup_by_key(|team| team.position);
         teams
     }
 
@@ -155,7 +157,7 @@ fn written_out(patterns: &[String], namespaces: &[String]) -> Vec<String> {
 
 /// From `:role/` or `:user/` on, or nothing if it has neither.
 fn resource_of(arn: &str) -> &str {
-    for (start, _) in arn.match_indices(':') {
+    for start in memchr::memchr_iter(b':', arn.as_bytes()) {
         let rest = &arn[start..];
         if rest.starts_with(":role/") || rest.starts_with(":user/") {
             return rest;

@@ -37,15 +37,15 @@ pub fn check(text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// `text` with the account filled in and a [`HOLE`] for every other template.
-pub fn outline<'a>(text: &'a str, account: &str) -> Cow<'a, str> {
+/// `text` with the account of `arn` filled in, and a [`HOLE`] for every other template.
+pub fn outline<'a>(text: &'a str, arn: &str) -> Cow<'a, str> {
     let mut outline = String::new();
     let mut rest = text;
     while let Some(start) = rest.bytes().position(|b| b == b'{') {
         outline.push_str(&rest[..start]);
         let template = ALL.into_iter().find(|template| rest[start..].starts_with(template));
         match template {
-            Some(ACCOUNT_ID) => outline.push_str(account),
+            Some(ACCOUNT_ID) => outline.push_str(super::arn::account(arn)),
             Some(_) => outline.push(HOLE),
             None => outline.push('{'),
         }

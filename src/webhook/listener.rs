@@ -113,7 +113,7 @@ impl Listener {
             }
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(LARGEST_HEAD);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(LARGEST_HEAD).auto_date_header(false);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         let silent = async {
             tokio::time::sleep(timer(FIRST_REQUEST)).await;
