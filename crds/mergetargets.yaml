@@ -317,6 +317,29 @@ spec:
                   - object
                   type: object
                 type: array
+              remaining:
+                description: The access that was ended and is still in effect.
+                items:
+                  properties:
+                    message:
+                      description: What remains, and the way to end it.
+                      type: string
+                    principal:
+                      description: The ARN that can still log in.
+                      type: string
+                    reason:
+                      description: denied, foreign, orphan or pending.
+                      type: string
+                    store:
+                      description: aws-auth or accessEntries.
+                      type: string
+                  required:
+                  - message
+                  - principal
+                  - reason
+                  - store
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -15,12 +15,12 @@ const REVOCATIONS: usize = 10;
 
 pub fn run(table: &mut Table) {
     // The entries are there already, as after a restart, so that the server begins with a full read.
-    let eks = FakeEks::start().unwrap();
+    let mut cluster = Cluster::installed("deploy");
+    let eks = FakeEks::start(&cluster.plane).unwrap();
     for name in (0..ENTRIES).map(|n| format!("r{n}")) {
         let tags = [("mergegate.io/managed".into(), "true".into())].into();
         eks.state().entries.insert(arn(&name), Entry { tags, ..Entry::new(&name, &["g"]) });
     }
-    let mut cluster = Cluster::installed("deploy");
     cluster.start_with(|command| eks.configure(command.arg("--eks-calls-per-second=1000")));
     cluster.merge_aws_auth(json!({}));
     fill(&cluster, 0..ENTRIES, numbered);
@@ -46,6 +46,9 @@ pub fn run(table: &mut Table) {
     eventually(|| reads() >= ENTRIES / 2, true);
     eventually(|| reads() >= ENTRIES - REVOCATIONS, true);
     eventually_holds(|| cluster.condition(MAIN, "Synced"), "True");
+    // IAM is asked about each entry apart from the read, and has to be done too.
+    let asked = || eks.state().calls.iter().filter(|call| call.operation == "GetRole").count();
+    eventually(|| asked() >= ENTRIES - REVOCATIONS, true);
     sleep(Duration::from_secs(6));
     let edits = [role("r1", "other"), role("r1", "other") + &role("added", "g"), role("r1", "other")];
     let [changed, added, removed] = edits.map(|text| count_calls(&cluster, &eks, &text));

@@ -7,6 +7,10 @@ use super::template;
 use crate::finding::quote;
 
 pub const STANDARD: &str = "STANDARD";
+const EC2_LINUX: &str = "EC2_LINUX";
+const EC2_WINDOWS: &str = "EC2_WINDOWS";
+const FARGATE_LINUX: &str = "FARGATE_LINUX";
+const HYBRID_LINUX: &str = "HYBRID_LINUX";
 /// EKS refuses a username that begins with one of these. Its rule for groups is not documented, so we use the same.
 const REFUSED_PREFIXES: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
 /// EKS accepts `arn:`, but that is how it names the principals whose entries have no username.
@@ -52,8 +56,8 @@ pub fn translate(grant: &Grant, full_arn: Option<&str>) -> Result<Translation, &
 }
 
 /// Why the reconciler makes no access entry for a mapping. One that differed at all would override aws-auth.
-pub fn why_inexpressible(grant: &Grant) -> Option<String> {
-    let translation = match translate(grant, grant.full_arn.as_deref()) {
+pub fn why_inexpressible(grant: &Grant, full_arn: Option<&str>) -> Option<String> {
+    let translation = match translate(grant, full_arn) {
         Ok(translation) => translation,
         Err(why) => return Some(why.to_owned()),
     };
@@ -64,6 +68,30 @@ pub fn why_inexpressible(grant: &Grant) -> Option<String> {
         ));
     }
     translation.changes.into_iter().next()
+}
+
+/// Whether the nodes that join through a mapping could join through an access entry of this type.
+pub fn node_type_fits(kind: &str, grant: &Grant) -> bool {
+    match node_type(grant) {
+        EC2_LINUX => kind == EC2_LINUX || kind == EC2_WINDOWS,
+        HYBRID_LINUX => kind == HYBRID_LINUX || kind == FARGATE_LINUX,
+        needed => kind == needed,
+    }
+}
+
+/// The type of access entry for a node mapping. The username comes first, since only EC2 nodes have a DNS name.
+pub fn node_type(grant: &Grant) -> &'static str {
+    if grant.has_group(WINDOWS) {
+        EC2_WINDOWS
+    } else if grant.is_for_ec2_nodes() {
+        EC2_LINUX
+    } else if grant.has_group(FARGATE) {
+        FARGATE_LINUX
+    } else if grant.username.contains(template::SESSION_NAME) {
+        HYBRID_LINUX
+    } else {
+        EC2_LINUX
+    }
 }
 
 /// The first name in a mapping that no tenant may put in an access entry.
@@ -91,23 +119,18 @@ pub fn default_username(principal: &str) -> String {
 
 impl Translation {
     fn for_nodes(&mut self, grant: &Grant) {
-        self.entry.kind = if grant.has_group(FARGATE) {
-            "FARGATE_LINUX"
-        } else if grant.has_group(WINDOWS) {
-            "EC2_WINDOWS"
-        } else if grant.username.contains(template::SESSION_NAME) {
+        self.entry.kind = node_type(grant);
+        if self.entry.kind == HYBRID_LINUX {
             self.changes.push(format!(
-                "the type HYBRID_LINUX is a guess, since a Fargate role that lost {FARGATE} looks the same; that would need FARGATE_LINUX"
+                "the type {HYBRID_LINUX} is a guess, since a Fargate role that lost {FARGATE} looks the same; that would need {FARGATE_LINUX}"
             ));
-            "HYBRID_LINUX"
-        } else {
-            "EC2_LINUX"
-        };
+        }
         if !grant.username.starts_with("system:node:{{") {
             self.changes.push(format!("a node role cannot keep the username {}", quote(&grant.username)));
         }
         for group in grant.group_set() {
-            if ![NODES, "system:bootstrappers", FARGATE, WINDOWS].contains(&group) {
+            let is_for_fargate = group == FARGATE && self.entry.kind == FARGATE_LINUX;
+            if !is_for_fargate && ![NODES, "system:bootstrappers", WINDOWS].contains(&group) {
                 self.changes.push(format!("a node role cannot have the extra group {}", quote(group)));
             }
         }

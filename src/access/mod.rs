@@ -2,7 +2,7 @@
 //!
 //! A [`Grant`] gives one IAM principal (`arn`) a username and groups, which may hold templates (`template`).
 //! A store's own type carries a grant by implementing [`Mapping`]. A [`MappingTable`] holds the mappings that
-//! count, and `vital` compares two tables for a lock-out.
+//! count in one store.
 //!
 //! A [`Policy`] has `teams`. Seen from one namespace it is a [`Tenant`], which checks a mapping against the lists,
 //! and in `escalation` against what `rbac` gives its names. `time_limit` says how long it may live.
@@ -24,10 +24,9 @@ mod teams;
 pub mod template;
 mod tenant;
 mod time_limit;
-pub mod vital;
 
 pub use access_entry::{
-    AccessEntry, STANDARD, Translation, admin_policy, default_username, name_not_for_tenants, translate,
+    AccessEntry, STANDARD, admin_policy, default_username, name_not_for_tenants, node_type, node_type_fits, translate,
     why_inexpressible,
 };
 pub use escalation::Given;

@@ -235,6 +235,9 @@ pub struct MergeTargetStatus {
     /// The fragments that are not merged in full, and why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rejected: Vec<Rejected>,
+    /// The access that was ended and is still in effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remaining: Vec<RemainingAccess>,
     /// What else a person should know, such as an orphan, or a vital entry that was not revoked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
@@ -263,5 +266,17 @@ pub struct Rejected {
     /// The code of the first finding.
     pub code: String,
     /// The findings.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RemainingAccess {
+    /// The ARN that can still log in.
+    pub principal: String,
+    /// aws-auth or accessEntries.
+    pub store: String,
+    /// denied, foreign, orphan or pending.
+    pub reason: String,
+    /// What remains, and the way to end it.
     pub message: String,
 }

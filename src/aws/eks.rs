@@ -8,16 +8,17 @@ use aws_config::BehaviorVersion;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_eks::config::http::HttpResponse;
 use aws_sdk_eks::error::{ProvideErrorMetadata, SdkError};
-use aws_sdk_eks::primitives::DateTime;
-use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode};
-use k8s_openapi::jiff::Timestamp;
+use aws_sdk_eks::types::{AccessScope, AccessScopeType, AuthenticationMode, ClusterStatus};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::sync::OnceCell;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use crate::access::arn::{self, Arn, Principal};
+use super::answers::{AwsError, reason, timestamp};
+use super::iam::Iam;
 use crate::access::{STANDARD, admin_policy, default_username};
-use crate::engine::{Authentication, Call, EntryNames, HeldEntry};
-use crate::finding::{cut, printable, quote};
+use crate::engine::{Authentication, Call, EksCluster, EntryNames, HeldEntry, IamAnswer};
+use crate::finding::quote;
+use crate::k8s::ClusterIdentity;
 
 /// An access entry is ours if it has this tag, with the value `true`.
 const TAG: &str = "mergegate.io/managed";
@@ -38,22 +39,12 @@ pub enum EksError {
     Failed(String),
 }
 
-pub enum IamRole {
-    Found {
-        arn: String,
-        created: Timestamp,
-    },
-    Missing,
-    /// It is in another account, or IAM did not say.
-    Unknown,
-}
-
 struct Shared {
     eks: aws_sdk_eks::Client,
-    iam: aws_sdk_iam::Client,
+    iam: Iam,
     cluster: String,
-    /// The cluster's own account, which is the only one that IAM can be asked about.
-    account: OnceCell<String>,
+    /// It names the cluster's own account, which is the only one that IAM can be asked about.
+    cluster_arn: OnceCell<String>,
     between_calls: Duration,
 }
 
@@ -70,9 +61,9 @@ impl Eks {
         let config = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await;
         Self::paced(Arc::new(Shared {
             eks: aws_sdk_eks::Client::new(&config),
-            iam: aws_sdk_iam::Client::new(&config),
+            iam: Iam::new(&config),
             cluster: cluster.to_owned(),
-            account: OnceCell::new(),
+            cluster_arn: OnceCell::new(),
             between_calls: Duration::from_secs(1) / calls_per_second,
         }))
     }
@@ -96,27 +87,31 @@ impl Eks {
         (&self.shared.eks, &self.shared.cluster)
     }
 
-    async fn authentication(&self) -> Result<Authentication, EksError> {
+    pub async fn describe_cluster(&self) -> Result<(EksCluster, ClusterIdentity), EksError> {
         let (eks, cluster) = self.turn().await;
         let described = eks.describe_cluster().name(cluster).send().await.map_err(|error| {
             EksError::Failed(format!("cannot describe the cluster {}: {}", quote(cluster), reason(error)))
         })?;
         let described = described.cluster.ok_or_else(|| EksError::Failed("EKS's answer held no cluster".into()))?;
-        let _ = self.shared.account.set(arn::account(described.arn().unwrap_or_default()).to_owned());
-        match described.access_config().and_then(|config| config.authentication_mode()) {
-            None | Some(AuthenticationMode::ConfigMap) => Ok(Authentication::ConfigMap),
-            Some(AuthenticationMode::ApiAndConfigMap) => Ok(Authentication::Both),
-            Some(AuthenticationMode::Api) => Ok(Authentication::Api),
-            Some(other) => Err(EksError::Failed(format!("the cluster has the unknown authentication mode {other}"))),
-        }
+        let authentication = match described.access_config().and_then(|config| config.authentication_mode()) {
+            None | Some(AuthenticationMode::ConfigMap) => Authentication::ConfigMap,
+            Some(AuthenticationMode::ApiAndConfigMap) => Authentication::Both,
+            Some(AuthenticationMode::Api) => Authentication::Api,
+            Some(other) => {
+                return Err(EksError::Failed(format!("the cluster has the unknown authentication mode {other}")));
+            }
+        };
+        let arn = described.arn().unwrap_or_default().to_owned();
+        let _ = self.shared.cluster_arn.set(arn.clone());
+        let is_updating = described.status() == Some(&ClusterStatus::Updating);
+        Ok((EksCluster { arn, authentication, is_updating }, identity(&described)))
     }
 
-    /// The cluster's mode, and the principal of each of its entries.
-    pub async fn list(&self) -> Result<(Authentication, BTreeSet<String>), EksError> {
-        let authentication = self.authentication().await?;
+    /// The principal of each entry.
+    pub async fn list(&self, described: &EksCluster) -> Result<BTreeSet<String>, EksError> {
         let mut arns = BTreeSet::new();
-        if authentication == Authentication::ConfigMap {
-            return Ok((authentication, arns));
+        if described.authentication == Authentication::ConfigMap {
+            return Ok(arns);
         }
         let mut token = None;
         loop {
@@ -127,7 +122,7 @@ impl Eks {
             arns.extend(page.access_entries.unwrap_or_default());
             token = page.next_token.filter(|token| !token.is_empty());
             if token.is_none() {
-                return Ok((authentication, arns));
+                return Ok(arns);
             }
         }
     }
@@ -240,7 +235,7 @@ impl Eks {
         let is_throttled = error.code().is_some_and(|code| code.starts_with("Throttl"));
         match error.raw_response().map(|response| response.status().as_u16()) {
             // A missing cluster gets the same answer as a missing entry.
-            Some(404) => self.authentication().await.and(Err(EksError::Missing)),
+            Some(404) => self.describe_cluster().await.and(Err(EksError::Missing)),
             Some(409) => Err(EksError::Exists),
             Some(status @ (400 | 403)) if !is_throttled => {
                 Err(EksError::Refused { why: reason(error), is_forbidden: status == 403 })
@@ -249,41 +244,24 @@ impl Eks {
         }
     }
 
-    /// What IAM says of a role in the cluster's own account.
-    pub async fn role(&self, principal: &str) -> IamRole {
-        let is_own = |arn: &Arn<'_>| {
-            arn.principal == Principal::Role && self.shared.account.get().is_some_and(|own| own == arn.account)
+    /// What IAM says of a role or a user. The cluster has to have been described.
+    pub async fn ask_iam(&self, principal: &str) -> IamAnswer {
+        let Some(cluster) = self.shared.cluster_arn.get().filter(|arn| !arn.is_empty()) else {
+            return IamAnswer::Failed("EKS has not said which account the cluster is in".into());
         };
-        let Some(parsed) = Arn::parse(principal).ok().filter(is_own) else { return IamRole::Unknown };
-        self.iam_pace.lock().await.tick().await;
-        match self.shared.iam.get_role().role_name(parsed.name).send().await {
-            Ok(found) => found.role.map_or(IamRole::Unknown, |role| IamRole::Found {
-                created: timestamp(&role.create_date),
-                arn: role.arn,
-            }),
-            Err(error) if error.code() == Some("NoSuchEntity") => IamRole::Missing,
-            Err(error) => {
-                tracing::debug!(principal, error = reason(error), "cannot ask IAM about a role");
-                IamRole::Unknown
-            }
-        }
+        self.shared.iam.ask(cluster, principal, async { self.iam_pace.lock().await.tick().await }).await
     }
 }
 
-trait AwsError: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static {}
-
-impl<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static> AwsError for E {}
-
-fn reason(error: SdkError<impl AwsError, HttpResponse>) -> String {
-    let reason = match error.code() {
-        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
-        None => format!("{:#}", anyhow::Error::new(error)),
-    };
-    cut(&printable(&reason), 400)
-}
-
-fn timestamp(time: &DateTime) -> Timestamp {
-    Timestamp::from_second(time.secs()).unwrap_or_default()
+fn identity(described: &aws_sdk_eks::types::Cluster) -> ClusterIdentity {
+    let mut identity = ClusterIdentity::default();
+    if let Some(endpoint) = described.endpoint().and_then(|endpoint| endpoint.parse().ok()) {
+        identity.set_endpoint(&endpoint);
+    }
+    let certificates = described.certificate_authority().and_then(|authority| authority.data()).unwrap_or_default();
+    identity.add_certificates(&BASE64_STANDARD.decode(certificates).unwrap_or_default());
+    identity.issuer = described.identity().and_then(|identity| identity.oidc()?.issuer()).map(str::to_owned);
+    identity
 }
 
 fn held_entry(arn: &str, described: Option<aws_sdk_eks::types::AccessEntry>) -> Result<HeldEntry, EksError> {

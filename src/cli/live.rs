@@ -17,7 +17,7 @@ use crate::access::List;
 use crate::aws::Eks;
 use crate::cluster::{self, ApiError, Cluster, records};
 use crate::engine::{
-    ClusterState, EksView, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId,
+    ClusterState, EksView, IamAnswer, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId,
 };
 use crate::k8s::{Endpoint, RBAC_FORBIDDEN};
 
@@ -35,6 +35,9 @@ pub struct ClusterArgs {
     /// The cluster's name in EKS, to read its access entries too. The region and credentials are the AWS SDK's usual ones
     #[arg(long, env = "MERGEGATE_EKS_CLUSTER", value_name = "NAME", value_parser = eks_cluster_name)]
     pub eks_cluster: Option<String>,
+    /// Believe that --eks-cluster is the cluster that Kubernetes calls reach. For emulators, and proxies that hide its CA and token issuer
+    #[arg(long, env = "MERGEGATE_EKS_SKIP_IDENTITY_CHECK", value_parser = clap::builder::BoolishValueParser::new())]
+    eks_skip_identity_check: bool,
 }
 
 const EKS_CALLS_PER_SECOND: u32 = 20;
@@ -51,7 +54,8 @@ pub struct LiveCluster {
     runtime: Runtime,
     cluster: Cluster,
     server_namespace: Arc<str>,
-    eks_cluster: Option<String>,
+    eks: Option<Eks>,
+    skips_identity_check: bool,
     /// The context's namespace.
     pub namespace: String,
 }
@@ -74,11 +78,13 @@ impl ClusterArgs {
             runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
         let namespace = config.default_namespace.clone();
         let cluster = runtime.block_on(async { Cluster::for_reading(config) })?;
+        let eks = self.eks_cluster.as_ref().map(|name| runtime.block_on(Eks::connect(name, EKS_CALLS_PER_SECOND)));
         Ok(LiveCluster {
             runtime,
             cluster,
             server_namespace: self.server_namespace.as_str().into(),
-            eks_cluster: self.eks_cluster.clone(),
+            eks,
+            skips_identity_check: self.eks_skip_identity_check,
             namespace,
         })
     }
@@ -168,14 +174,25 @@ impl LiveCluster {
     }
 
     fn access_entries(&self, snapshot: &Snapshot) -> anyhow::Result<Option<EksView>> {
-        let Some(name) = &self.eks_cluster else {
+        let Some(eks) = &self.eks else {
             if snapshot.targets.values().any(|target| target.rules.policy.access_entries.is_some()) {
                 note("access entries are left out, and they override aws-auth; give --eks-cluster to read them");
             }
             return Ok(None);
         };
-        let read = async { Eks::connect(name, EKS_CALLS_PER_SECOND).await.survey_all().await };
+        let read = async {
+            let (cluster, identity) = eks.describe_cluster().await?;
+            if !self.skips_identity_check {
+                self.cluster.confirm_identity(&cluster.arn, &identity).await?;
+            }
+            anyhow::Ok(eks.survey(cluster).await?)
+        };
         Ok(Some(self.runtime.block_on(read).context("reading access entries")?))
+    }
+
+    /// Nothing without `--eks-cluster`. Only for after a snapshot has been taken.
+    pub fn ask_iam(&self, principal: &str) -> Option<IamAnswer> {
+        Some(self.runtime.block_on(self.eks.as_ref()?.ask_iam(principal)))
     }
 
     /// Everything of one kind in one namespace, for somebody who has rights only there.

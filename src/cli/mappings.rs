@@ -8,11 +8,12 @@ use clap::Args;
 use k8s_openapi::jiff::Timestamp;
 
 use super::input::{Input, InputArgs};
-use super::live::ClusterArgs;
+use super::live::{ClusterArgs, LiveCluster};
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
 use crate::access::List;
-use crate::engine::{ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView, Snapshot, effective};
+use crate::engine::effective::AccessTable;
+use crate::engine::{ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView};
 use crate::finding::Finding;
 use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::ObjectRef;
@@ -33,14 +34,14 @@ pub struct Mappings {
     pub entries: Vec<Arc<Entry>>,
     /// What aws-auth says.
     pub table: Table,
-    /// What callers get, with access entries as far as those are known.
-    pub effective: Table,
     /// The keys that cannot be parsed, and so map nobody.
     pub unreadable: Vec<Finding>,
     pub merge: Option<Arc<MergeResult>>,
     /// Whether a MergeTarget of the user's has aws-auth.
     pub managed: bool,
-    pub snapshot: Snapshot,
+    pub state: ClusterState,
+    /// Absent if only files were read.
+    pub live: Option<LiveCluster>,
 }
 
 impl MappingArgs {
@@ -65,12 +66,11 @@ impl MappingArgs {
         if !reads_cluster && self.cluster.eks_cluster.is_some() {
             note("access entries are left out, because only files are read");
         }
-        let state = ClusterState::new(if paths.is_empty() {
-            self.cluster.connect()?.snapshot(settings, &input)?
-        } else if reads_cluster {
-            input.applied_to(&self.cluster.connect()?.snapshot(settings, &input)?)
-        } else {
-            input.snapshot(settings)
+        let live = reads_cluster.then(|| self.cluster.connect()).transpose()?;
+        let state = ClusterState::new(match &live {
+            Some(live) if paths.is_empty() => live.snapshot(settings, &input)?,
+            Some(live) => input.applied_to(&live.snapshot(settings, &input)?),
+            None => input.snapshot(settings),
         });
         for caveat in caveats::on_input(&input, &state.snapshot) {
             note(&caveat.finding.to_string());
@@ -93,12 +93,19 @@ impl MappingArgs {
         }
         let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
         let table = Table::new(&entries);
-        let effective = effective::now(&state.snapshot, merge.as_deref(), &table);
-        Ok(Mappings { table, effective, entries, unreadable, merge, managed, snapshot: state.snapshot })
+        Ok(Mappings { table, entries, unreadable, merge, managed, state, live })
     }
 }
 
 impl Mappings {
+    /// What callers get. If EKS was not read, our own access entries are taken to follow their fragments.
+    pub fn access(&self) -> AccessTable<'_> {
+        match self.state.snapshot.eks {
+            Some(_) => AccessTable::new(&self.table, self.state.eks_facts()),
+            None => self.state.planned_access(&self.table),
+        }
+    }
+
     /// The fragments that say so. None for a foreign entry.
     pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Fragment> {
         let is_foreign = self.access_entry(entry).is_some_and(|held| !held.is_ours);
@@ -118,7 +125,7 @@ impl Mappings {
     }
 
     pub fn principal_in_eks(&self, identity: &str) -> Option<&PrincipalView> {
-        self.snapshot.eks.as_ref()?.principals.get(identity).map(|principal| &**principal)
+        self.state.eks_facts().principal(identity)
     }
 
     /// The access entry that a caller with this mapping meets.
@@ -127,7 +134,7 @@ impl Mappings {
     }
 
     pub fn is_api_only(&self) -> bool {
-        self.snapshot.is_api_only()
+        self.state.eks_facts().is_api_only
     }
 
     pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
@@ -137,11 +144,8 @@ impl Mappings {
 
     /// A role's ARN with its path, where a fragment or another entry gives one.
     pub fn full_arn(&self, entry: &Entry) -> Option<String> {
-        let from_fragment = self
-            .merge
-            .iter()
-            .flat_map(|merge| merge.givers(entry))
-            .find_map(|(_, own)| own.grant.as_ref()?.full_arn.clone());
+        let claims = self.merge.as_ref().and_then(|merge| merge.claims_by_identity.get(&entry.identity));
+        let from_fragment = claims.and_then(|claims| claims.arn_with_path()).map(str::to_owned);
         from_fragment.or_else(|| {
             self.namesakes(entry)
                 .find(|other| other.label().len() > entry.label().len())

@@ -51,7 +51,7 @@ enum Command {
     Explain(explain::Explain),
     /// Print an existing aws-auth as fragments, with the objects that take its entries over
     Split(split::Split),
-    /// List who would lose access if the cluster stopped reading aws-auth, and what each needs. Exits 1 if anybody would
+    /// List who would lose access if the cluster stopped reading aws-auth, and what each needs. Exits 1 if anybody would, and 2 if a call failed
     Parity(parity::Parity),
     /// Print the mappings in another form
     #[command(subcommand)]

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::live::ClusterArgs;
 use super::mappings::{MappingArgs, Mappings};
-use super::{EngineArgs, FAILED, TextOrJson, print};
-use crate::access::why_inexpressible;
-use crate::engine::RoleFault;
+use super::{EngineArgs, FAILED, TextOrJson, UNUSABLE, print};
+use crate::access::{Grant, node_type, why_inexpressible};
+use crate::engine::HeldEntry;
+use crate::engine::effective::{Access, Doubt};
 use crate::finding::printable;
 use crate::format::Entry;
 
@@ -23,7 +24,19 @@ pub struct Parity {
     engine: EngineArgs,
 }
 
-/// A principal that gets in through aws-auth alone.
+#[derive(Default, Serialize)]
+struct Answer {
+    /// Its ARN.
+    cluster: String,
+    /// There is no gap, and everything was checked.
+    safe: bool,
+    principals: Vec<Gap>,
+    unchecked: Vec<Unchecked>,
+    #[serde(skip)]
+    has_failed_call: bool,
+}
+
+/// A principal that needs aws-auth for what it is meant to have.
 #[derive(Serialize)]
 struct Gap {
     principal: String,
@@ -32,6 +45,13 @@ struct Gap {
     /// The fragments that give it. None for a foreign entry.
     from: Vec<String>,
     needs: String,
+}
+
+/// A principal in aws-auth whose access entry may let nobody in.
+#[derive(Serialize)]
+struct Unchecked {
+    principal: String,
+    reason: String,
 }
 
 impl Parity {
@@ -45,65 +65,98 @@ impl Parity {
             anyhow::bail!("mend this first: {finding}");
         }
 
-        // A principal with an access entry is what that says already.
-        let in_text_alone = mappings.effective.entries().filter(|entry| mappings.access_entry(entry).is_none());
-        let mut gaps: Vec<_> = in_text_alone.filter_map(|entry| gap(&mappings, entry)).collect();
-        gaps.extend(mappings.table.entries().filter_map(|entry| half_made_admin(&mappings, entry)));
+        let answer = Answer::new(&mappings);
         print(&match self.output {
-            TextOrJson::Json => format!("{:#}\n", json!({"safe": gaps.is_empty(), "principals": gaps})),
-            TextOrJson::Text => text(&mappings, &gaps),
+            TextOrJson::Json => format!("{:#}\n", json!(answer)),
+            TextOrJson::Text => answer.text(mappings.is_api_only()),
         })?;
-        Ok(if gaps.is_empty() { 0 } else { FAILED })
+        if answer.has_failed_call {
+            return Ok(UNUSABLE);
+        }
+        Ok(if answer.principals.is_empty() { 0 } else { FAILED })
     }
 }
 
-fn gap(mappings: &Mappings, entry: &Entry) -> Option<Gap> {
-    let grant = entry.grant.as_ref()?;
-    let from = mappings.authors(entry);
-    let fault = mappings.principal_in_eks(&entry.identity).and_then(|principal| principal.role_fault);
-    // Nobody can lose the use of a role that does not exist.
-    if fault == Some(RoleFault::Missing) {
-        return None;
+impl Answer {
+    fn new(mappings: &Mappings) -> Self {
+        let table = mappings.access();
+        let cluster = table.eks.view.and_then(|view| view.cluster.as_ref());
+        let mut answer = Self { cluster: cluster.map(|own| own.arn.clone()).unwrap_or_default(), ..Self::default() };
+
+        // A principal that is not in aws-auth loses nothing with it.
+        for entry in mappings.table.entries().filter(|_| !mappings.is_api_only()) {
+            let (Some(grant), Some(access)) = (&entry.grant, table.get(&entry.identity)) else { continue };
+            // Nobody can lose the use of a role that does not exist.
+            if access.doubt == Some(Doubt::Gone) {
+                continue;
+            }
+            let needs = match access.access_entry() {
+                Some(held) => what_its_entry_lacks(held, grant),
+                None => Some(what_gives_it_an_entry(mappings, entry, &access)),
+            };
+            if let Some(needs) = needs {
+                let from = mappings.authors(entry);
+                answer.principals.push(Gap { principal: grant.arn.clone(), mapping: grant.to_string(), from, needs });
+            } else if let Some(reason) = access.why_unchecked() {
+                answer.has_failed_call |= access.doubt != Some(Doubt::OtherAccount);
+                answer.unchecked.push(Unchecked { principal: access.arn().to_owned(), reason });
+            }
+        }
+        answer.safe = answer.principals.is_empty() && answer.unchecked.is_empty();
+        answer
+    }
+
+    fn text(&self, is_api_only: bool) -> String {
+        let mut lines = vec![format!("Cluster: {}", self.cluster)];
+        for gap in &self.principals {
+            let from = if gap.from.is_empty() { "a foreign entry".to_owned() } else { gap.from.join(", ") };
+            lines.extend([
+                gap.principal.clone(),
+                format!("  loses: {}", gap.mapping),
+                format!("  from:  {from}"),
+                format!("  needs: {}", gap.needs),
+            ]);
+        }
+        for Unchecked { principal, reason } in &self.unchecked {
+            lines.extend([principal.clone(), format!("  not checked: {reason}")]);
+        }
+        lines.push(match (self.principals.len(), self.unchecked.len()) {
+            _ if is_api_only => "The cluster is in API mode already.".into(),
+            (0, 0) => "Safe: nobody depends on aws-auth.".into(),
+            (0, count) => format!(
+                "Not known: {count} of the access entries could not be checked. One that is older than its role lets nobody in."
+            ),
+            (count, _) => format!("Not safe: {count} of the principals need aws-auth."),
+        });
+        lines.iter().map(|line| printable(line) + "\n").collect()
+    }
+}
+
+/// Such an entry overrides aws-auth already. But aws-auth is what would let the principal in again if it were deleted.
+fn what_its_entry_lacks(held: &HeldEntry, grant: &Grant) -> Option<String> {
+    if grant.is_for_nodes() && !held.stands_in_for(grant) {
+        return Some(format!("an access entry of the type {}, in place of its {} one", node_type(grant), held.kind));
+    }
+    if grant.is_for_admins() && held.is_ours && !held.is_admin() {
+        return Some("its access entry still lacks the admin policy; see the MergeTarget's status".into());
+    }
+    None
+}
+
+fn what_gives_it_an_entry(mappings: &Mappings, entry: &Entry, access: &Access<'_>) -> String {
+    if let Some(fault) = access.principal.and_then(|principal| principal.role_fault()) {
+        return fault.describe().to_owned();
+    }
+    if let Some(why) = why_inexpressible(access.grant, mappings.full_arn(entry).as_deref()) {
+        return why;
     }
     let writes = mappings.merge.as_ref().is_some_and(|merge| merge.target.rules.policy.writes_access_entries());
-    let needs = if let Some(fault) = fault {
-        fault.describe().to_owned()
-    } else if let Some(why) = why_inexpressible(grant) {
-        why
-    } else if from.is_empty() {
+    let needs = if mappings.authors(entry).is_empty() {
         "an access entry: give the mapping in a fragment and list it in adoptArns, or make the entry by other means"
-            .into()
     } else if writes {
-        "its access entry is not there; see the status of its fragment and of the MergeTarget".into()
+        "its access entry is not there; see the status of its fragment and of the MergeTarget"
     } else {
-        "accessEntries: Mirror on the MergeTarget".into()
+        "accessEntries: Mirror on the MergeTarget"
     };
-    Some(Gap { principal: grant.arn.clone(), mapping: grant.to_string(), from, needs })
-}
-
-/// It is cut off now, but aws-auth is what would let it in again if its entry cannot be finished.
-fn half_made_admin(mappings: &Mappings, entry: &Entry) -> Option<Gap> {
-    let grant = entry.grant.as_ref().filter(|grant| grant.is_for_admins() && !mappings.is_api_only())?;
-    mappings.access_entry(entry).filter(|held| held.is_ours && !held.is_admin())?;
-    let needs = "its access entry still lacks the admin policy; see the MergeTarget's status".into();
-    Some(Gap { principal: grant.arn.clone(), mapping: grant.to_string(), from: mappings.authors(entry), needs })
-}
-
-fn text(mappings: &Mappings, gaps: &[Gap]) -> String {
-    let mut lines = Vec::new();
-    for gap in gaps {
-        let from = if gap.from.is_empty() { "a foreign entry".to_owned() } else { gap.from.join(", ") };
-        lines.extend([
-            gap.principal.clone(),
-            format!("  loses: {}", gap.mapping),
-            format!("  from:  {from}"),
-            format!("  needs: {}", gap.needs),
-        ]);
-    }
-    lines.push(match gaps.len() {
-        0 if mappings.is_api_only() => "The cluster is in API mode already.".into(),
-        0 => "Safe: nobody depends on aws-auth.".into(),
-        count => format!("Not safe: aws-auth alone lets in {count} of the principals."),
-    });
-    lines.iter().map(|line| printable(line) + "\n").collect()
+    needs.into()
 }

@@ -50,6 +50,9 @@ pub struct Serve {
     /// This cluster's name in EKS, for a MergeTarget with accessEntries. Without it, EKS is never called
     #[arg(long, env = "MERGEGATE_EKS_CLUSTER", value_name = "NAME", value_parser = eks_cluster_name)]
     eks_cluster: Option<String>,
+    /// Believe that --eks-cluster is the cluster that Kubernetes calls reach. For emulators, and proxies that hide its CA and token issuer
+    #[arg(long, env = "MERGEGATE_EKS_SKIP_IDENTITY_CHECK", value_parser = clap::builder::BoolishValueParser::new())]
+    eks_skip_identity_check: bool,
     /// How long to wait between reads of every access entry, which find what others have changed
     #[arg(long, env = "MERGEGATE_EKS_REFRESH", value_name = "DURATION", default_value = "5m", value_parser = at_least::<1>)]
     eks_refresh: Duration,
@@ -109,6 +112,7 @@ impl Serve {
             cluster,
             refresh: self.eks_refresh,
             calls_per_second: self.eks_calls_per_second,
+            skips_identity_check: self.eks_skip_identity_check,
         });
         server::run(Config {
             eks,

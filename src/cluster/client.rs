@@ -19,7 +19,7 @@ use super::error::ApiError;
 use super::proxy;
 use super::query::Query;
 use super::shared_connections::SharedConnections;
-use crate::k8s::{Endpoint, Name};
+use crate::k8s::{ClusterIdentity, Endpoint, Name};
 use crate::runtime::timer;
 
 /// Longer than a webhook may take, so that we usually learn how our write ended.
@@ -40,6 +40,8 @@ pub type Lines = BoxStream<'static, std::io::Result<String>>;
 pub struct Cluster {
     client: Arc<kube::Client>,
     shared: Option<Arc<SharedConnections>>,
+    /// What the kubeconfig or the pod says of the cluster.
+    pub(super) identity: Arc<ClusterIdentity>,
     pub watch_errors: WatchErrors,
 }
 
@@ -92,8 +94,9 @@ impl Cluster {
         config.proxy_url = proxy::as_kubectl_chooses(&config)?;
         // The shared connections cannot go through a proxy.
         let shared = config.proxy_url.is_none().then(|| Arc::new(SharedConnections::new(config.clone())));
+        let identity = Arc::new(identity_in(&config));
         let client = Arc::new(config.try_into().context("setting up the Kubernetes client")?);
-        Ok(Self { client, shared, watch_errors: WatchErrors::default() })
+        Ok(Self { client, shared, identity, watch_errors: WatchErrors::default() })
     }
 
     /// The same cluster, for one watch that shares its connection with others.
@@ -156,6 +159,10 @@ impl Cluster {
             Err(error) if error.code() == Some(404) => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    pub(super) async fn get_path(&self, path: &str) -> Result<Value, ApiError> {
+        self.call(Method::GET, path.to_owned(), None).await
     }
 
     pub async fn create(&self, endpoint: &Endpoint, namespace: &str, object: &Value) -> Result<Value, ApiError> {
@@ -225,6 +232,17 @@ impl Cluster {
         let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
         serde_json::from_str(&answer.map_err(|_| no_answer())??).map_err(|_| not_json())
     }
+}
+
+/// The API server's address and CAs, as the kubeconfig or the pod gives them.
+fn identity_in(config: &kube::Config) -> ClusterIdentity {
+    let mut identity = ClusterIdentity::default();
+    identity.set_endpoint(&config.cluster_url);
+    identity.certificates = config.root_cert.clone().unwrap_or_default();
+    if let Some(pem) = config.root_cert_file.as_ref().and_then(|file| std::fs::read(file).ok()) {
+        identity.add_certificates(&pem);
+    }
+    identity
 }
 
 fn no_answer() -> ApiError {

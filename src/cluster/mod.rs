@@ -9,6 +9,7 @@ mod client;
 mod decode;
 mod error;
 mod follow;
+mod identity;
 mod leader;
 mod list;
 mod merging;

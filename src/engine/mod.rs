@@ -6,12 +6,12 @@
 //! | `limits` | Every limit and budget |
 //! | `record` | The stored format that says what is ours |
 //! | `model` | What is known: the `Snapshot` |
+//! | `effective` | Who has what across the stores, who is an admin, and what is vital |
 //! | `fragment` | Validates one fragment by itself, so that the result can be cached |
 //! | `decide` | Says what is merged from one fragment, and how it went |
 //! | `merge` | Gathers the fragments and ranks their entries, which gives what is `Desired` |
 //! | `stores` | Plans the writes to the target, and the calls to EKS |
 //! | `pipeline` | Runs all of that for one MergeTarget, and keeps the `MergeResult` |
-//! | `effective` | Who has what, across the stores |
 //! | `status` | What people are told about a merge |
 //! | `admit` | The verdict on one request |
 //!
@@ -35,11 +35,11 @@ pub use decide::Fragment;
 pub use limits::cached_bytes::CachedBytes;
 pub use merge::Scope;
 pub use model::{
-    Authentication, Call, EksView, EntryNames, HeldEntry, KmsAccess, MergeSource, MergeTarget, Mode, PrincipalView,
-    Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
+    Authentication, Call, EksCluster, EksView, EntryNames, HeldEntry, IamAnswer, IamStatus, KmsAccess, MergeSource,
+    MergeTarget, Mode, PrincipalView, Resource, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;
-pub use stores::audit::Change;
+pub use stores::audit::{Change, Notice};
 pub use stores::eks::Task;
 pub use stores::text::{RecordChange, Step, Write, WriteOutcome};

@@ -185,8 +185,8 @@ codes! {
             "Edit it in place, or break the glass.";
         MisnamedKey = "misnamed-key", "`maproles` in aws-auth itself", "Spell the key exactly, under `data`.";
         OwnedContent = "owned-content", "Editing a merged entry in the target", "Edit the fragment.";
-        LeftForeign = "left-foreign", "A vital entry whose fragment was deleted",
-            "Remove it from the target by hand, if it should go.";
+        LeftForeign = "left-foreign", "A vital or copied entry whose fragment was deleted, or a denied principal's foreign entry",
+            "Remove it by hand, as the message says, or accept it in `protectedArns`.";
         UnreadableTarget = "unreadable-target", "A key of the target that is no longer YAML",
             "Mend the key; writing then resumes.";
         UnreadableRecord = "unreadable-record", "A record Secret that is damaged or from a later release",
@@ -200,6 +200,7 @@ codes! {
         AccessEntryShare = "access-entry-share", "A tenant namespace's 201st access entry", "Remove mappings that are no longer needed.";
         AccessEntriesUnusable = "access-entries-unusable", "`accessEntries: Mirror` on a server without `--eks-cluster`", "Give the flag, and have the cluster use access entries.";
         AwsAuthUnread = "aws-auth-unread", "`accessEntries: Observe` on a cluster in `API` mode", "Set `accessEntries: Only`.";
+        Unchecked = "unchecked", "Revoking an admin while IAM cannot be asked about the others", "Let the server reach IAM with `iam:GetRole` and `iam:GetUser`, or have the principal log in to see that it works.";
         AccessEntriesRemain = "access-entries-remain", "Removing `accessEntries: Mirror` in one step", "Go to `Observe`, and wait for `Synced`.";
     }
     "MergeTargets and MergeSources" {

@@ -3,6 +3,7 @@
 //! A [`Manifest`] is what JSON is parsed into. If its kind has keys that can be merged, it becomes an [`Object`].
 
 mod endpoint;
+mod identity;
 pub mod json_size;
 mod manifest;
 pub mod name;
@@ -11,6 +12,7 @@ mod object;
 pub use endpoint::{
     Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, RBAC_FORBIDDEN, RBAC_KINDS, SECRETS,
 };
+pub use identity::ClusterIdentity;
 pub use manifest::{Data, Manifest, Meta, items};
 pub use name::{Labels, NAMESPACE_NAME_LABEL, Name, Place, is_data_key, is_namespace};
 pub use object::{Object, ObjectRef};

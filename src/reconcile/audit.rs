@@ -7,7 +7,7 @@ use super::Reconciler;
 use crate::access::{Grant, arn};
 use crate::engine::record::FragmentId;
 use crate::engine::status::{EXPIRING, Warning, warnings};
-use crate::engine::{Cause, Change, MergeResult};
+use crate::engine::{Cause, Change, MergeResult, Notice, Phase};
 use crate::finding::{printable, quote};
 use crate::format::Table;
 use crate::k8s::{Endpoint, MERGE_TARGETS, Meta};
@@ -25,6 +25,14 @@ pub struct Auditor {
 impl Auditor {
     /// Reports what other writers changed, and each warning that is new.
     pub fn observe(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
+        // Any other merge has not read the target, and so would seem to have found it empty.
+        if matches!(merge.phase, Phase::Active) {
+            self.report_other_writers(reconciler, merge);
+        }
+        self.report_warnings(reconciler, merge);
+    }
+
+    fn report_other_writers(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
         let generation = merge.target.meta.generation;
         let landed = self.landed(merge);
         landed.values().for_each(|change| report(reconciler, merge, change));
@@ -35,6 +43,9 @@ impl Auditor {
             foreign.for_each(|change| report(reconciler, merge, change));
         }
         self.known = Some((generation, merge.before.clone()));
+    }
+
+    fn report_warnings(&mut self, reconciler: &Reconciler, merge: &MergeResult) {
         let mut reported = HashSet::new();
         for Warning { fragment, reason, message } in warnings(merge) {
             if !self.reported.contains(&message) {
@@ -78,10 +89,14 @@ impl Auditor {
             merge.plan.changes.iter().for_each(|change| report(reconciler, merge, change));
         }
         for notice in &merge.plan.notices {
-            tracing::warn!(merge_target = %merge.target.name, reason = notice.reason, "{}", notice.message);
-            reconciler.events.send(subject(merge, notice.fragment.as_ref()), true, notice.reason, &notice.message);
+            announce(reconciler, merge, notice);
         }
     }
+}
+
+pub fn announce(reconciler: &Reconciler, merge: &MergeResult, notice: &Notice) {
+    tracing::warn!(merge_target = %merge.target.name, reason = notice.reason, "{}", notice.message);
+    reconciler.events.send(subject(merge, notice.fragment.as_ref()), true, notice.reason, &notice.message);
 }
 
 /// The fragment's object, where its team looks, or else the MergeTarget.

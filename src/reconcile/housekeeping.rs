@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Reconciler;
 use crate::api;
 use crate::cluster::ApiError;
+use crate::engine::status::Synced;
 use crate::engine::{ClusterState, MergeSource, MergeTarget, Phase, Snapshot, WatchId, status};
 use crate::format::Fingerprint;
 use crate::k8s::{Meta, Name};
@@ -82,14 +83,18 @@ async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
         let targets = snapshot.targets.values().map(|target| &target.meta.uid);
         let uids: HashSet<_> = targets.chain(snapshot.sources.values().map(|source| &source.meta.uid)).collect();
         reconciler.statuses.lock().retain(|uid, _| uids.contains(uid));
+        reconciler.busy_since.lock().retain(|uid, _| uids.contains(uid));
         all_done
     };
     reconciler.on_changes(round).await
 }
 
 async fn tend_target(reconciler: &Reconciler, state: &ClusterState, target: &Arc<MergeTarget>) -> Result<(), ApiError> {
-    let health = reconciler.store.health(&target.name);
-    let status = status::of_target(&state.snapshot, target, &state.merge(target), &health, Timestamp::now());
+    let merge = state.merge(target);
+    let mut health = reconciler.store.health(&target.name);
+    health.busy_for = reconciler.busy_for(target, status::assess(target, &merge, &health) == Synced::Soon);
+    let status = status::of_target(&state.snapshot, target, &merge, &health, Timestamp::now());
+    drop(merge);
     if let Some(status) = status.filter(|status| *status != target.status) {
         reconciler.set_status(&WatchId::MergeTargets, &target.meta, json!(status)).await?;
     }
@@ -112,6 +117,19 @@ async fn tend_source(reconciler: &Reconciler, state: &ClusterState, source: &Mer
 }
 
 impl Reconciler {
+    /// For how long a MergeTarget has been busy each time that it was looked at.
+    fn busy_for(&self, target: &MergeTarget, is_busy: bool) -> Duration {
+        let Meta { uid, generation, .. } = &target.meta;
+        let mut busy_since = self.busy_since.lock();
+        let earlier = busy_since.remove(uid).filter(|(own, _)| own == generation);
+        if !is_busy {
+            return Duration::ZERO;
+        }
+        let since = earlier.map_or_else(Instant::now, |(_, since)| since);
+        busy_since.insert(uid.clone(), (*generation, since));
+        since.elapsed()
+    }
+
     async fn set_status(&self, watch_id: &WatchId, meta: &Meta, status: Value) -> Result<(), ApiError> {
         let digest = Fingerprint::of([status.to_string().as_str()]);
         if self.statuses.lock().get(&meta.uid) == Some(&(meta.resource_version.clone(), digest)) {

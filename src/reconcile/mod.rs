@@ -19,6 +19,7 @@ mod writer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -44,6 +45,8 @@ pub struct Reconciler {
     /// The status last sent for each resource, by UID, with the resourceVersion that it led to. A CRD
     /// that has not been upgraded drops new fields, and we would otherwise send them for ever.
     statuses: Mutex<HashMap<String, (String, Fingerprint)>>,
+    /// Since when a change has always been on its way for a MergeTarget, by UID, with the generation of its spec.
+    busy_since: Mutex<HashMap<String, (Option<i64>, Instant)>>,
 }
 
 pub async fn run(
@@ -64,6 +67,7 @@ pub async fn run(
         events,
         tenant_writes: Lanes::new(2, 8),
         statuses: Mutex::default(),
+        busy_since: Mutex::default(),
     });
     let is_present = || store.state().snapshot.targets.keys().cloned().collect();
     tokio::select! {

@@ -1,5 +1,6 @@
 //! Answers a scrape. Gauges are read off the store each time, so a deleted resource leaves no series behind.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -10,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 use crate::cluster::Store;
 use crate::engine::limits::TARGET_BYTES;
-use crate::engine::status::{Synced, assess};
+use crate::engine::status::{Synced, assess, remaining_access};
 use crate::engine::{ClusterState, Fragment, Phase, Snapshot};
 use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name};
 use crate::metrics::{MetricLabels, Metrics, named};
@@ -24,7 +25,7 @@ pub fn encode(metrics: &Metrics, store: &Store, is_leader: bool) -> Result<Strin
     let mut registry = Registry::default();
     metrics.register(&mut registry);
     register_merge_counts(&mut registry, store, snapshot);
-    register_targets(&mut registry, store, &state);
+    register_targets(&mut registry, store, &state, is_leader);
     register_policy(&mut registry, &state);
     register_conditions(&mut registry, snapshot);
 
@@ -70,7 +71,7 @@ fn register_merge_counts(registry: &mut Registry, store: &Store, snapshot: &Snap
     registry.register("mergegate_merge_seconds", "Time spent merging by MergeTarget", merge_time);
 }
 
-fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState) {
+fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState, is_leader: bool) {
     let synced = Gauges::new(
         registry,
         "mergegate_target_synced",
@@ -81,9 +82,17 @@ fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState
         "mergegate_orphaned_entries",
         "Entries of ours that stay although no selected fragment gives them",
     );
+    let remaining =
+        Gauges::new(registry, "mergegate_remaining_access", "Principals whose access was ended and is still in effect");
     for target in state.snapshot.targets.values() {
         let merge = state.merge(target);
-        let is_synced = match assess(target, &merge, &store.health(&target.name)) {
+        let assessed = assess(target, &merge, &store.health(&target.name));
+        // Another replica sees the leader's calls to EKS only minutes later, and would take them for held up.
+        let still_let_in = remaining_access(&merge, if is_leader { &assessed } else { &Synced::Soon });
+        let principals: HashSet<_> = still_let_in.iter().map(|remaining| &remaining.identity).collect();
+        remaining.set(named(&target.name, []), principals.len());
+
+        let is_synced = match assessed {
             Synced::Yes => true,
             Synced::Soon => !matches!(merge.phase, Phase::Waiting(_)),
             Synced::No(..) => false,

@@ -1,5 +1,7 @@
 //! The inputs in `tests/cases/files`, each made after a public problem report. Its first line gives the right result.
 
+use serde_json::json;
+
 use crate::harness::*;
 use crate::repositories::{codes, run_in};
 
@@ -67,6 +69,40 @@ fn a_service_linked_role_is_not_exported() {
 #[test]
 fn a_guessed_node_type_is_noted() {
     assert_holds(&run("export access-entries fargate.yaml").ok().err, &["HYBRID_LINUX is a guess"]);
+}
+
+#[test]
+fn an_expiring_grant_is_not_exported() {
+    let out = run("export access-entries export-expiry.yaml").ok().out;
+    assert_holds(&out, &["role/team-a.oncall\": it expires at 2031-01-08T17:00:00Z"]);
+    assert!(!out.contains("principalARN"), "{out}");
+}
+
+#[test]
+fn an_ec2_node_role_with_fargates_group_is_exported_for_ec2() {
+    assert_holds(&run("export access-entries export-node-type.yaml").ok().out, &["type: EC2_LINUX"]);
+}
+
+#[test]
+fn an_entry_that_never_matched_is_named_as_not_exported() {
+    assert_holds(
+        &run("export access-entries export-omits.yaml").ok().out,
+        &["role/service-role/builder\": it has a role path"],
+    );
+}
+
+#[test]
+fn an_expiring_share_of_a_shared_role_is_not_exported() {
+    let share = json!([{"rolearn": arn("ci"), "groups": ["timed"]}]).to_string();
+    let files = list([
+        target(json!({"policy": {"sharedArns": [arn("ci")]}})),
+        source("mapRoles"),
+        fragment("kube-system/x", &role("ci", "lasting")),
+        expiring(fragment("a/x", &share), 3600),
+    ]);
+    let out = mergegate(&["export", "access-entries", "-"], files.to_string()).ok().out;
+    assert_holds(&out, &["the group \"timed\" is left out", "- lasting"]);
+    assert!(!out.contains("- timed"), "{out}");
 }
 
 #[test]

@@ -51,7 +51,7 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
     heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;
     plane.install(if story == Story::Sops { "deploy/with-secrets" } else { "deploy" }, port)?;
-    let eks = FakeEks::start()?;
+    let eks = FakeEks::start(&plane)?;
     let _server = Server::start(&plane, &binary, port, |command| eks.configure(command))?;
     wait_for_admission(&plane)?;
     match story {

@@ -40,6 +40,12 @@ spec:
       labels: {severity: critical}
       annotations:
         summary: The target of {{ $labels.namespace }}/{{ $labels.name }} may still grant access that was taken away.
+    - alert: MergegateRemainingAccess
+      expr: max by (namespace, name) (mergegate_remaining_access) > 0
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: Access that was taken away is still in effect; status.remaining of {{ $labels.namespace }}/{{ $labels.name }} says how to end it.
     - alert: MergegateWatchFailing
       expr: max(mergegate_watches_failing) > 0
       for: 5m

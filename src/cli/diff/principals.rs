@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::row::Row;
 use crate::access::Grant;
 use crate::cli::rights::Rights;
-use crate::engine::{ClusterState, effective};
+use crate::engine::ClusterState;
 use crate::format::aws_auth;
 use crate::k8s::ObjectRef;
 
@@ -65,7 +65,7 @@ fn access_in(state: &ClusterState) -> BTreeMap<Arc<str>, Access> {
     let merge = state.merge_of(&id);
     let mut all = BTreeMap::new();
     let text = aws_auth::table_of(&state.result(&id).unwrap_or_default());
-    for entry in effective::planned(&state.snapshot, merge.map(|merge| &**merge), &text).entries() {
+    for entry in state.planned_access(&text).to_entries().entries() {
         let Some(grant) = entry.grant.clone() else { continue };
         let expires = merge.and_then(|merge| merge.expiry_of(entry));
         all.insert(entry.identity.clone(), Access { expires, admin_paths: rights.admin_paths(&grant), grant });

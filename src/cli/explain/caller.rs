@@ -26,6 +26,12 @@ fn is_instance_id(session: &str) -> bool {
     [8, 17].contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
+/// Why it is not known that a principal's access entry works.
+pub fn not_checked(mappings: &Mappings, identity: &str) -> Option<String> {
+    let access = mappings.access().get(identity)?;
+    Some(format!("whether the access entry for {} works was not checked: {}", access.arn(), access.why_unchecked()?))
+}
+
 impl Caller {
     pub fn read(argument: &str) -> anyhow::Result<Self> {
         let text = if argument == "-" {
@@ -61,14 +67,15 @@ impl Caller {
     }
 
     pub fn explain(&self, mappings: &Mappings, rights: &Rights<'_>) -> Answer {
-        let found =
-            mappings.effective.get(&self.identity).or_else(|| mappings.effective.get(arn::account(&self.identity)));
+        let in_effect = mappings.access().to_entries();
+        let found = in_effect.get(&self.identity).or_else(|| in_effect.get(arn::account(&self.identity)));
         let grant = found.and_then(|entry| entry.grant.as_ref());
         let needs_instance = grant.is_some_and(needs_an_instance);
         let fails = needs_instance && self.session.as_deref().is_some_and(|session| !is_instance_id(session));
 
         let mut notes = self.idle_entries(mappings, mappings.table.get(&self.identity).map(|entry| &**entry));
         notes.extend(self.about_access_entry(mappings));
+        notes.extend(not_checked(mappings, &self.identity));
         notes.extend(self.rejections(mappings));
         notes.extend(self.expiries(mappings));
         if needs_instance && !self.session.as_deref().is_some_and(is_instance_id) {
@@ -116,12 +123,12 @@ impl Caller {
 
     fn about_access_entry(&self, mappings: &Mappings) -> Option<String> {
         let principal = mappings.principal_in_eks(&self.identity);
-        if let Some(fault) = principal.and_then(|principal| principal.role_fault) {
+        if let Some(fault) = principal.and_then(|principal| principal.role_fault()) {
             return Some(format!("it has an access entry, but {}", fault.describe()));
         }
         let text = mappings.table.grant(&self.identity)?;
         match principal.and_then(|principal| principal.working()) {
-            Some(held) if held.gives(text) => None,
+            Some(held) if held.stands_in_for(text) => None,
             Some(_) => Some(format!("its access entry overrides aws-auth, which would give {text}")),
             None => mappings
                 .is_api_only()

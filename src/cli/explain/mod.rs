@@ -14,6 +14,7 @@ use serde_json::json;
 use super::mappings::MappingArgs;
 use super::rights::Rights;
 use super::{FAILED, TextOrJson, note, print};
+use crate::access::arn;
 use crate::finding::{printable, quote};
 use crate::format::Entry;
 use crate::k8s::name;
@@ -63,21 +64,21 @@ impl Explain {
 
     fn explain_all(&self, caller: Option<&Caller>) -> anyhow::Result<Answer> {
         let mappings = self.source.read(&self.paths)?;
-        let rights = Rights::new(&mappings.snapshot);
+        let rights = Rights::new(&mappings.state.snapshot);
         let mut answer = match caller {
             Some(caller) => caller.explain(&mappings, &rights),
             None => {
                 let row = |entry: &Arc<Entry>| Some(MappingRow::new(&mappings, &rights, entry, entry.grant.as_ref()?));
                 Answer {
                     mapped: true,
-                    mappings: mappings.effective.entries().filter_map(row).collect(),
+                    mappings: mappings.access().to_entries().entries().filter_map(row).collect(),
                     ..Answer::default()
                 }
             }
         };
         if self.admins {
             // A list of admins that lacks some is worse than none.
-            if let Some(why) = mappings.snapshot.rbac_failure() {
+            if let Some(why) = mappings.state.snapshot.rbac_failure() {
                 anyhow::bail!(
                     "cannot tell who is an admin without roles and bindings: {why}; ask for the ClusterRole mergegate-auditor"
                 );
@@ -88,8 +89,16 @@ impl Explain {
                 answer.notes.push(format!("{} has access policies, whose rights are not judged", row.principal));
             }
             answer.mappings.retain(|row| !row.admin_paths.is_empty());
+            for row in &answer.mappings {
+                answer.notes.extend(caller::not_checked(&mappings, &arn::identity(&row.principal)));
+            }
             if !rights.are_known {
                 answer.notes.push("the files hold no binding, so only system:masters is seen".into());
+            }
+        }
+        for remaining in mappings.merge.iter().flat_map(|merge| &merge.remaining) {
+            if caller.is_none_or(|caller| caller.identity == *remaining.identity) {
+                answer.notes.push(format!("access remains: {}", remaining.finding.message));
             }
         }
         if mappings.merge.as_ref().is_some_and(|merge| merge.plan.withheld.is_some()) {

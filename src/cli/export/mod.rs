@@ -1,5 +1,7 @@
 //! `mergegate export access-entries`: the same mappings as EKS access entries.
 
+mod select;
+
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -7,12 +9,12 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
-use super::mappings::{MappingArgs, Mappings};
+use super::mappings::MappingArgs;
 use super::{note, print, unique_name};
-use crate::access::{AccessEntry, Grant, Translation, translate};
-use crate::finding::{printable, quote};
-use crate::format::Entry;
+use crate::access::AccessEntry;
+use crate::finding::printable;
 use crate::yaml::{self, Node};
+use select::Selection;
 
 #[derive(Subcommand)]
 pub enum Export {
@@ -28,9 +30,9 @@ pub struct AccessEntries {
     /// The tool to write for
     #[arg(long, short, alias = "format", default_value = "eksctl")]
     output: Output,
-    /// The EKS cluster's name
-    #[arg(long, value_name = "NAME", default_value = "CLUSTER")]
-    cluster_name: String,
+    /// The EKS cluster's name. The default is that of --eks-cluster, or else CLUSTER
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
     /// The EKS cluster's region, for eksctl
     #[arg(long, default_value = "REGION")]
     region: String,
@@ -48,19 +50,10 @@ impl Export {
     pub fn run(self) -> anyhow::Result<u8> {
         let Self::AccessEntries(command) = self;
         let mappings = command.source.read(&command.paths)?;
-        mappings.require_readable()?;
-        let mut entries = Vec::new();
-        let mut remarks = Vec::new();
-        for entry in mappings.table.entries() {
-            let Some(grant) = &entry.grant else { continue };
-            let who = quote(&grant.arn);
-            match translate_with_path(&mappings, entry, grant) {
-                Ok(translation) => {
-                    remarks.extend(translation.changes.iter().map(|change| format!("Changed: {who}: {change}")));
-                    entries.push(translation.entry);
-                }
-                Err(why) => remarks.push(format!("Not carried over: {who}: {why}")),
-            }
+        let Selection { entries, remarks } = Selection::of(&mappings);
+        // An empty aws-auth is no slip if its mappings have moved.
+        if remarks.is_empty() || !mappings.unreadable.is_empty() {
+            mappings.require_readable()?;
         }
         let mut out = "# aws-auth keeps no role paths. Check that each role's ARN here is its full one.\n".to_owned();
         for remark in &remarks {
@@ -75,18 +68,11 @@ impl Export {
     }
 }
 
-/// Nobody asks IAM here, so a role that surely has a path needs a fragment or an entry that gives it.
-fn translate_with_path(mappings: &Mappings, entry: &Entry, grant: &Grant) -> Result<Translation, &'static str> {
-    let full_arn = mappings.full_arn(entry);
-    if full_arn.is_none() && !grant.sso && grant.arn.contains(":role/AWSReservedSSO_") {
-        return Err(
-            "the role's path, which begins aws-reserved/sso.amazonaws.com, is not known; add its entry by hand",
-        );
-    }
-    translate(grant, full_arn.as_deref())
-}
-
 impl AccessEntries {
+    fn cluster_name(&self) -> &str {
+        self.cluster_name.as_deref().or(self.source.cluster.eks_cluster.as_deref()).unwrap_or("CLUSTER")
+    }
+
     fn eksctl(&self, entries: &[AccessEntry]) -> String {
         let entry = |entry: &AccessEntry| {
             let mut fields = vec![("principalARN", Node::text(&entry.arn)), ("type", Node::text(entry.kind))];
@@ -103,7 +89,7 @@ impl AccessEntries {
         yaml::write(&Node::map([
             ("apiVersion", Node::text("eksctl.io/v1alpha5")),
             ("kind", Node::text("ClusterConfig")),
-            ("metadata", Node::map([("name", Node::text(&self.cluster_name)), ("region", Node::text(&self.region))])),
+            ("metadata", Node::map([("name", Node::text(self.cluster_name())), ("region", Node::text(&self.region))])),
             (
                 "accessConfig",
                 Node::map([
@@ -122,7 +108,7 @@ impl AccessEntries {
                 entry.arn.splitn(6, ':').last().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let name = unique_name(&resource, '_', &mut names);
             let mut fields = vec![
-                ("cluster_name", hcl(&self.cluster_name)),
+                ("cluster_name", hcl(self.cluster_name())),
                 ("principal_arn", hcl(&entry.arn)),
                 ("type", hcl(entry.kind)),
             ];
@@ -136,7 +122,7 @@ impl AccessEntries {
             out += &block("aws_eks_access_entry", &name, &fields, "");
             if let Some(policy) = &entry.policy {
                 let fields = [
-                    ("cluster_name", hcl(&self.cluster_name)),
+                    ("cluster_name", hcl(self.cluster_name())),
                     ("principal_arn", format!("aws_eks_access_entry.{name}.principal_arn")),
                     ("policy_arn", hcl(policy)),
                 ];

@@ -85,7 +85,8 @@ impl Report {
         let resources = targets.chain(sources).chain(snapshot.objects.values().cloned().map(Resource::Object));
         let mut findings: Vec<_> = resources
             .flat_map(|resource| admit::check_object(state, &creating(&resource)).findings)
-            .filter(|finding| finding.code != Code::OwnedContent)
+            // These are about a write, and none is being made.
+            .filter(|finding| !matches!(finding.code, Code::OwnedContent | Code::AwsAuthUnread))
             .collect();
         findings.extend(state.merges.values().flat_map(|merge| merge_findings(merge)));
         findings.extend(state.merges.values().flat_map(|merge| &merge.orphans.named).cloned());

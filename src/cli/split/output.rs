@@ -40,7 +40,7 @@ impl<'a> SplitOutput<'a> {
             target_name: Name::new(TRUSTED, api::AWS_AUTH_TARGET),
             spec: json!({"target": Name::aws_auth().to_string(), "deletionPolicy": "Orphan", "policy": policy}),
             labels: Labels::new(),
-            snapshot: &mappings.snapshot,
+            snapshot: &mappings.state.snapshot,
             sources: Vec::new(),
             lists: BTreeSet::from([List::Roles, List::Users]),
             adopted: Vec::new(),
@@ -51,10 +51,10 @@ impl<'a> SplitOutput<'a> {
         output.target_name = target.name.clone();
         output.spec = json!(target.rules.spec);
         output.labels = target.meta.labels.clone().into_iter().collect();
-        output.sources = mappings.snapshot.feeding(target).collect();
+        output.sources = mappings.state.snapshot.feeding(target).collect();
         output.adopted = target.rules.spec.policy.adopt_arns.clone();
         // A new fragment must not replace one that exists.
-        for id in mappings.snapshot.objects.keys() {
+        for id in mappings.state.snapshot.objects.keys() {
             output.names.entry(id.name.namespace.to_string()).or_default().insert(id.name.name.to_string());
         }
         output

@@ -33,7 +33,7 @@ impl<'a> TeamPlaces<'a> {
         for fragment in &merge.fragments {
             *bytes.entry(fragment.origin.namespace()).or_default() += fragment.decision.bytes();
         }
-        Ok(Self { target: &merge.target, snapshot: &mappings.snapshot, bytes })
+        Ok(Self { target: &merge.target, snapshot: &mappings.state.snapshot, bytes })
     }
 
     /// `None` if the entry has no team. If it has one and cannot go there, a note says why.

@@ -200,6 +200,7 @@ impl Store {
         Health {
             write_failure: inner.write_failures.get(target).cloned(),
             lag: behind_since.map(|since| since.elapsed()),
+            ..Health::default()
         }
     }
 

@@ -198,9 +198,8 @@ impl LastMerge<'_> {
     fn too_many_access_entries(&self, fragment: &Fragment, asked: &Content) -> Option<Finding> {
         let policy = self.context.policy();
         let view = self.context.snapshot.eks.as_ref().filter(|_| policy.writes_access_entries())?;
-        let is_new = |entry: &Entry| {
-            self.live_claims(&entry.identity).next().is_none() && !view.principals.contains_key(&entry.identity)
-        };
+        let is_new =
+            |entry: &Entry| self.live_claims(&entry.identity).next().is_none() && !view.has_entry(&entry.identity);
         let added = asked.entries.iter().filter(|(entry, _)| is_new(entry)).count();
         let kept = asked.entries.len() - added;
         let freed = fragment.live_entries().count().saturating_sub(kept);

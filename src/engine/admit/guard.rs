@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Verdict;
 use super::lock_out::{check_aws_auth, introduced};
+use crate::access::Policy;
 use crate::api::BREAK_GLASS;
 use crate::engine::model::{KeyRules, MergeTarget};
 use crate::engine::pipeline::{ClusterState, MergeResult};
@@ -21,7 +22,10 @@ pub fn check(state: &ClusterState, old: Option<&Object>, new: Option<&Object>, u
     let mut findings = Vec::new();
     if object.id.is_aws_auth() {
         match new {
-            Some(new) => findings = check_aws_auth(owner, old, new),
+            Some(new) => {
+                let none = Policy::default();
+                findings = check_aws_auth(state, owner.map_or(&none, |owner| &owner.rules.policy), old, new);
+            }
             None => findings.push(
                 Finding::error(Code::TargetDeletion, "deleting aws-auth locks every mapped user and node out")
                     .at(&object.id.place()),

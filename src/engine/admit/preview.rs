@@ -3,8 +3,9 @@
 use k8s_openapi::jiff::Timestamp;
 
 use crate::engine::decide::Fragment;
-use crate::engine::model::Resource;
+use crate::engine::model::{Resource, Snapshot};
 use crate::engine::pipeline::{ClusterState, MergeResult};
+use crate::engine::stores::remaining::WhyRemaining;
 use crate::finding::{Code, Finding, soften_existing};
 
 pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Finding> {
@@ -20,7 +21,7 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     let before = state.merge(target);
     let after = MergeResult::new(&snapshot, target, Some(&before));
 
-    let mut losses = Vec::new();
+    let mut losses = still_let_in(&snapshot, &before, &after);
     let mut others = Vec::new();
     for fragment in &after.fragments {
         let objections = fragment.objections(target);
@@ -49,11 +50,33 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     [losses, others].concat()
 }
 
+/// Names what lets a denied principal in all the same, and what could not be looked at.
+fn still_let_in(snapshot: &Snapshot, before: &MergeResult, after: &MergeResult) -> Vec<Finding> {
+    let policy = &after.target.rules.policy;
+    if policy.spec.denied_arns == before.target.rules.policy.spec.denied_arns || policy.spec.denied_arns.is_empty() {
+        return Vec::new();
+    }
+    let denied = after.remaining.iter().filter(|remaining| remaining.why == WhyRemaining::Denied);
+    let mut warnings: Vec<_> = denied.map(|remaining| remaining.finding.clone()).collect();
+    warnings.extend(after.let_in_by_account.iter().cloned());
+
+    let is_read = snapshot.eks.as_ref().is_some_and(|view| view.is_complete() && view.failure.is_none());
+    if policy.access_entries.is_some() && !is_read && (snapshot.eks.is_some() || snapshot.settings.lacks_eks_cluster) {
+        let message = "EKS has not been read in full, so an access entry may still let a denied principal in; look at status.remaining and Synced";
+        warnings
+            .push(Finding::warning(Code::Unchecked, message).at(&after.target.place().key("spec.policy.deniedArns")));
+    }
+    warnings
+}
+
 /// The warning for an error that should take an entry away.
 fn loss(merge: &MergeResult, error: &Finding) -> Option<Finding> {
     let fate = match error.code {
         Code::Revoked | Code::DeniedArn if merge.plan.withheld.is_some() => {
             "loses an entry once the target can be written"
+        }
+        Code::Revoked | Code::DeniedArn if merge.access_entries.is_held_up() => {
+            "loses an entry, but any access entry only once EKS can be called"
         }
         Code::Revoked | Code::DeniedArn => "loses an entry",
         Code::LeftForeign => "keeps an entry",

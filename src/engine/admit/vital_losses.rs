@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::lock_out::node_mapping_lost;
-use crate::access::vital::{self, Loss};
-use crate::engine::effective;
+use crate::engine::effective::vital::{self, Change, Loss};
+use crate::engine::effective::{Access, AccessTable, Outlook, only_unchecked_admins};
 use crate::engine::fragment::{Content, FragmentOrigin};
 use crate::engine::model::{MergeTarget, Snapshot};
-use crate::engine::pipeline::MergeResult;
+use crate::engine::pipeline::{MergeResult, eks_facts};
 use crate::finding::{Code, Finding, quote};
-use crate::format::{Entry, Table};
+use crate::format::Table;
+use crate::k8s::ObjectRef;
 
 /// One fragment's content as it is merged, and as a request would have it.
 pub struct Edit<'a> {
@@ -24,39 +25,48 @@ pub struct Edit<'a> {
 impl Edit<'_> {
     pub fn vital_losses(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let policy = &self.target.rules.policy;
+        let mut findings = self.outlasting_entries();
         if !self.old.entries.iter().any(|(entry, _)| policy.protects(entry) || vital::may_be_last(entry)) {
-            return Vec::new();
+            return findings;
         }
 
-        let text = &self.merge.after;
-        let edited = self.applied_to(text);
-        let losses = self.losses(text, &edited, |_| true);
-        let mut findings: Vec<_> = losses.iter().map(stays).collect();
-        findings
-            .extend(vital::other_node_losses(text, &edited, &losses).into_iter().map(|entry| node_mapping_lost(entry)));
-        if policy.leaves_aws_auth() {
-            findings.extend(self.losses_in_eks(snapshot));
+        let is_aws_auth = self.merge.id.as_ref().is_some_and(ObjectRef::is_aws_auth);
+        let eks = if is_aws_auth { eks_facts(snapshot, Some(self.merge)) } else { Default::default() };
+        let outlook = self.merge.access_entries.outlook.as_ref();
+        let edited_text = self.applied_to(&self.merge.after);
+        let edited_outlook = outlook
+            .filter(|_| policy.writes_access_entries())
+            .map(|outlook| Outlook { goals: self.applied_to(&outlook.goals), kept: outlook.kept.clone() });
+        let before = AccessTable::planned(&self.merge.after, eks, outlook);
+        let after = AccessTable::planned(&edited_text, eks, edited_outlook.as_ref().or(outlook));
+
+        let admins_left = after.admins(policy);
+        let change = Change { before, after, admins_left: &admins_left, policy };
+        let losses = vital::losses(&change, |_| true, |old: &Access<'_>| after.get(old.identity).is_none());
+        findings.extend(losses.iter().map(stays));
+        findings.extend(vital::other_node_losses(&change, &losses).iter().map(node_mapping_lost));
+        if before.admins(policy).iter().any(|admin| !after.is_admin(admin.identity)) {
+            findings.extend(only_unchecked_admins(&admins_left));
         }
         findings
     }
 
-    /// The same for the mappings that have left aws-auth, whose access entries are spared in the same way.
-    fn losses_in_eks(&self, snapshot: &Snapshot) -> Vec<Finding> {
-        let text = &self.merge.after;
-        let both_stores = effective::planned(snapshot, Some(self.merge), text);
-        let is_foreign = |entry: &&Arc<Entry>| {
-            let principal = snapshot.eks.as_ref().and_then(|view| view.principals.get(&entry.identity));
-            principal.is_some_and(|principal| principal.foreign().is_some())
-        };
-        let edited = self.applied_to(&both_stores);
-        let edited = Table::new(edited.entries().chain(both_stores.entries().filter(is_foreign)));
-        let has_moved = |entry: &Entry| text.get(&entry.identity).is_none();
-        self.losses(&both_stores, &edited, has_moved).iter().map(stays).collect()
-    }
-
-    fn losses<'t>(&self, before: &'t Table, after: &Table, can_keep: impl Fn(&Entry) -> bool) -> Vec<Loss<'t, Entry>> {
-        let policy = &self.target.rules.policy;
-        vital::losses(before, after, can_keep, |old| policy.protects(old) && after.get(&old.identity).is_none())
+    /// Warns of each principal that the edit drops, and that has a foreign entry too.
+    fn outlasting_entries(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (entry, _) in &self.old.entries {
+            let Some(claims) = self.merge.claims_by_identity.get(&entry.identity) else { continue };
+            if !claims.has_foreign() || entry.grant.is_none() {
+                continue;
+            }
+            let is_live = claims.ranked.iter().any(|claim| claim.is_live && claim.origin.is(self.origin));
+            if is_live && !self.new.entries.iter().any(|(new, _)| new.identity == entry.identity) {
+                let message =
+                    format!("{} also has a foreign entry, so this edit does not end its access", quote(entry.label()));
+                findings.push(Finding::warning(Code::LeftForeign, message));
+            }
+        }
+        findings
     }
 
     fn applied_to(&self, table: &Table) -> Table {
@@ -74,10 +84,10 @@ impl Edit<'_> {
     }
 }
 
-fn stays(loss: &Loss<'_, Entry>) -> Finding {
+fn stays(loss: &Loss<'_>) -> Finding {
     let message = format!(
         "{} is {}, so it will not be revoked but stay as a foreign entry",
-        quote(loss.mapping.label()),
+        quote(loss.access.arn()),
         loss.vital.describe()
     );
     Finding::warning(Code::VitalEntry, message)

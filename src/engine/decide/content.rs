@@ -106,16 +106,19 @@ impl Decision {
         !self.derived.removed.is_empty()
     }
 
-    /// Takes back the word that this principal's entry is revoked, because ranking has found it vital.
-    pub fn note_spared(&mut self, entry: &Entry) {
-        for (identity, why) in &mut self.derived.removed {
-            if *identity == entry.identity {
-                why.code = Code::LeftForeign;
-                why.message = format!(
-                    "{} is forbidden, but stays as a foreign entry because it is vital; remove it by hand if it should go",
-                    quote(entry.label())
-                );
-            }
+    /// The principals that they take out.
+    pub fn removed(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.derived.removed.iter().map(|(identity, _)| identity)
+    }
+
+    /// Takes back the word that a principal's entry is revoked, because it stays as a foreign one.
+    pub fn note_left_foreign(&mut self, identity: &str, label: &str) {
+        for (_, why) in self.derived.removed.iter_mut().filter(|(own, _)| &**own == identity) {
+            why.code = Code::LeftForeign;
+            why.message = format!(
+                "{} is forbidden, but stays as a foreign entry because it is vital or was copied; remove it by hand if it should go",
+                quote(label)
+            );
         }
     }
 

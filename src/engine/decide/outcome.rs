@@ -68,6 +68,11 @@ impl Fragment {
         self.findings_where(target, is_objection)
     }
 
+    /// The findings that name access which it no longer gives, and which stays all the same.
+    pub fn access_that_stays(&self, target: &MergeTarget) -> Vec<Finding> {
+        self.findings_where(target, |finding| finding.code == Code::LeftForeign)
+    }
+
     fn unplaced_findings(&self) -> impl Iterator<Item = &Finding> {
         self.validation.findings.iter().chain(self.decision.findings())
     }

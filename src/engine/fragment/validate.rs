@@ -28,7 +28,7 @@ impl Mentions {
     }
 
     /// `None` if they cannot be told.
-    fn identities(&self) -> Option<&HashSet<Arc<str>>> {
+    pub fn identities(&self) -> Option<&HashSet<Arc<str>>> {
         self.found.get_or_init(|| self.format.mentioned(&self.text)).as_ref()
     }
 }

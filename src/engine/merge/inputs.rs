@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::access::Policy;
-use crate::engine::model::{EksView, KeyRules, MergeTarget, Snapshot};
+use crate::engine::effective::EksFacts;
+use crate::engine::model::{EksView, HeldEntry, KeyRules, MergeTarget, Snapshot};
 use crate::engine::record::{EksRecord, KeyRecord, Mark, Record};
 use crate::finding::Finding;
 use crate::format::Merger;
@@ -27,8 +28,8 @@ pub struct Inputs<'a> {
     pub scope: Scope,
 }
 
-impl Inputs<'_> {
-    pub fn policy(&self) -> &Policy {
+impl<'a> Inputs<'a> {
+    pub fn policy(&self) -> &'a Policy {
         &self.target.rules.policy
     }
 
@@ -38,18 +39,30 @@ impl Inputs<'_> {
     }
 
     /// Absent if this MergeTarget has nothing to do with access entries, or EKS is not called.
-    pub fn eks(&self) -> Option<&EksView> {
+    pub fn eks(&self) -> Option<&'a EksView> {
         self.policy().access_entries.and(self.snapshot.eks.as_ref())
+    }
+
+    pub fn eks_facts(&self) -> EksFacts<'a> {
+        EksFacts::new(self.eks(), Some(self.eks_record))
     }
 
     /// Whether the cluster is known to have stopped reading aws-auth.
     pub fn is_api_only(&self) -> bool {
-        self.eks_record.api_only || self.eks().is_some_and(EksView::is_api_only)
+        self.eks_facts().is_api_only
+    }
+
+    /// Whether we may write to an access entry. Under `Observe` the tag is not enough: the record must say that we made it.
+    pub fn may_change(&self, held: &HeldEntry) -> bool {
+        held.is_ours && (self.policy().writes_access_entries() || self.eks_record.owned.contains_key(&held.identity))
     }
 
     /// Whether a principal's mapping lives on in its access entry, although aws-auth lacks it.
     pub fn is_only_in_eks(&self, identity: &str) -> bool {
-        let is_gone = |view: &EksView| view.is_listed && !view.principals.contains_key(identity);
+        let is_gone = |view: &EksView| {
+            let may_have_one = view.principals.get(identity).is_some_and(|own| own.has_entry() || own.is_unsettled);
+            view.is_listed && !may_have_one
+        };
         self.eks_record.is_only_in_eks(identity) && !self.eks().is_some_and(is_gone)
     }
 }

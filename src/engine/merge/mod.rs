@@ -28,6 +28,7 @@ pub use inputs::{Action, GatheredKey, Inputs, RecordOrigin, Scope};
 pub use judge::judge;
 pub use parsed::ParsedTexts;
 pub use rank::{
-    Claim, Claims, ClaimsByIdentity, Desired, DesiredText, EntryKey, Resolution, rank, shared_without_owner,
+    Claim, Claims, ClaimsByIdentity, Desired, DesiredText, EntryKey, Resolution, may_be_orphan, rank,
+    shared_without_owner, wrong_node_type,
 };
 pub use report::{Orphans, report};

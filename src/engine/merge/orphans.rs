@@ -11,7 +11,10 @@ use crate::format::{Entry, Merger};
 
 /// Forgets the orphaned entries of one key that are no longer in it.
 pub fn forget_removed(inputs: &Inputs<'_>, fragments: &mut [FragmentInput], merger: &Merger, ownership: &Ownership) {
-    let is_orphan = |fragment: &FragmentInput| fragment.was_orphan || fragment.state == FragmentState::Orphaned;
+    // Such a record may be older than the mark, and must not bring back what has been revoked since.
+    let may_be_stale = inputs.record.is_from_before_marks() && inputs.mark.is_some();
+    let is_orphan =
+        |fragment: &FragmentInput| may_be_stale || fragment.was_orphan || fragment.state == FragmentState::Orphaned;
     if !fragments.iter().any(is_orphan) {
         return;
     }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::rank::{Desired, EntryKey, Resolution, shared_without_owner};
-use crate::access::Policy;
 use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::model::Snapshot;
 use crate::finding::{Code, Finding, quote};
@@ -44,7 +43,7 @@ pub fn report(inputs: &Inputs<'_>, keys: &[GatheredKey<'_>], desired: &Desired) 
         let place = inputs.place(&key.name);
         if let Some(entry_key) = desired.entry_keys.get(&key.name) {
             report.note_orphaned_entries(key, desired, &place);
-            report.note_foreign_entries(entry_key, inputs.policy(), &place);
+            report.note_foreign_entries(entry_key, &desired.resolution, &place);
         } else if inputs.action == Action::Merge {
             report.note_orphaned_text(key, desired, &place);
         }
@@ -84,17 +83,19 @@ impl TargetReport {
         }
     }
 
-    fn note_foreign_entries(&mut self, key: &EntryKey, policy: &Policy, place: &Place) {
+    /// A mapping that no fragment asks for any more is left out here, since it is remaining access.
+    fn note_foreign_entries(&mut self, key: &EntryKey, resolution: &Resolution, place: &Place) {
         let mut unreported = key.left_foreign.clone();
         for entry in key.ownership.foreign() {
-            let why = if policy.denies(entry) {
-                "is in deniedArns, but it is a foreign entry and so still grants access"
-            } else if unreported.remove(&entry.fingerprint) {
-                "was left as a foreign entry, because revoking it could lock somebody out or nothing shows that it is ours"
-            } else {
+            let is_ended =
+                || entry.grant.as_ref().is_some_and(|grant| !resolution.is_asked_for(&entry.identity, grant));
+            if !unreported.remove(&entry.fingerprint) || is_ended() {
                 continue;
-            };
-            let message = format!("{} {why}; remove it by hand if it should go", quote(entry.label()));
+            }
+            let message = format!(
+                "{} has a foreign entry that outlasts its fragment, because it was vital, was copied, or nothing shows that it is ours; remove it by hand if it should go",
+                quote(entry.label())
+            );
             self.warnings.push(Finding::warning(Code::LeftForeign, message).at(place));
         }
     }

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
-use super::held_entry::HeldEntry;
+use super::principal_view::PrincipalView;
 use crate::access::arn;
-use crate::format::Fingerprint;
+use crate::engine::record::EksRecord;
 
 /// Where a cluster looks a caller up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,105 +19,67 @@ pub enum Authentication {
     Api,
 }
 
+/// What EKS says of the cluster itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EksCluster {
+    pub arn: String,
+    pub authentication: Authentication,
+    /// During an update the mode may have changed already, although the old one is still reported.
+    pub is_updating: bool,
+}
+
+impl EksCluster {
+    pub fn name(&self) -> &str {
+        self.arn.rsplit('/').next().unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct EksView {
     /// Absent until the cluster has been described.
-    pub authentication: Option<Authentication>,
+    pub cluster: Option<EksCluster>,
     /// Every principal that has an entry is among `principals`.
     pub is_listed: bool,
     /// Why the last list failed.
     pub failure: Option<String>,
     /// Some work has waited for too long.
     pub is_behind: bool,
+    /// The principals for which the last leader may have made an entry that no list shows yet.
+    pub unseen: OrdSet<Arc<str>>,
     /// By identity.
     pub principals: OrdMap<Arc<str>, Arc<PrincipalView>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PrincipalView {
-    /// There can be several if a role was made again under another path.
-    pub entries: Vec<Arc<HeldEntry>>,
-    /// The ARNs whose entries have to be read before anything is done to them.
-    pub unread: BTreeSet<String>,
-    /// We have just written to it. A read could still show the old state, and logins could still get it.
-    pub is_unsettled: bool,
-    /// Why the last call for it got no usable answer.
-    pub failure: Option<String>,
-    pub refusal: Option<CallRefusal>,
-    pub role_fault: Option<RoleFault>,
-}
-
-/// EKS said no, and would again.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CallRefusal {
-    /// The mapping that the call was to bring about. A refusal does not hold for another.
-    pub goal: Option<Fingerprint>,
-    pub why: String,
-    pub took_away: bool,
-    /// Our own IAM role lacks a right, which is no fault of the fragment's.
-    pub is_forbidden: bool,
-    /// It is time to try again.
-    pub is_due: bool,
-}
-
-/// EKS knows a role by a hidden ID, so an entry that has outlived its role lets nobody in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RoleFault {
-    Missing,
-    Recreated,
-}
-
-impl RoleFault {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Missing => "the role no longer exists",
-            Self::Recreated => {
-                "the role was made again after its access entry, which therefore lets nobody in; if the new role is to be trusted, have that entry deleted"
-            }
-        }
-    }
-}
-
-impl PrincipalView {
-    pub fn foreign(&self) -> Option<&Arc<HeldEntry>> {
-        self.entries.iter().find(|entry| !entry.is_ours)
-    }
-
-    pub fn ours(&self) -> Option<&Arc<HeldEntry>> {
-        self.entries.iter().filter(|entry| entry.is_ours).max_by_key(|entry| entry.created)
-    }
-
-    /// The entry that a caller meets.
-    pub fn working(&self) -> Option<&Arc<HeldEntry>> {
-        self.entries.iter().max_by_key(|entry| entry.created).filter(|_| self.role_fault.is_none())
-    }
-
-    /// Whether logins can be relied on to meet [`Self::working`].
-    pub fn is_certain(&self) -> bool {
-        self.unread.is_empty() && !self.is_unsettled
-    }
-
-    /// Takes what EKS holds for one ARN.
-    pub fn set(&mut self, arn: &str, entry: Option<HeldEntry>) {
-        self.unread.remove(arn);
-        self.entries.retain(|own| own.arn != arn);
-        self.entries.extend(entry.map(Arc::new));
-        self.entries.sort_by(|a, b| a.arn.cmp(&b.arn));
-        if self.entries.is_empty() {
-            self.role_fault = None;
-        }
-    }
 }
 
 impl EksView {
     /// Whether the cluster is seen to take no access entries.
     pub fn is_config_map_only(&self) -> bool {
-        self.authentication == Some(Authentication::ConfigMap)
+        self.authentication() == Some(Authentication::ConfigMap)
     }
 
     /// Whether the cluster is seen to have stopped reading aws-auth.
     pub fn is_api_only(&self) -> bool {
-        self.authentication == Some(Authentication::Api)
+        self.authentication() == Some(Authentication::Api)
+    }
+
+    fn authentication(&self) -> Option<Authentication> {
+        self.cluster.as_ref().map(|cluster| cluster.authentication)
+    }
+
+    pub fn is_updating(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.is_updating)
+    }
+
+    /// Takes a description of the cluster, and says whether it is news.
+    pub fn take_cluster(&mut self, mut cluster: EksCluster) -> bool {
+        // No cluster comes back from API mode, so an answer that says so is an old one.
+        if self.is_api_only() {
+            cluster.authentication = Authentication::Api;
+        }
+        self.cluster.replace(cluster) != self.cluster
+    }
+
+    pub fn has_entry(&self, identity: &str) -> bool {
+        self.principals.get(identity).is_some_and(|principal| principal.has_entry())
     }
 
     /// Whether every entry has been read.
@@ -139,6 +101,9 @@ impl EksView {
         if new == *old {
             return false;
         }
+        if !new.entries.is_empty() {
+            self.unseen.remove(&identity);
+        }
         if new == PrincipalView::default() {
             self.principals.remove(&identity);
         } else {
@@ -150,12 +115,11 @@ impl EksView {
     /// Takes a full list, but for the ARNs that it may be too old for. Says whether it is news.
     pub fn take_list(
         &mut self,
-        authentication: Authentication,
+        cluster: EksCluster,
         listed: &BTreeSet<String>,
         is_too_old: impl Fn(&str) -> bool,
     ) -> bool {
-        let mut is_news = !self.is_listed || self.failure.is_some() || self.authentication != Some(authentication);
-        self.authentication = Some(authentication);
+        let mut is_news = self.take_cluster(cluster) || !self.is_listed || self.failure.is_some();
         self.is_listed = true;
         self.failure = None;
         let known = self.arns();
@@ -171,27 +135,27 @@ impl EksView {
         is_news
     }
 
+    /// Notes the entries that the record names and the list lacks. A new leader cannot tell whether they are gone.
+    pub fn note_unseen(&mut self, record: &EksRecord) {
+        self.unseen = record.owned.keys().filter(|identity| !self.has_entry(identity)).cloned().collect();
+    }
+
     /// The ARN of each entry that exists or may.
     pub fn arns(&self) -> BTreeSet<String> {
-        let mut arns = BTreeSet::new();
-        for principal in self.principals.values() {
-            arns.extend(principal.entries.iter().map(|entry| entry.arn.clone()));
-            arns.extend(principal.unread.iter().cloned());
-        }
-        arns
+        self.principals.values().flat_map(|principal| principal.arns()).cloned().collect()
     }
 
     /// The view with which a new leader begins. Another replica has written since this one read, so the
     /// entries are kept only for verdicts.
     pub fn in_doubt(&self) -> Self {
-        let mut doubted = Self { authentication: self.authentication, ..Self::default() };
+        let mut doubted = Self { cluster: self.cluster.clone(), ..Self::default() };
         for (identity, known) in &self.principals {
             let unread = known.entries.iter().map(|entry| entry.arn.clone()).collect();
             if !known.entries.is_empty() {
                 let principal = PrincipalView {
                     entries: known.entries.clone(),
                     unread,
-                    role_fault: known.role_fault,
+                    iam: known.iam.clone(),
                     ..PrincipalView::default()
                 };
                 doubted.principals.insert(identity.clone(), Arc::new(principal));

@@ -7,7 +7,8 @@ use compact_str::CompactString;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::access::arn::{self, Arn};
-use crate::access::{Grant, List, MASTERS, Mapping, STANDARD, admin_policy, default_username};
+use crate::access::{Grant, List, MASTERS, Mapping, STANDARD, admin_policy, default_username, node_type_fits};
+use crate::format::Fingerprint;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeldEntry {
@@ -95,6 +96,21 @@ impl HeldEntry {
         self.other_policies.is_empty()
             && self.has_username(&grant.username)
             && self.grant.group_set() == grant.group_set()
+    }
+
+    /// Whether it can stand in for a mapping. EKS chooses the names of an entry for nodes, so only its type counts.
+    pub fn stands_in_for(&self, grant: &Grant) -> bool {
+        if grant.is_for_nodes() { node_type_fits(&self.kind, grant) } else { self.gives(grant) }
+    }
+
+    /// Tells it from another entry that is made in its place.
+    pub fn id(&self) -> Fingerprint {
+        Fingerprint::of([self.entry_arn.as_str()])
+    }
+
+    /// The command that deletes it. `cluster` is the cluster's name.
+    pub fn deleting_command(&self, cluster: &str) -> String {
+        format!("aws eks delete-access-entry --cluster-name {cluster} --principal-arn {}", self.arn)
     }
 
     /// The same as a description, which has no policies, says.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::result::MergeResult;
+use crate::engine::effective::{AccessTable, EksFacts};
 use crate::engine::model::{MergeTarget, Snapshot};
+use crate::format::Table;
 use crate::k8s::{Data, Name, ObjectRef};
 
 #[derive(Clone, Default)]
@@ -37,6 +39,17 @@ impl ClusterState {
         self.merges.values().find(|merge| merge.id.as_ref() == Some(id))
     }
 
+    /// What is known of EKS, for a table of the access in effect.
+    pub fn eks_facts(&self) -> EksFacts<'_> {
+        eks_facts(&self.snapshot, self.merge_of(&ObjectRef::aws_auth()).map(|merge| &**merge))
+    }
+
+    /// Who will have what once aws-auth says `text` and the calls to EKS are made.
+    pub fn planned_access<'a>(&'a self, text: &'a Table) -> AccessTable<'a> {
+        let merge = self.merge_of(&ObjectRef::aws_auth());
+        AccessTable::planned(text, self.eks_facts(), merge.and_then(|merge| merge.access_entries.outlook.as_ref()))
+    }
+
     /// An object's keys once any plan for it is carried out.
     pub fn result(&self, id: &ObjectRef) -> Option<Data> {
         let plan = self.merge_of(id).map(|merge| &merge.plan).filter(|plan| plan.write.is_some());
@@ -57,4 +70,12 @@ impl ClusterState {
             .cloned()
             .unwrap_or_else(|| Arc::new(MergeResult::empty(target)))
     }
+}
+
+/// `merge` is that of aws-auth. A server has a view even while it does not call EKS, and a command reads EKS even
+/// for a MergeTarget without `accessEntries`.
+pub fn eks_facts<'a>(snapshot: &'a Snapshot, merge: Option<&MergeResult>) -> EksFacts<'a> {
+    let is_asked_for = merge.is_some_and(|merge| merge.target.rules.policy.access_entries.is_some());
+    let view = snapshot.eks.as_ref().filter(|view| is_asked_for || view.is_listed);
+    EksFacts::new(view, merge.and_then(|merge| merge.access_entries.eks_record.as_ref()))
 }

@@ -15,11 +15,12 @@ use super::model::{MergeTarget, Snapshot, WatchId};
 use super::record::EksRecord;
 use crate::api::BindingsMode;
 use crate::engine::limits::memory;
-use crate::engine::stores::audit;
+use crate::engine::stores::audit::{self, Notice};
 use crate::engine::stores::eks::{AccessEntryPlan, plan_access_entries, void_revocations};
+use crate::engine::stores::remaining::{self, WhyRemaining};
 use crate::engine::stores::text::{KeyPlan, Plan, RecordChange, encode, plan};
 use crate::k8s::ObjectRef;
-pub use cluster_state::ClusterState;
+pub use cluster_state::{ClusterState, eks_facts};
 pub use result::{MergeResult, Phase};
 
 impl MergeResult {
@@ -107,13 +108,23 @@ impl MergeResult {
         };
         let cache = earlier.map(|earlier| earlier.as_cache_for(target)).unwrap_or_default();
 
-        let Gathered { keys, ownerships, fragments, blockers, mut parsed, memory } = gather(&inputs, cache, memory);
+        let Gathered { keys, ownerships, unmerged, fragments, blockers, mut parsed, memory } =
+            gather(&inputs, cache, memory);
         let judged = judge(&inputs, &keys, &ownerships, fragments);
-        let mut desired = rank(&inputs, &keys, ownerships, judged.fragments, judged.texts);
+        let mut desired = rank(&inputs, &keys, ownerships, unmerged, judged.fragments, judged.texts);
         let mut report = report(&inputs, &keys, &desired);
         let encoded = encode(&inputs, &keys, &desired, judged.needs_tight_layout, &mut parsed);
         let mut access_entries = plan_access_entries(&inputs, &keys, &desired);
         let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys, &access_entries);
+
+        let remaining = remaining::find(&inputs, &desired, &access_entries);
+        remaining::tell_fragments(&inputs, &mut desired, &remaining);
+        // Orphans have notes of their own.
+        let foreign = remaining.iter().filter(|remaining| remaining.why <= WhyRemaining::Foreign);
+        report.warnings.extend(foreign.map(|remaining| remaining.finding.clone()));
+        let let_in_by_account = remaining::let_in_by_account(&inputs, &desired);
+        report.warnings.extend(let_in_by_account.iter().cloned());
+        report.warnings.append(&mut desired.handover.warnings);
 
         let remarks = std::mem::take(&mut access_entries.remarks);
         for (position, finding) in remarks.on_fragments {
@@ -134,6 +145,8 @@ impl MergeResult {
             problems,
             blockers,
             orphans: report.orphans,
+            remaining,
+            let_in_by_account,
             memory,
             plan,
             access_entries,
@@ -161,6 +174,7 @@ impl MergeResult {
         let may_go = failure.is_some() && has_nothing_to_revoke && !WatchId::BASIC.contains(unlisted);
         self.plan = Plan { finalizes: may_go && self.target.meta.deleting(), ..Plan::default() };
         self.access_entries.tasks.clear();
+        self.access_entries.to_check.clear();
         self.phase = Phase::Waiting(failure);
     }
 
@@ -208,6 +222,7 @@ fn plan_and_audit(
         plan.notices = audit::notices(&desired.resolution, inputs.record_origin);
         plan.notices.extend(audit::restorations(desired));
         plan.notices.extend(void_revocations(inputs, &plan.changes));
+        plan.notices.extend(desired.handover.caution.iter().map(Notice::unchecked_admins));
     }
     plan
 }

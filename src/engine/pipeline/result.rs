@@ -14,6 +14,7 @@ use crate::engine::merge::{ClaimsByIdentity, Orphans, ParsedTexts, Scope};
 use crate::engine::model::{MergeTarget, StoredRecord};
 use crate::engine::record::FragmentId;
 use crate::engine::stores::eks::AccessEntryPlan;
+use crate::engine::stores::remaining::Remaining;
 use crate::engine::stores::text::{Plan, Steps};
 use crate::finding::Finding;
 use crate::format::{Entry, Table};
@@ -54,10 +55,14 @@ pub struct MergeResult {
     /// Warnings of what is merged as asked, but is unlikely to be meant.
     pub advice: Vec<Finding>,
     pub orphans: Orphans,
+    /// The access that was ended and is still in effect, the gravest first.
+    pub remaining: Vec<Remaining>,
+    /// A warning for each denied principal whose account is in `mapAccounts`.
+    pub let_in_by_account: Vec<Finding>,
     pub memory: MemoryBudget,
     pub plan: Plan,
     pub access_entries: AccessEntryPlan,
-    /// Who is mapped to what, now and once the plan is carried out.
+    /// What the target says, now and once the plan is carried out.
     pub before: Table,
     pub after: Table,
     /// Each key's text once the plan is carried out.
@@ -88,6 +93,8 @@ impl MergeResult {
             blockers: Vec::new(),
             advice: Vec::new(),
             orphans: Orphans::default(),
+            remaining: Vec::new(),
+            let_in_by_account: Vec::new(),
             memory: MemoryBudget::default(),
             plan: Plan::default(),
             access_entries: AccessEntryPlan::default(),

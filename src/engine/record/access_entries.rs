@@ -1,7 +1,8 @@
 //! What a record says about access entries. The tag on an entry says that it is ours. The record adds what a tag
 //! cannot: whether an entry that no fragment gives was revoked or is an orphan, and what to assume until EKS is read.
 //!
-//! This is a stored format, JSON, within the record. Every later release must read version 1.
+//! This is a stored format, JSON, within the record. Every later release must read version 1. A field may
+//! be added to that version if a release which drops the field loses no ownership.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,9 +30,15 @@ pub struct EksRecord {
     pub recovering: bool,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub orphans: BTreeSet<Arc<str>>,
-    /// The vital entries that we left as foreign, and report for as long as they are there.
+    /// The foreign entries that hold a grant of ours: they were vital, lost our tag, or are another writer's copies.
     #[serde(rename = "left", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub left_foreign: BTreeSet<Arc<str>>,
+    /// The principals that had a foreign entry before a fragment mapped them, or may have had. That is no copy.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub foreign_first: BTreeSet<Arc<str>>,
+    /// The admins who stay in aws-auth until another is known to work, and why they are to go.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub leaving_admins: BTreeMap<Arc<str>, Reason>,
     /// The principals whose fragments lost to an entry, so that a restart does not merge them for a moment.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outranked: BTreeSet<Arc<str>>,
@@ -51,6 +58,9 @@ pub struct OwnedEntry {
     /// The mapping that the entry was last seen to hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Fingerprint>,
+    /// The entry that was last seen with our tag, by which it is known again if it loses that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<Fingerprint>,
     /// aws-auth does not hold the mapping, and nobody but us has removed it.
     #[serde(rename = "alone", default, skip_serializing_if = "is_default")]
     pub only_in_eks: bool,
@@ -64,6 +74,8 @@ impl EksRecord {
             recovering: true,
             orphans: BTreeSet::new(),
             left_foreign: BTreeSet::new(),
+            foreign_first: BTreeSet::new(),
+            leaving_admins: BTreeMap::new(),
             outranked: BTreeSet::new(),
             api_only: false,
         }

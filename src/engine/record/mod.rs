@@ -95,7 +95,7 @@ pub struct KeyRecord {
     /// Entries that an unsettled write adds or removes. This overrides `owned`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pending: BTreeMap<Fingerprint, Pending>,
-    /// Entries that we left as foreign and report for as long as they are there.
+    /// Foreign entries that we left, or that are copies of ours. They are reported for as long as they are there.
     #[serde(rename = "left", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub left_foreign: BTreeSet<Fingerprint>,
     /// The present MergeTarget has never named this key, so its absence from the spec revokes nothing.
@@ -252,6 +252,11 @@ impl Record {
             stores: self.stores.clone(),
             ..Self::new(&self.id, self.target.clone())
         }
+    }
+
+    /// Whether a release wrote it that knows no marks. After a rollback it is then newer than the target's mark.
+    pub fn is_from_before_marks(&self) -> bool {
+        self.version == 1
     }
 
     /// The name of the Secret for the MergeTarget with this UID.

@@ -96,15 +96,25 @@ fn absorb(record: &mut Record, other: Record) {
 fn with_mark(mut record: Record, mark: &Mark) -> Record {
     // The write that left the mark may have come with access entries that the record does not know.
     EksRecord::store(None, &mut record);
-    let is_stale = record.id == mark.record;
+    // After a rollback the record is the newer of the two, and after a restore the mark is. So both count.
+    let may_be_newer = record.is_from_before_marks();
+    if may_be_newer {
+        record.serial = mark.serial;
+    }
+    let is_stale = record.id == mark.record && !may_be_newer;
     if is_stale {
         record = Record { serial: mark.serial, ..orphaned(&record) };
     }
     for (name, key_mark) in &mark.keys {
         let blank = KeyRecord { inherited: true, ..key_mark.empty_record() };
+        let is_recorded = record.keys.contains_key(name);
         let key = record.keys.entry(name.clone()).or_insert_with(|| blank.clone());
         let same_format = key.format == key_mark.format;
         if !is_stale && !same_format {
+            continue;
+        }
+        // Text without entries cannot be shared between the two, and only the record has the text itself.
+        if may_be_newer && is_recorded && matches!(key.merger(), Merger::Whole(_)) {
             continue;
         }
         // A stale record would bring back what has been revoked since.

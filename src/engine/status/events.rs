@@ -2,7 +2,7 @@
 
 use crate::engine::pipeline::MergeResult;
 use crate::engine::record::FragmentId;
-use crate::finding::{LISTED, listed};
+use crate::finding::{Code, LISTED, listed};
 
 pub const EXPIRING: &str = "AccessExpiring";
 
@@ -37,7 +37,8 @@ pub fn warnings(merge: &MergeResult) -> Vec<Warning<'_>> {
     }
     for warning in merge.problems.iter().filter(|problem| !problem.is_error()).chain(&merge.orphans.named).take(LISTED)
     {
-        add(None, "AccessRemains", warning.to_string());
+        let reason = if warning.code == Code::Unchecked { "NotChecked" } else { "AccessRemains" };
+        add(None, reason, warning.to_string());
     }
     all
 }

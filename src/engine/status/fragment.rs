@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use super::synced::{SyncCause, Synced};
+use super::synced::{SyncCause, Synced, is_busy};
 use crate::engine::decide::{Fragment, Outcome};
 use crate::engine::model::{Destination, MergeTarget};
-use crate::engine::pipeline::{ClusterState, MergeResult};
+use crate::engine::pipeline::{ClusterState, MergeResult, Phase};
 use crate::engine::record::FragmentId;
+use crate::engine::stores::remaining::WhyRemaining;
 use crate::finding::{Code, Finding, cut, listed};
 use crate::k8s::{Name, Object};
 
@@ -104,6 +105,7 @@ pub fn annotation_for(state: &ClusterState, synced: &HashMap<Name, Synced>, obje
                         status_of(merge, synced, fragment)?
                     }
                     Some(_) => return None,
+                    None if is_merging(merge, synced) => return None,
                     None => FragmentStatus::new(State::Rejected, until_synced(synced)?),
                 }
             }
@@ -122,22 +124,29 @@ fn status_of(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Optio
     let outcome = fragment.outcome();
     let is_written =
         is_in_the_record(fragment, outcome) && !merge.access_entries.unfinished.contains(&fragment.origin.id);
-    if !is_written && *synced == Synced::Soon {
+    let is_held_up = is_held_up(merge, synced, fragment);
+    if !is_written && !is_held_up && (*synced == Synced::Soon || is_busy(merge)) {
         return None;
     }
-    let delay = if is_written { None } else { until_synced(synced) };
+    let delay = if is_written || !is_held_up { None } else { until_synced(synced) };
     let obstacles = || listed(&fragment.obstacles(&merge.target)).join("; ");
 
     if let Synced::No(cause, _) = synced
-        && fragment.decision.has_removals()
+        && has_pending_removal(merge, fragment)
     {
+        if !is_held_up {
+            return None;
+        }
         let stays =
             format!("what the policy takes away stays until the MergeTarget is synced again ({})", cause.name());
         return Some(FragmentStatus::new(State::Partial, format!("{stays}; {}", obstacles())));
     }
     let (state, reason) = match (outcome, delay) {
         (Outcome::Expired(end), Some(delay)) => (State::Partial, format!("it expired at {end}, but that is {delay}")),
-        (Outcome::Expired(end), None) => (State::Expired, format!("at {end}")),
+        (Outcome::Expired(end), None) => match &listed(&fragment.access_that_stays(&merge.target))[..] {
+            [] => (State::Expired, format!("at {end}")),
+            stays => (State::Partial, format!("it expired at {end}, but: {}", stays.join("; "))),
+        },
         (Outcome::HeldBack | Outcome::EntriesLeftOut, _) if !gives_something(fragment) => {
             (State::Rejected, obstacles())
         }
@@ -150,6 +159,33 @@ fn status_of(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> Optio
         }
     };
     Some(FragmentStatus::new(state, reason))
+}
+
+/// Whether changes are being merged, although something may be wrong elsewhere.
+fn is_merging(merge: &MergeResult, synced: &Synced) -> bool {
+    let is_stopped = matches!(synced, Synced::No(cause, _) if cause.holds_up_everything());
+    matches!(merge.phase, Phase::Active) && !is_stopped
+}
+
+/// Whether a change to this fragment has to wait for whatever keeps the MergeTarget from being synced.
+fn is_held_up(merge: &MergeResult, synced: &Synced, fragment: &Fragment) -> bool {
+    let Synced::No(cause, _) = synced else { return false };
+    if *cause == SyncCause::AccessRemains {
+        return false;
+    }
+    let is_blocked = merge.blockers.iter().any(|blocker| blocks(blocker, &merge.target, &fragment.origin.key));
+    let is_stuck = merge.plan.withheld.is_some() || merge.access_entries.stuck.contains(&fragment.origin.id);
+    // If nothing is on its way, neither is this change.
+    cause.holds_up_everything() || is_blocked || is_stuck || !is_busy(merge)
+}
+
+/// Whether something that the policy takes out of the fragment is still in effect.
+fn has_pending_removal(merge: &MergeResult, fragment: &Fragment) -> bool {
+    if !fragment.decision.has_removals() {
+        return false;
+    }
+    let removed: HashSet<_> = fragment.decision.removed().collect();
+    merge.remaining.iter().any(|own| own.why == WhyRemaining::Pending && removed.contains(&own.identity))
 }
 
 /// Whether the record has what the fragment asks for, which is nothing once it has expired.
@@ -230,7 +266,7 @@ fn delay_of_edit(target: &MergeTarget, merge: &MergeResult, key: &str) -> Option
         SyncCause::WriteFailed | SyncCause::WatchFailing | SyncCause::Behind => true,
         SyncCause::EksFailing => target.rules.policy.writes_access_entries(),
         // These were looked at above, or stop no write.
-        SyncCause::Suspended | SyncCause::Blocked | SyncCause::InvalidSpec => false,
+        SyncCause::Suspended | SyncCause::Blocked | SyncCause::InvalidSpec | SyncCause::AccessRemains => false,
     };
     holds_up_edits.then(|| format!("not merged until the MergeTarget {name} is synced again ({})", cause.name()))
 }
@@ -285,7 +321,7 @@ mod tests {
         let mut sim = with_node_and_app();
         sim.put(fragment("a/x", "[]"));
         assert_eq!(status(&sim, &Health::default()), None);
-        let failing = Health { write_failure: Some("refused".into()), lag: None };
+        let failing = Health { write_failure: Some("refused".into()), ..Health::default() };
         assert_eq!(
             status(&sim, &failing).unwrap(),
             "Partial: not merged until the MergeTarget is synced again (writeFailed)"

@@ -11,4 +11,4 @@ pub use fragment::{FragmentStatus, annotation_for, fate_of_edit};
 pub use resources::{of_source, of_target};
 #[cfg(test)]
 pub use synced::SyncCause;
-pub use synced::{Health, LONGEST_LAG, Synced, assess};
+pub use synced::{Health, LONGEST_LAG, Synced, assess, remaining_access};

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use super::synced::{Health, SYNCED, SyncCause, Synced, assess};
-use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected};
+use super::synced::{Health, LONGEST_LAG, SYNCED, SyncCause, Synced, assess, has_a_plan, remaining_access};
+use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected, RemainingAccess};
 use crate::engine::decide::{Fragment, Outcome, unread_bindings};
 use crate::engine::limits::StatusBudget;
 use crate::engine::model::{MergeSource, MergeTarget, Snapshot};
@@ -22,10 +22,12 @@ const LONGEST_VALIDATION: usize = 300;
 const LONGEST_REJECTION: usize = 1000;
 const MOST_OBJECTIONS: usize = 100;
 const MOST_REJECTIONS: usize = 500;
+const MOST_REMAINING: usize = 200;
 const LONGEST_TEXT: usize = 16 << 10;
 /// Together far below etcd's 1.5 MiB, which the spec and kubectl's copy of it need too.
 const ROOM_FOR_REJECTIONS: usize = 256 << 10;
 const ROOM_FOR_NOTES: usize = 96 << 10;
+const ROOM_FOR_REMAINING: usize = 96 << 10;
 const ROOM_FOR_TEXTS: usize = 96 << 10;
 
 /// `None` while there is nothing new to say.
@@ -36,9 +38,16 @@ pub fn of_target(
     health: &Health,
     now: Timestamp,
 ) -> Option<MergeTargetStatus> {
-    let synced = assess(target, merge, health);
-    if synced == Synced::Soon {
+    let mut synced = assess(target, merge, health);
+    if synced == Synced::Soon && !has_a_plan(target, merge) {
         return None;
+    }
+    if synced == Synced::Soon {
+        // A change that waited for so long would have been called late. So all but the newest are in the target.
+        if health.busy_for < LONGEST_LAG.mul_f32(1.5) {
+            return only_new_remaining_access(target, merge);
+        }
+        synced = Synced::Yes;
     }
     let rejections = in_turns(merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()));
     let mut room = StatusBudget(ROOM_FOR_REJECTIONS);
@@ -78,11 +87,50 @@ pub fn of_target(
         status.notes.push(format!("{more} more fragments are rejected; see their Events"));
     }
     status.rejected = rejected;
+    status.remaining = remaining(merge, &synced);
+    let unnamed = remaining_access(merge, &synced).len() - status.remaining.len();
+    if unnamed > 0 {
+        status.notes.push(format!("access remains in {unnamed} more entries; mergegate check --cluster names them"));
+    }
     // Without a record these fields stay as they are: a takeover from cmmc has yet to read them.
     if let Some(record) = snapshot.record(target) {
         describe_record(&mut status, target, record);
     }
     Some(status)
+}
+
+/// The status as it stands, but for access that has been found to remain. That is news at once.
+fn only_new_remaining_access(target: &MergeTarget, merge: &MergeResult) -> Option<MergeTargetStatus> {
+    let remaining = remaining(merge, &Synced::Soon);
+    let is_named = |own: &RemainingAccess| {
+        target.status.remaining.iter().any(|old| old.principal.eq_ignore_ascii_case(&own.principal))
+    };
+    // cmmc's status has to stay whole until the takeover has read it.
+    if remaining.iter().all(is_named) || merge.stored.is_none() {
+        return None;
+    }
+    let mut status = target.status.clone();
+    let new: Vec<_> = remaining.into_iter().filter(|own| !is_named(own)).collect();
+    status.remaining.extend(new);
+    status.remaining.truncate(MOST_REMAINING);
+    Some(status)
+}
+
+fn remaining(merge: &MergeResult, synced: &Synced) -> Vec<RemainingAccess> {
+    let mut room = StatusBudget(ROOM_FOR_REMAINING);
+    let mut named = Vec::new();
+    for remaining in remaining_access(merge, synced).into_iter().take(MOST_REMAINING) {
+        if !room.take(&remaining.principal) || !room.take(&remaining.finding.message) {
+            break;
+        }
+        named.push(RemainingAccess {
+            principal: remaining.principal.clone(),
+            store: remaining.store.into(),
+            reason: remaining.why.name().into(),
+            message: remaining.finding.message.clone(),
+        });
+    }
+    named
 }
 
 /// What one condition says.
@@ -109,6 +157,7 @@ fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: b
             why,
         ) => ConditionValue::new("False", "errorUpdating", why),
         Synced::No(_, why) if is_immutable => ConditionValue::new("False", "errorUpdating", why),
+        Synced::No(SyncCause::AccessRemains, why) => ConditionValue::new("Unknown", "partialUpdate", why),
         _ if target.rules.spec.suspend => ConditionValue::new("Unknown", "suspended", "Suspended; nothing is written."),
         Synced::Yes if is_valid => ConditionValue::new(
             "True",

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use crate::engine::model::MergeTarget;
 use crate::engine::pipeline::{MergeResult, Phase};
+use crate::engine::stores::remaining::{AWS_AUTH, Remaining, WhyRemaining};
 use crate::engine::stores::text::Withheld;
 use crate::finding::{Code, Finding, listed};
+use crate::k8s::ObjectRef;
 
 /// The type of the condition.
 pub(super) const SYNCED: &str = "Synced";
@@ -19,6 +21,8 @@ pub struct Health {
     pub write_failure: Option<String>,
     /// How long the oldest change has waited that is not known to be in the target.
     pub lag: Option<Duration>,
+    /// For how long one change after another has been on its way, under the present spec.
+    pub busy_for: Duration,
 }
 
 #[derive(Debug, PartialEq)]
@@ -38,10 +42,11 @@ pub enum SyncCause {
     Behind,
     Suspended,
     Blocked,
+    AccessRemains,
 }
 
 impl SyncCause {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::InvalidSpec,
         Self::WatchFailing,
         Self::WriteFailed,
@@ -49,6 +54,7 @@ impl SyncCause {
         Self::Behind,
         Self::Suspended,
         Self::Blocked,
+        Self::AccessRemains,
     ];
 
     /// What the leader last reported. Only the leader writes, so no other replica can know that a write fails.
@@ -67,7 +73,13 @@ impl SyncCause {
             Self::Behind => "behind",
             Self::Suspended => "suspended",
             Self::Blocked => "blocked",
+            Self::AccessRemains => "accessRemains",
         }
+    }
+
+    /// Whether every change waits for it. With any other cause, most are merged as usual.
+    pub fn holds_up_everything(self) -> bool {
+        matches!(self, Self::WatchFailing | Self::WriteFailed | Self::EksFailing | Self::Behind | Self::Suspended)
     }
 }
 
@@ -102,9 +114,11 @@ pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Syn
         };
         return Synced::No(SyncCause::Behind, format!("A change has waited for over {LONGEST_LAG:?}: {cause}."));
     }
-    if !is_current || merge.awaits_rbac || matches!(merge.phase, Phase::Waiting(_)) || !merge.plan.is_empty() {
+    if !has_a_plan(target, merge) {
         return Synced::Soon;
     }
+
+    // These come before the plan, since another team's edits can keep a write on its way for ever.
     let faults = spec_faults(target, merge);
     if !faults.is_empty() {
         return Synced::No(SyncCause::InvalidSpec, listed(faults).join("; "));
@@ -112,16 +126,57 @@ pub fn assess(target: &MergeTarget, merge: &MergeResult, health: &Health) -> Syn
     if !merge.blockers.is_empty() {
         return Synced::No(SyncCause::Blocked, listed(&merge.blockers).join("; "));
     }
-    if eks.is_unfinished {
-        return Synced::Soon;
-    }
     if merge.plan.withheld == Some(Withheld::Suspended) {
         return Synced::No(
             SyncCause::Suspended,
             "Suspended, and the target differs from what the fragments say.".into(),
         );
     }
-    Synced::Yes
+    let denied = listed(denied_but_let_in(merge));
+    if !denied.is_empty() {
+        return Synced::No(SyncCause::AccessRemains, denied.join("; "));
+    }
+    if is_busy(merge) { Synced::Soon } else { Synced::Yes }
+}
+
+/// Whether the merge says what is to be done for the present spec.
+pub(super) fn has_a_plan(target: &MergeTarget, merge: &MergeResult) -> bool {
+    let is_current = merge.target.meta.generation == target.meta.generation;
+    is_current && !merge.awaits_rbac && !matches!(merge.phase, Phase::Waiting(_))
+}
+
+/// Whether a write or a call is on its way.
+pub(super) fn is_busy(merge: &MergeResult) -> bool {
+    !merge.plan.is_empty() || merge.access_entries.is_unfinished
+}
+
+fn denied_but_let_in(merge: &MergeResult) -> impl Iterator<Item = &Finding> {
+    let denied = lasting_access(merge).filter(|remaining| remaining.why == WhyRemaining::Denied);
+    denied.map(|remaining| &remaining.finding)
+}
+
+fn lasting_access(merge: &MergeResult) -> impl Iterator<Item = &Remaining> {
+    // Any other target can hold mappings too, but lets nobody in.
+    let is_aws_auth = merge.id.as_ref().is_some_and(ObjectRef::is_aws_auth);
+    merge.remaining.iter().filter(move |remaining| is_aws_auth && !remaining.is_accepted)
+}
+
+/// What `status.remaining` names and its gauge counts. A revocation that is simply on its way is not among it, or
+/// any tenant could raise the alert.
+pub fn remaining_access<'a>(merge: &'a MergeResult, synced: &Synced) -> Vec<&'a Remaining> {
+    let is_held_up = |remaining: &Remaining| match synced {
+        Synced::No(cause, _) if cause.holds_up_everything() => true,
+        Synced::No(..) => {
+            let eks = &merge.access_entries;
+            let is_on_its_way = match remaining.store {
+                AWS_AUTH => merge.plan.write.is_some() || !eks.to_check.is_empty(),
+                _ => eks.tasks.iter().any(|task| task.identity == remaining.identity && task.basis.refusal.is_none()),
+            };
+            !is_on_its_way
+        }
+        _ => false,
+    };
+    lasting_access(merge).filter(|remaining| remaining.why != WhyRemaining::Pending || is_held_up(remaining)).collect()
 }
 
 /// What is wrong with a spec that is merged all the same.
@@ -150,7 +205,7 @@ mod tests {
     fn a_change_that_waits_too_long_is_stuck_whatever_the_reason() {
         let mut sim = with_node_and_app();
         sim.remove("ConfigMap", "a/x");
-        let after = |seconds| Health { lag: Some(Duration::from_secs(seconds)), write_failure: None };
+        let after = |seconds| Health { lag: Some(Duration::from_secs(seconds)), ..Health::default() };
         assert_eq!((cause(&sim, &after(29)), cause(&sim, &after(31))), (None, Some(SyncCause::Behind)));
     }
 

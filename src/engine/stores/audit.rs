@@ -9,7 +9,7 @@ use crate::access::{Grant, arn};
 use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::merge::{Desired, Inputs, RecordOrigin, Resolution};
 use crate::engine::record::{Cause, FragmentId, Reason};
-use crate::finding::quote;
+use crate::finding::{Finding, quote};
 use crate::format::{Entry, Table};
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,13 @@ pub struct Notice {
     pub fragment: Option<FragmentId>,
     pub reason: &'static str,
     pub message: String,
+}
+
+impl Notice {
+    /// For a revocation that leaves only admins who could not be checked.
+    pub fn unchecked_admins(caution: &Finding) -> Self {
+        Self { fragment: None, reason: "AdminsUnchecked", message: caution.message.clone() }
+    }
 }
 
 impl Change {
@@ -96,6 +103,15 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
             change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
             if change.cause == Cause::Fragment {
                 change.user = fragment.changed_by().map(str::to_owned);
+            }
+        } else if let Some(reason) = inputs.eks_record.leaving_admins.get(&entry.identity) {
+            change.fragment = Some(reason.fragment.clone()).filter(FragmentId::is_object);
+            if change.cause != Cause::Denied {
+                change.cause = reason.cause;
+            }
+            if change.cause == Cause::Fragment {
+                let fragment = desired.fragments.iter().find(|fragment| fragment.origin.id == reason.fragment);
+                change.user = fragment.and_then(|fragment| fragment.changed_by()).map(str::to_owned);
             }
         }
         explained.push(change);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::eks_sim::{Stores, held};
 use super::*;
-use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, RoleFault, WatchId};
+use crate::engine::model::{Authentication, Call, EksView, EntryNames, HeldEntry, WatchId};
 use crate::engine::record::{EksRecord, Record};
 use crate::engine::status::{Health, SyncCause, Synced, assess};
 use crate::k8s::ObjectRef;
@@ -25,19 +25,19 @@ pub fn with_app(mode: &str) -> Stores {
     stores
 }
 
-fn beside_foreign(mode: &str, group: &str, policy: Value) -> Stores {
+pub fn beside_foreign(mode: &str, group: &str, policy: Value) -> Stores {
     let mut stores = stores(mode, policy);
     stores.add_foreign(held("app", "app", &[group]));
     stores.converge();
     stores
 }
 
-fn synced(stores: &Stores) -> Synced {
+pub fn synced(stores: &Stores) -> Synced {
     let merge = stores.sim.merge();
     assess(&merge.target, &merge, &Health::default())
 }
 
-fn problems(stores: &Stores) -> Vec<Code> {
+pub fn problems(stores: &Stores) -> Vec<Code> {
     stores.sim.merge().problems.iter().map(|problem| problem.code).collect()
 }
 
@@ -354,7 +354,7 @@ fn a_refused_revocation_is_not_synced() {
 #[test]
 fn a_role_that_was_made_again_is_reported_and_not_repaired() {
     let mut stores = with_app("Only");
-    stores.view().change(&arn("app"), |principal| principal.role_fault = Some(RoleFault::Recreated));
+    stores.make_role_again(&arn("app"));
     stores.converge();
     assert_eq!((stores.sim.rejected(), stores.calls), (vec![("a/x".into(), Code::RoleReplaced)], vec![]));
 }
@@ -472,7 +472,7 @@ fn the_field_is_valid_only_for_aws_auth() {
 }
 
 #[test]
-fn books_of_version_1_open_whole() {
+fn a_record_of_access_entries_of_version_1_opens_whole() {
     let fragment = json!({"kind": "ConfigMap", "namespace": "a", "name": "x", "key": "mapRoles"});
     let reason = json!({"fragment": fragment, "cause": "expired"});
     let owned =

@@ -9,7 +9,7 @@ use crate::access::admin_policy;
 use crate::engine::Cause;
 use crate::engine::model::{Call, EksView};
 
-fn with_admin(mode: &str) -> Stores {
+pub fn with_admin(mode: &str) -> Stores {
     let mut stores = stores(mode, json!({}));
     stores.apply(fragment("kube-system/x", &role("admin", MASTERS)));
     stores.calls.clear();

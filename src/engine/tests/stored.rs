@@ -120,3 +120,50 @@ fn a_damaged_record_stops_all_writes_if_there_is_no_mark() {
     assert!(merge.plan.is_empty());
     assert!(matches!(&merge.phase, Phase::Invalid(findings) if codes(findings, true) == [Code::UnreadableRecord]));
 }
+
+/// The record as a release that knows only version 1 would have stored it, had it never seen a mark.
+fn as_version_1(sim: &Sim) -> Record {
+    let record = json!(sim.snapshot.record(&sim.merge().target));
+    unpack(&with(record, json!({"version": 1, "serial": null})).to_string()).unwrap()
+}
+
+/// `app` was granted before a rollback, and so is in the mark. `between` was granted by the first release.
+fn after_a_rollback() -> Sim {
+    let mut sim = with_node_and_app();
+    let mark = sim.get("ConfigMap", "kube-system/aws-auth").unwrap()["metadata"]["annotations"].clone();
+    sim.lose_records();
+    sim.patch("ConfigMap", "kube-system/aws-auth", json!({"metadata": {"annotations": null}}));
+    sim.slip(fragment("b/x", &role("between", "b")));
+    sim.set_record(&sim.merge(), Some(&as_version_1(&sim)));
+    sim.patch("ConfigMap", "kube-system/aws-auth", json!({"metadata": {"annotations": mark}}));
+    sim
+}
+
+#[test]
+fn what_was_granted_before_and_after_a_rollback_is_ours_after_the_next_upgrade() {
+    let mut sim = after_a_rollback();
+    sim.settle();
+    sim.remove("ConfigMap", "a/x");
+    sim.remove("ConfigMap", "b/x");
+    sim.settle();
+    assert_eq!(sim.roles(), NODE);
+}
+
+#[test]
+fn what_was_granted_after_a_rollback_and_deleted_during_the_next_upgrade_is_revoked() {
+    let mut sim = after_a_rollback();
+    sim.remove("ConfigMap", "b/x");
+    sim.settle();
+    assert_eq!(sim.roles(), NODE.to_owned() + &role("app", "a"));
+}
+
+#[test]
+fn a_version_1_record_from_a_backup_brings_no_entry_back() {
+    let mut sim = with_node_and_app();
+    let backup = as_version_1(&sim);
+    sim.apply(fragment("a/x", "[]"));
+    sim.put(fragment("a/x", "broken: ["));
+    sim.set_record(&sim.merge(), Some(&backup));
+    sim.settle();
+    assert_eq!(sim.roles(), NODE);
+}

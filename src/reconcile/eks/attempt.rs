@@ -2,12 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use super::recent::EksWork;
-use crate::aws::{Eks, EksError, IamRole};
-use crate::engine::{Call, HeldEntry, MergeResult, Task};
+use super::recent::{EksWork, Refusals};
+use crate::aws::{Eks, EksError};
+use crate::engine::{Authentication, Call, HeldEntry, IamAnswer, MergeResult, Notice, Task};
 use crate::finding::printable;
-use crate::reconcile::audit::{MappingStore, report_in};
+use crate::reconcile::audit::{MappingStore, announce, report_in};
 use crate::runtime::timer;
+
+/// A right that depends on our tag can be refused for a moment after the entry is made.
+const WAITS_FOR_THE_TAG: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 /// False if EKS should be given a moment.
 pub async fn perform(work: &EksWork<'_>, eks: &Eks, merge: &MergeResult, task: &Task) -> bool {
@@ -20,11 +25,11 @@ pub async fn perform(work: &EksWork<'_>, eks: &Eks, merge: &MergeResult, task: &
     if has_written && held.as_ref().map(|held| &held.grant) != task.held.as_ref().map(|held| &held.grant) {
         report_in(MappingStore::AccessEntries, work.reconciler, merge, &task.change(held.as_ref()));
     }
+    if let Some(caution) = task.caution.as_ref().filter(|_| has_written) {
+        announce(work.reconciler, merge, &Notice::unchecked_admins(caution));
+    }
     work.change(&arn, |principal| {
         principal.is_unsettled = true;
-        if has_written {
-            principal.set(&arn, held);
-        }
         if matches!(result, Err(EksError::Missing | EksError::Exists)) {
             principal.unread.insert(arn.clone());
         }
@@ -48,65 +53,117 @@ struct TaskAttempt<'a> {
 
 impl TaskAttempt<'_> {
     async fn read(&self) -> Result<(), EksError> {
-        let surveyed = self.eks.survey(&self.arn).await?;
-        self.work.change(&self.arn, |principal| surveyed.put_in(principal));
+        self.work.take_read(&self.arn, self.eks.read(&self.arn).await?);
         Ok(())
     }
 
     /// A refusal is an answer, and is noted in the view.
     async fn write(&mut self) -> Result<(), EksError> {
         let task = self.task;
-        match &self.held {
-            // EKS has no precondition, and the view can be minutes old. The entry may be another's by now.
-            Some(held) if !task.basis.is_unsettled => {
-                let described = self.eks.describe(&self.arn).await?;
-                if !described.is_some_and(|described| held.fits_description(&described)) {
-                    self.work.change(&self.arn, |principal| _ = principal.unread.insert(self.arn.clone()));
-                    return Ok(());
-                }
-            }
-            Some(_) => {}
-            None => match self.eks.role(&self.arn).await {
-                IamRole::Found { arn, .. } => self.arn = arn,
-                IamRole::Missing => {
-                    self.note_refusal(&task.calls[0], "the role does not exist".into(), false);
-                    return Ok(());
-                }
-                IamRole::Unknown => {}
-            },
+        let may_begin = if self.held.is_some() { self.is_as_planned().await? } else { self.find_role().await };
+        if !may_begin || (task.needs_aws_auth && !self.reads_aws_auth().await?) {
+            return Ok(());
         }
 
         for call in &task.calls {
-            match self.eks.call(&self.arn, self.held.clone(), call, || self.work.reconciler.leadership.is_held()).await
-            {
+            match self.call_with_patience(call).await {
                 Ok(held) => self.held = held,
                 Err(EksError::Refused { why, is_forbidden }) => {
                     self.note_refusal(call, why, is_forbidden);
                     return Ok(());
                 }
-                Err(error @ EksError::Failed(_)) => {
-                    let call = printable(&format!("{call:?}"));
-                    tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = "accessEntries", call, "a call got no answer, and may have had its effect");
+                Err(error) => {
+                    self.note_doubt(call, &error);
                     return Err(error);
                 }
-                Err(error) => return Err(error),
             }
             self.has_written = true;
+            self.work.change(&self.arn, |principal| task.answered(principal, &self.arn, call, self.held.as_ref()));
             self.announce_handover(call);
         }
         self.work.change(&self.arn, |principal| task.succeeded(principal));
+        if task.calls.contains(&Call::Associate) {
+            self.work.recent.refusals.lock().remove(&*task.identity);
+        }
         Ok(())
+    }
+
+    /// EKS has no precondition, and the view can be minutes old. The entry may be another's by now.
+    async fn is_as_planned(&self) -> Result<bool, EksError> {
+        let Some(held) = self.held.as_ref().filter(|_| !self.task.basis.is_unsettled) else { return Ok(true) };
+        let described = self.eks.describe(&self.arn).await?;
+        let fits = described.is_some_and(|described| held.fits_description(&described));
+        if !fits {
+            self.work.change(&self.arn, |principal| _ = principal.unread.insert(self.arn.clone()));
+        }
+        Ok(fits)
+    }
+
+    /// Takes the role's path from IAM, if that answers. False if there is no such role.
+    async fn find_role(&mut self) -> bool {
+        let answer = self.eks.ask_iam(&self.arn).await;
+        self.work.change(&self.arn, |principal| principal.take_iam_answer(&answer));
+        match answer {
+            IamAnswer::Found { arn, .. } => self.arn = arn,
+            IamAnswer::Missing => {
+                let kind = if self.task.identity.contains(":role/") { "role" } else { "user" };
+                self.note_refusal(&self.task.calls[0], format!("the {kind} does not exist"), false);
+                return false;
+            }
+            IamAnswer::OtherAccount | IamAnswer::Failed(_) => {}
+        }
+        true
+    }
+
+    /// Whether the cluster surely still reads aws-auth.
+    async fn reads_aws_auth(&self) -> Result<bool, EksError> {
+        let (cluster, _) = self.eks.describe_cluster().await?;
+        let reads = cluster.authentication == Authentication::Both && !cluster.is_updating;
+        self.work.reconciler.store.change_eks(|view| view.take_cluster(cluster));
+        Ok(reads)
+    }
+
+    async fn call_with_patience(&self, call: &Call) -> Result<Option<HeldEntry>, EksError> {
+        let follows_creation = self.task.held.is_none() && self.has_written;
+        let mut waits = WAITS_FOR_THE_TAG.into_iter().filter(|_| follows_creation);
+        loop {
+            let may_write = || self.work.reconciler.leadership.is_held();
+            let answer = self.eks.call(&self.arn, self.held.clone(), call, may_write).await;
+            match (&answer, waits.next()) {
+                (Err(EksError::Refused { is_forbidden: true, .. }), Some(wait)) => {
+                    tokio::time::sleep(timer(wait)).await
+                }
+                _ => return answer,
+            }
+        }
+    }
+
+    /// After a call whose effect is not known. An entry that exists already may be from an earlier one of that kind.
+    fn note_doubt(&self, call: &Call, error: &EksError) {
+        let is_unanswered = matches!(error, EksError::Failed(_));
+        if is_unanswered {
+            let call = printable(&format!("{call:?}"));
+            tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = "accessEntries", call, "a call got no answer, and may have had its effect");
+        }
+        self.work.change(&self.arn, |principal| match error {
+            EksError::Missing => drop(principal.written.insert(self.arn.clone(), None)),
+            EksError::Exists if principal.written.get(&self.arn).is_some_and(Option::is_some) => {}
+            _ => Task::unanswered(principal, &self.arn, call, self.held.clone()),
+        });
     }
 
     fn note_refusal(&self, call: &Call, why: String, is_forbidden: bool) {
         let refusal = self.task.refused(call, self.held.as_ref(), why, is_forbidden);
+        let mut refusals = self.work.recent.refusals.lock();
+        let last_pause = refusals.get(&*self.task.identity).map(|earlier| earlier.pause);
         let pause = match call {
-            _ if refusal.took_away => Duration::from_secs(5),
+            _ if refusal.took_away => FIRST_PAUSE,
             // Each try makes the entry without its policy, and so cuts an admin off for a moment.
-            Call::Associate => Duration::from_secs(3600),
+            Call::Associate => last_pause.map_or(FIRST_PAUSE, |last| (last * 2).min(LONGEST_PAUSE)),
             _ => Duration::from_secs(30),
         };
-        self.work.recent.refusals.lock().insert(self.task.identity.to_string(), Instant::now() + timer(pause));
+        refusals.insert(self.task.identity.to_string(), Refusals { due: Instant::now() + timer(pause), pause });
+        drop(refusals);
         self.work.change(&self.arn, |principal| principal.refusal = Some(refusal));
     }
 

@@ -3,8 +3,10 @@
 //! Every replica is `reading`, since its verdicts rest on the view. The leader is also `writing`, in one lane for
 //! what takes away and one for what gives, and `settling`, which reads each write back. Each has its own pace, so a
 //! revocation waits neither for grants nor for a full read. `recent` keeps a late read from undoing a write.
+//! `checking` asks IAM, apart from all of them, and looks again at an admin on whom a step depends.
 
 mod attempt;
+mod checking;
 mod reading;
 mod recent;
 mod settling;
@@ -27,6 +29,8 @@ pub struct EksConfig {
     /// How often every entry is read again.
     pub refresh: Duration,
     pub calls_per_second: u32,
+    /// Whether the cluster is believed to be ours without a check.
+    pub skips_identity_check: bool,
 }
 
 pub async fn run(reconciler: &Reconciler, config: Option<EksConfig>) -> anyhow::Result<()> {
@@ -42,7 +46,10 @@ pub async fn run(reconciler: &Reconciler, config: Option<EksConfig>) -> anyhow::
             }
         };
         let (Some(target), leads) = present.clone() else {
-            store.change_eks(|view| std::mem::take(view).authentication.is_some());
+            store.change_eks(|view| {
+                let earlier = std::mem::take(view);
+                earlier.cluster.is_some() || earlier.failure.is_some()
+            });
             changed.await;
             continue;
         };
@@ -74,11 +81,13 @@ async fn work(reconciler: &Reconciler, config: &EksConfig, target: Name, leads: 
                 writing::run(&shared, eks.another_lane(), Lane::Taking),
                 writing::run(&shared, eks.another_lane(), Lane::Giving),
                 settling::run(&shared, eks.another_lane()),
+                checking::before_steps(&shared, eks.another_lane()),
             );
         }
     };
     tokio::join!(
-        reading::list(&shared, eks.another_lane(), config.refresh),
+        reading::list(&shared, eks.another_lane(), config),
+        checking::in_background(&shared, eks.another_lane(), config.refresh),
         reading::read(&shared, eks.another_lane(), config.refresh),
         reading::watch_lag(&shared),
         leading,

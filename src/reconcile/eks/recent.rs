@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::access::arn;
 use crate::aws::EksError;
-use crate::engine::{EksView, MergeResult, PrincipalView};
+use crate::engine::{EksView, HeldEntry, MergeResult, PrincipalView};
 use crate::finding::quote;
 use crate::k8s::Name;
 use crate::reconcile::Reconciler;
@@ -16,6 +16,8 @@ use crate::runtime::timer;
 
 /// How long a write may take to show in a read, and to have its effect on logins.
 pub const SETTLING: Duration = Duration::from_secs(5);
+/// How long it may take if a read contradicts the write. After that the read is believed.
+pub const LATEST_READ: Duration = Duration::from_secs(25);
 /// Far longer than any read takes.
 const REMEMBERED: Duration = Duration::from_secs(600);
 
@@ -38,6 +40,13 @@ impl EksWork<'_> {
         self.reconciler.store.state().merges.get(&self.target).cloned()
     }
 
+    pub fn take_read(&self, arn: &str, entry: Option<HeldEntry>) {
+        self.change(arn, |principal| {
+            principal.set(arn, entry);
+            principal.failure = None;
+        });
+    }
+
     /// After a call without a usable answer, the entry has to be read before anything else is done to it.
     pub fn note_failure(&self, arn: &str, error: &EksError) {
         let why = format!("{}: {error}", quote(arn));
@@ -55,13 +64,22 @@ impl EksWork<'_> {
 pub struct Recent {
     /// By identity.
     writes: Mutex<HashMap<String, RecentWrite>>,
-    /// When each refused task is due again, by identity.
-    pub refusals: Mutex<HashMap<String, Instant>>,
+    /// By identity.
+    pub refusals: Mutex<HashMap<String, Refusals>>,
+}
+
+pub struct Refusals {
+    /// When the task is to be tried again.
+    pub due: Instant,
+    /// How long it had to wait for that.
+    pub pause: Duration,
 }
 
 struct RecentWrite {
     progress: WriteProgress,
     since: Instant,
+    /// When it is to be read back.
+    due: Instant,
     /// The ARNs to read back.
     arns: BTreeSet<String>,
 }
@@ -93,7 +111,7 @@ impl Recent {
         if progress == WriteProgress::Unsettled {
             arns.insert(arn.to_owned());
         }
-        writes.insert(arn::identity(arn).into(), RecentWrite { progress, since, arns });
+        writes.insert(arn::identity(arn).into(), RecentWrite { progress, since, due: since + timer(SETTLING), arns });
     }
 
     /// Whether a read or a list that began at `started` may not show what we have written.
@@ -108,16 +126,21 @@ impl Recent {
     pub fn next_to_settle(&self) -> Option<(String, Instant)> {
         let mut writes = self.writes.lock();
         writes.retain(|_, write| write.progress != WriteProgress::Settled || write.since.elapsed() < REMEMBERED);
-        let is_due = |write: &&RecentWrite| {
-            write.progress == WriteProgress::Unsettled && write.since.elapsed() >= timer(SETTLING)
-        };
-        let oldest = writes.values().filter(is_due).min_by_key(|write| write.since)?;
+        let is_due = |write: &&RecentWrite| write.progress == WriteProgress::Unsettled && write.due <= Instant::now();
+        let oldest = writes.values().filter(is_due).min_by_key(|write| write.due)?;
         Some((oldest.arns.first()?.clone(), oldest.since))
     }
 
     /// Whether writes come faster than they are read back.
     pub fn is_backed_up(&self) -> bool {
-        self.next_to_settle().is_some_and(|(_, written)| written.elapsed() > timer(SETTLING) * 2)
+        let is_overdue = |write: &RecentWrite| write.due.elapsed() > timer(SETTLING);
+        self.writes.lock().values().any(|write| write.progress == WriteProgress::Unsettled && is_overdue(write))
+    }
+
+    pub fn read_back_later(&self, arn: &str) {
+        if let Some(write) = self.writes.lock().get_mut(&*arn::identity(arn)) {
+            write.due = Instant::now() + timer(SETTLING);
+        }
     }
 
     pub fn is_written_since(&self, arn: &str, time: Instant) -> bool {

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::recent::EksWork;
+use super::recent::{EksWork, LATEST_READ, Refusals};
 use crate::aws::Eks;
+use crate::runtime::timer;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// A refusal that is due and that no task takes up for so long is for a mapping that has gone.
@@ -26,12 +27,14 @@ async fn read_back(work: &EksWork<'_>, eks: &Eks, arn: &str, written: Instant) {
     }
     match read {
         Ok(entry) => {
-            let is_settled = work.recent.settle(arn);
-            work.change(arn, |principal| {
-                principal.set(arn, entry);
-                principal.failure = None;
-                principal.is_unsettled = !is_settled;
-            });
+            let has_had_time = written.elapsed() > timer(LATEST_READ);
+            let mut is_believed = true;
+            work.change(arn, |principal| is_believed = principal.take_read_back(arn, entry, has_had_time));
+            if !is_believed {
+                work.recent.read_back_later(arn);
+            } else if work.recent.settle(arn) {
+                work.change(arn, |principal| principal.is_unsettled = false);
+            }
         }
         Err(error) => {
             work.recent.end(arn);
@@ -43,11 +46,11 @@ async fn read_back(work: &EksWork<'_>, eks: &Eks, arn: &str, written: Instant) {
 fn review_refusals(work: &EksWork<'_>) {
     let now = Instant::now();
     let mut refusals = work.recent.refusals.lock();
-    for (arn, due) in refusals.iter().filter(|(_, due)| **due <= now) {
+    for (arn, Refusals { due, .. }) in refusals.iter().filter(|(_, refusals)| refusals.due <= now) {
         work.change(arn, |principal| match &mut principal.refusal {
             Some(refusal) if due.elapsed() < UNCLAIMED => refusal.is_due = true,
             refusal => *refusal = None,
         });
     }
-    refusals.retain(|_, due| now.saturating_duration_since(*due) <= UNCLAIMED * 2);
+    refusals.retain(|_, refusals| now.saturating_duration_since(refusals.due) <= UNCLAIMED * 2);
 }

@@ -78,6 +78,12 @@ fn the_runbook_mends_what_it_says() {
 /// Brings about what a section of the runbook is for.
 fn cause_trouble(title: &str, cluster: &mut Cluster) {
     match title {
+        "Access remains" => {
+            let roles = cluster.roles() + &role("leaked", "g");
+            cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": roles}})).unwrap();
+            let denied = json!({"spec": {"policy": {"deniedArns": [arn("team-b.deployer"), arn("leaked")]}}});
+            cluster.api.call("PATCH", MERGE_TARGET, &denied).unwrap();
+        }
         "aws-auth is immutable" => {
             let patch = json!({"immutable": true, "metadata": {"annotations": {"mergegate.io/break-glass": "a slip"}}});
             cluster.api.call("PATCH", AWS_AUTH, &patch).unwrap();

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::http::{Reply, Request};
@@ -22,6 +23,8 @@ impl Operation {
         let parameter = |name: &str| request.parameters.get(name).map_or("", String::as_str);
         let (name, principal) = match (request.method.as_str(), &path[..]) {
             ("POST", [""]) if parameter("Action") == "GetRole" => ("GetRole", parameter("RoleName")),
+            ("POST", [""]) if parameter("Action") == "GetUser" => ("GetUser", parameter("UserName")),
+            ("GET", ["federation", "credentials"]) => ("GetRoleCredentials", parameter("role_name")),
             ("GET", ["clusters", _]) => ("DescribeCluster", ""),
             ("GET", ["clusters", _, "access-entries"]) => ("ListAccessEntries", ""),
             ("POST", ["clusters", _, "access-entries"]) => ("CreateAccessEntry", text(&request.body["principalArn"])),
@@ -43,12 +46,17 @@ impl Operation {
     }
 
     pub fn answer(&self, request: &Request, state: &mut State) -> Reply {
-        let service = if self.name == "GetRole" { "iam" } else { "eks" };
+        // Identity Center takes a token, and no signature.
+        if self.name == "GetRoleCredentials" {
+            let credentials = json!({"accessKeyId": "sso", "secretAccessKey": "sso", "sessionToken": "sso", "expiration": 4_102_444_800_000u64});
+            return Reply::new(200, json!({"roleCredentials": credentials}));
+        }
+        let service = if ["GetRole", "GetUser"].contains(&self.name) { "iam" } else { "eks" };
         if self.name == "Unknown" || !request.authorization.contains(&format!("/{service}/aws4_request")) {
             return Reply::error(403, "AccessDeniedException", "unknown operation, or not signed for this service");
         }
-        if self.name == "GetRole" {
-            return get_role(state, &self.principal);
+        if service == "iam" {
+            return get_from_iam(state, &self.name["Get".len()..], &self.principal);
         }
         self.answer_as_eks(request, state).map_or_else(|error| error, |body| Reply::new(200, body))
     }
@@ -58,10 +66,15 @@ impl Operation {
         let mode = state.mode.filter(|_| is_about_tags || request.path[1] == CLUSTER).ok_or_else(not_found)?;
         let principal = self.principal.as_str();
         match self.name {
-            "DescribeCluster" => {
-                let arn = format!("arn:aws:eks:us-east-1:{ACCOUNT}:cluster/{CLUSTER}");
-                Ok(json!({"cluster": {"name": CLUSTER, "arn": arn, "accessConfig": {"authenticationMode": mode}}}))
-            }
+            "DescribeCluster" => Ok(json!({"cluster": {
+                "name": CLUSTER,
+                "arn": format!("arn:aws:eks:us-east-1:{ACCOUNT}:cluster/{CLUSTER}"),
+                "status": if state.reported_mode.is_some() { "UPDATING" } else { "ACTIVE" },
+                "endpoint": state.endpoint,
+                "certificateAuthority": {"data": BASE64_STANDARD.encode(&state.certificate)},
+                "identity": {"oidc": {"issuer": state.issuer}},
+                "accessConfig": {"authenticationMode": state.reported_mode.unwrap_or(mode)},
+            }})),
             _ if mode == "CONFIG_MAP" => {
                 let message = "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP] to perform this operation.";
                 Err(Reply::error(400, "InvalidRequestException", message))
@@ -184,8 +197,9 @@ fn age(entry: &Entry) -> std::time::Duration {
     entry.created.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }
 
-fn get_role(state: &State, name: &str) -> Reply {
-    let Some((arn, created)) = state.role(name) else {
+/// `kind` is `Role` or `User`.
+fn get_from_iam(state: &State, kind: &str, name: &str) -> Reply {
+    let Some((arn, created)) = state.in_iam(&kind.to_lowercase(), name) else {
         return Reply::new(
             404,
             "<ErrorResponse><Error><Code>NoSuchEntity</Code><Message>no such role</Message></Error></ErrorResponse>",
@@ -193,9 +207,10 @@ fn get_role(state: &State, name: &str) -> Reply {
     };
     let created = humantime::format_rfc3339_seconds(created);
     let fields = format!(
-        "<Path>/</Path><RoleName>{name}</RoleName><RoleId>AROA</RoleId><Arn>{arn}</Arn><CreateDate>{created}</CreateDate>"
+        "<Path>/</Path><{kind}Name>{name}</{kind}Name><{kind}Id>ID</{kind}Id><Arn>{arn}</Arn><CreateDate>{created}</CreateDate>"
     );
-    Reply::new(200, format!("<GetRoleResponse><GetRoleResult><Role>{fields}</Role></GetRoleResult></GetRoleResponse>"))
+    let result = format!("<Get{kind}Result><{kind}>{fields}</{kind}></Get{kind}Result>");
+    Reply::new(200, format!("<Get{kind}Response>{result}</Get{kind}Response>"))
 }
 
 fn not_found() -> Reply {

@@ -1,8 +1,9 @@
-//! A stand-in for EKS's access entries and IAM's GetRole, on loopback. It is written from AWS's documentation and
+//! A stand-in for EKS's access entries and IAM's GetRole and GetUser, on loopback. It is written from AWS's documentation and
 //! botocore's model, so it tests mergegate against our reading of EKS and not against EKS.
 
 mod api;
 mod http;
+mod logins;
 mod rules;
 mod state;
 
@@ -13,8 +14,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use crate::control_plane::ControlPlane;
 use api::Operation;
 use http::Reply;
+pub use logins::Logins;
 pub use state::{ACCOUNT, ADMIN_POLICY, CLUSTER, Entry, Fault, Received, State};
 
 pub struct FakeEks {
@@ -23,10 +26,11 @@ pub struct FakeEks {
 }
 
 impl FakeEks {
-    /// With no entries, in the mode `API_AND_CONFIG_MAP`. It serves until the process ends.
-    pub fn start() -> Result<Self> {
+    /// With no entries, in the mode `API_AND_CONFIG_MAP`, and with the CA of `plane`. It serves until the process ends.
+    pub fn start(plane: &ControlPlane) -> Result<Self> {
+        let state = State::new(std::fs::read_to_string(plane.certificate())?);
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let fake = Self { port: listener.local_addr()?.port(), state: Arc::new(Mutex::new(State::new())) };
+        let fake = Self { port: listener.local_addr()?.port(), state: Arc::new(Mutex::new(state)) };
         let state = fake.state.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -70,6 +74,10 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Result<()> {
         Some(Fault::LoseReply) => {
             operation.answer(&request, &mut state);
             return Ok(());
+        }
+        Some(Fault::Hang) => {
+            drop(state);
+            return Ok(std::io::copy(&mut stream, &mut std::io::sink()).map(drop)?);
         }
         None => operation.answer(&request, &mut state),
     };

@@ -9,9 +9,11 @@ pub fn invalid(message: &str) -> Reply {
 
 pub fn check_principal(state: &State, principal: &str) -> Result<(), Reply> {
     let exists = match principal.split(':').collect::<Vec<_>>()[..] {
-        ["arn", "aws", "iam", "", ACCOUNT, resource] if resource.starts_with("role/") => {
+        ["arn", "aws", "iam", "", ACCOUNT, resource]
+            if resource.starts_with("role/") || resource.starts_with("user/") =>
+        {
             let name = resource.rsplit('/').next().unwrap_or_default();
-            state.role(name).is_some_and(|(arn, _)| arn == principal)
+            state.in_iam(&resource[..4], name).is_some_and(|(arn, _)| arn == principal)
         }
         ["arn", "aws", "iam", "", _, resource] => resource.starts_with("role/") || resource.starts_with("user/"),
         _ => false,

@@ -34,6 +34,11 @@ impl Entry {
         }
     }
 
+    /// As EKS makes it for the cluster's creator.
+    pub fn for_admin() -> Self {
+        Self { policies: [(ADMIN_POLICY.into(), "cluster".into())].into(), ..Self::new("", &[]) }
+    }
+
     /// As EKS makes it for a managed node group.
     pub fn for_nodes() -> Self {
         Self { kind: "EC2_LINUX".into(), ..Self::new("system:node:{{EC2PrivateDNSName}}", &["system:nodes"]) }
@@ -47,6 +52,8 @@ pub enum Fault {
     Forbid,
     /// The call has its effect, and the connection is closed.
     LoseReply,
+    /// No answer comes, and the connection stays open until the caller gives up.
+    Hang,
 }
 
 #[derive(Clone, Debug)]
@@ -65,10 +72,16 @@ impl Received {
 pub struct State {
     /// Absent once the cluster is deleted.
     pub mode: Option<&'static str>,
+    /// While the cluster is `UPDATING`: the mode that is still reported.
+    pub reported_mode: Option<&'static str>,
+    /// What DescribeCluster gives as the cluster's endpoint, its CA as PEM, and its token issuer.
+    pub endpoint: String,
+    pub certificate: String,
+    pub issuer: String,
     /// By principal.
     pub entries: BTreeMap<String, Entry>,
-    /// By name, the ARN and the age of each role that differs from the rest, or `None` if it does not exist. Every
-    /// other role of the account is old and has no path.
+    /// By name, the ARN and the age of each role or user that differs from the rest, or `None` if it does not exist.
+    /// Every other one of the account is old and has no path.
     pub roles: HashMap<String, Option<(String, SystemTime)>>,
     pub calls: Vec<Received>,
     /// Each for the operations whose names begin with the text, so many times.
@@ -80,9 +93,13 @@ pub struct State {
 }
 
 impl State {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(certificate: String) -> Self {
         Self {
             mode: Some("API_AND_CONFIG_MAP"),
+            reported_mode: None,
+            endpoint: "https://test.eks.example".into(),
+            certificate,
+            issuer: "https://oidc.eks.example/id/TEST".into(),
             entries: BTreeMap::new(),
             roles: HashMap::new(),
             calls: Vec::new(),
@@ -114,8 +131,9 @@ impl State {
         Some(*fault)
     }
 
-    pub(super) fn role(&self, name: &str) -> Option<(String, SystemTime)> {
-        let usual = || Some((format!("arn:aws:iam::{ACCOUNT}:role/{name}"), SystemTime::UNIX_EPOCH));
+    /// `kind` is `role` or `user`.
+    pub(super) fn in_iam(&self, kind: &str, name: &str) -> Option<(String, SystemTime)> {
+        let usual = || Some((format!("arn:aws:iam::{ACCOUNT}:{kind}/{name}"), SystemTime::UNIX_EPOCH));
         self.roles.get(name).cloned().unwrap_or_else(usual)
     }
 

@@ -16,13 +16,14 @@ use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::ownership::Ownership;
 use super::parsed::ParsedTexts;
+use crate::access::List;
 use crate::engine::decide::{Fragment, FragmentInput, FragmentState};
 use crate::engine::fragment::FragmentOrigin;
 use crate::engine::limits::memory::MemoryBudget;
 use crate::engine::model::KeyRules;
 use crate::engine::record::{FragmentId, KeyRecord};
 use crate::finding::Finding;
-use crate::format::Merger;
+use crate::format::{Entry, EntryFormat, Merger};
 use recall::recall;
 pub use selected::selected_fragments;
 
@@ -33,6 +34,8 @@ pub struct Gathered<'a> {
     pub keys: Vec<GatheredKey<'a>>,
     /// Which entries are ours, for each readable key that holds entries.
     pub ownerships: BTreeMap<Arc<str>, Ownership>,
+    /// The entries in those keys of aws-auth that are not merged. They let people in all the same.
+    pub unmerged: Vec<Arc<Entry>>,
     /// By key, then by namespace and name.
     pub fragments: Vec<FragmentInput>,
     pub blockers: Vec<Finding>,
@@ -53,6 +56,7 @@ pub fn gather<'a>(inputs: &Inputs<'a>, cache: Cache<'_>, memory: MemoryBudget) -
     let mut gathered = Gathered {
         keys: Vec::new(),
         ownerships: BTreeMap::new(),
+        unmerged: Vec::new(),
         fragments: Vec::new(),
         blockers: Vec::new(),
         parsed: ParsedTexts::new(&inputs.target.rules),
@@ -63,7 +67,18 @@ pub fn gather<'a>(inputs: &Inputs<'a>, cache: Cache<'_>, memory: MemoryBudget) -
             gathered.add(inputs, cache, key);
         }
     }
+    gathered.unmerged = unmerged_entries(inputs, &gathered.keys);
     gathered
+}
+
+fn unmerged_entries(inputs: &Inputs<'_>, keys: &[GatheredKey<'_>]) -> Vec<Arc<Entry>> {
+    let mut entries = Vec::new();
+    let Some(aws_auth) = inputs.object.filter(|object| object.id.is_aws_auth()) else { return entries };
+    for list in List::ALL.into_iter().filter(|list| !keys.iter().any(|key| &*key.name == list.key())) {
+        // A key that cannot be parsed maps nobody.
+        entries.extend(list.read_target(aws_auth.text(list.key()).unwrap_or_default()).unwrap_or_default().entries);
+    }
+    entries
 }
 
 fn key_names<'a>(inputs: &Inputs<'a>) -> BTreeSet<&'a Arc<str>> {

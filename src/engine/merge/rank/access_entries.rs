@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::claim::Claim;
-use crate::access::{Grant, Policy, name_not_for_tenants, why_inexpressible};
+use crate::access::{Grant, Policy, name_not_for_tenants, node_type, why_inexpressible};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::model::{HeldEntry, RoleFault};
 use crate::finding::{Code, Finding, quote};
@@ -44,9 +44,11 @@ impl OtherEntries {
             others.by_identity.push((identity.clone(), OtherEntry::Unread));
         }
         for (identity, principal) in &view.principals {
-            let other = match (principal.foreign(), principal.role_fault, principal.ours()) {
+            let other = match (principal.foreign(), principal.role_fault(), principal.ours()) {
                 (Some(_), Some(fault), _) => OtherEntry::Dead(fault),
                 (Some(foreign), None, _) => OtherEntry::Foreign(foreign.clone()),
+                // Under Observe an entry that we did not make is never changed, whatever its tags say.
+                (None, None, Some(ours)) if !inputs.may_change(ours) => OtherEntry::Foreign(ours.clone()),
                 (None, _, Some(ours)) if inputs.eks_record.would_be_orphan(identity) => {
                     OtherEntry::Orphan(ours.clone())
                 }
@@ -92,7 +94,7 @@ impl AccessEntryState {
             return Some(if claim.is_live { finding.softened() } else { finding });
         }
 
-        let why = why_inexpressible(grant)?;
+        let why = why_inexpressible(grant, grant.full_arn.as_deref())?;
         let finding = Finding::error(Code::Inexpressible, format!("{} gets no access entry: {why}", who()));
         let has_nowhere_to_go = policy.leaves_aws_auth() && !self.is_in_text;
         // One tenant's group would otherwise cost every team the shared role's access entry.
@@ -117,7 +119,11 @@ impl AccessEntryState {
                 Code::RoleReplaced,
                 format!("{} has a foreign access entry, and {}", who(), fault.describe()),
             )),
-            OtherEntry::Foreign(held) if grant.is_for_nodes() && held.grant.is_for_nodes() => None,
+            OtherEntry::Foreign(held) if grant.is_for_nodes() && held.stands_in_for(grant) => None,
+            // The mapping stays in aws-auth, where it is needed if the entry is deleted.
+            OtherEntry::Foreign(held) if grant.is_for_nodes() && held.grant.is_for_nodes() => {
+                Some(Finding::warning(Code::Overridden, wrong_node_type(held, grant)))
+            }
             OtherEntry::Foreign(held) if !agrees(held, grant, policy) => Some(differs()),
             OtherEntry::Foreign(_)
                 if policy.writes_access_entries() && policy.adopts(&claim.entry, claim.origin.namespace()) =>
@@ -152,4 +158,14 @@ fn agrees(held: &HeldEntry, grant: &Grant, policy: &Policy) -> bool {
     }
     let has_username = grant.username.is_empty() || held.has_username(&grant.username);
     has_username && grant.group_set().is_subset(&held.grant.group_set())
+}
+
+/// What to say of a node mapping that an access entry of another type overrides.
+pub fn wrong_node_type(held: &HeldEntry, grant: &Grant) -> String {
+    format!(
+        "{} has an access entry of the type {}, which wins, but its mapping needs {}; make the entry again with that type",
+        quote(&held.arn),
+        held.kind,
+        node_type(grant)
+    )
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::access_entries::AccessEntryState;
+use super::access_entries::{AccessEntryState, OtherEntry};
 use super::claim::Claim;
 use crate::access::{Grant, Policy, name_not_for_tenants, why_inexpressible};
 use crate::engine::fragment::FragmentOrigin;
@@ -61,7 +61,31 @@ impl Claims {
         let tenants = self.ranked.iter().filter(|claim| claim.is_live && !claim.origin.trusted);
         let has_reserved_name =
             tenants.filter_map(|claim| claim.entry.grant.as_ref()).any(|grant| name_not_for_tenants(grant).is_some());
-        !has_reserved_name && entry.grant.as_ref().is_some_and(|grant| why_inexpressible(grant).is_none())
+        let Some(grant) = &entry.grant else { return false };
+        !has_reserved_name && why_inexpressible(grant, self.arn_with_path()).is_none()
+    }
+
+    /// The role's ARN with its path, if the best live fragment gives one. Any other's path could be wrong, and so
+    /// cost the principal its access entry.
+    pub fn arn_with_path(&self) -> Option<&str> {
+        let best = &self.ranked.iter().find(|claim| claim.is_live)?.origin;
+        for claim in self.ranked.iter().filter(|claim| claim.is_live && claim.origin.is(best)) {
+            let grant = claim.entry.grant.as_ref()?;
+            // A fragment may list a role both with and without its path.
+            let has_path = grant.arn.len() > claim.entry.identity.len();
+            if let Some(arn) = grant.full_arn.as_deref().or(has_path.then_some(&grant.arn)) {
+                return Some(arn);
+            }
+        }
+        None
+    }
+
+    /// Whether the selected fragments ask for all that `grant` gives, whether or not they get it.
+    pub fn ask_for(&self, grant: &Grant) -> bool {
+        let selected = self.ranked.iter().filter(|claim| !claim.origin.orphan);
+        let asked: Vec<_> = selected.filter_map(|claim| claim.entry.grant.as_ref()).collect();
+        let has_username = asked.iter().any(|own| grant.username.is_empty() || own.username == grant.username);
+        has_username && grant.groups.iter().all(|group| asked.iter().any(|own| own.has_group(group)))
     }
 
     /// Why `claim` is left out, or a warning if it repeats another writer's entry or gets no access entry.
@@ -136,6 +160,11 @@ impl Claims {
         });
         !counting.is_some_and(|(_, foreign)| agrees(foreign))
             && self.foreign.iter().any(|(_, foreign)| !agrees(foreign))
+    }
+
+    /// Whether another writer maps the principal, in either store.
+    pub fn has_foreign(&self) -> bool {
+        !self.foreign.is_empty() || matches!(self.access_entry.other, Some(OtherEntry::Foreign(_)))
     }
 
     pub fn has_foreign_copy(&self, key: &str, entry: &Entry) -> bool {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::access_entries::OtherEntries;
 use super::claim::Claim;
 use super::claims::{Claims, ClaimsByIdentity, leaves_out};
-use crate::access::Policy;
-use crate::access::vital::{self, Loss, Vital};
+use crate::access::{Grant, Policy};
 use crate::engine::decide::{Fragment, FragmentState};
+use crate::engine::effective::vital::{self, Change, Loss, Vital};
+use crate::engine::effective::{Access, AccessTable, Outlook};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::merge::ownership::Ownership;
 use crate::finding::Finding;
@@ -28,6 +29,14 @@ impl EntryKey {
     pub fn new(ownership: Ownership) -> Self {
         Self { ownership, desired: Vec::new(), moved: Vec::new(), left_foreign: BTreeSet::new() }
     }
+
+    /// Has an entry of ours stay for now, in place of what was to follow it.
+    pub(super) fn keep(&mut self, entry: &Arc<Entry>) {
+        if self.ownership.owns(entry) {
+            self.desired.retain(|own| !own.label().eq_ignore_ascii_case(entry.label()));
+            self.desired.push(entry.clone());
+        }
+    }
 }
 
 /// By the key's name.
@@ -39,8 +48,11 @@ pub struct Resolution {
     pub live: Vec<Vec<Arc<Entry>>>,
     /// The entries that should have been revoked, but are vital.
     pub spared: Vec<(Arc<Entry>, Vital)>,
+    /// What the target says now, and once it is written. Both include the keys that are not merged.
     pub before: Table,
     pub after: Table,
+    /// The entries in those keys.
+    unmerged: Vec<Arc<Entry>>,
 }
 
 impl Resolution {
@@ -48,45 +60,55 @@ impl Resolution {
     pub fn claims_to(&self, entry: &Entry) -> impl Iterator<Item = &Claim> {
         self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.ranked)
     }
+
+    /// Whether the selected fragments ask for all that `grant` gives to the principal.
+    pub fn is_asked_for(&self, identity: &str, grant: &Grant) -> bool {
+        self.claims_by_identity.get(identity).is_some_and(|claims| claims.ask_for(grant))
+    }
+
+    /// Has `after` follow a change to the keys' desired entries.
+    pub(super) fn update(&mut self, keys: &EntryKeys) {
+        self.after = table_after(keys, &self.unmerged);
+    }
 }
 
-/// Fills in each key's desired entries, and gives each fragment the findings from ranking.
-pub fn decide(keys: &mut EntryKeys, fragments: &mut [Fragment], policy: &Policy, in_eks: &OtherEntries) -> Resolution {
+/// Fills in each key's desired entries, and gives each fragment the findings from ranking. `outlook` has no goals
+/// yet, since all that is granted stands in the keys until it is moved out.
+pub fn decide(
+    inputs: &Inputs<'_>,
+    keys: &mut EntryKeys,
+    fragments: &mut [Fragment],
+    unmerged: Vec<Arc<Entry>>,
+    outlook: &Outlook,
+) -> Resolution {
+    let policy = inputs.policy();
+    let in_eks = OtherEntries::find(inputs);
     release_starting_content(keys, fragments, policy);
-    let before = Table::new(keys.values().flat_map(|key| &key.ownership.listing.entries));
+    let before = Table::new(keys.values().flat_map(|key| &key.ownership.listing.entries).chain(&unmerged));
     let mut spared: Vec<(Arc<Entry>, Vital)> = Vec::new();
     // A spared entry turns foreign and so outranks fragments, which calls for another round.
     loop {
-        let mut round = Round::play(keys, fragments, policy, in_eks);
-        let after = table_after(keys);
-        let losses = losses_to_prevent(keys, &round.claims_by_identity, policy, &before, &after);
+        let mut round = Round::play(keys, fragments, policy, &in_eks);
+        let after = table_after(keys, &unmerged);
+        let losses = losses_to_prevent(inputs, keys, &round.claims_by_identity, outlook, [&before, &after]);
         if losses.is_empty() {
             round.finish(keys, fragments);
-            for fragment in fragments.iter_mut().filter(|fragment| fragment.decision.has_removals()) {
-                for (entry, _) in &spared {
-                    fragment.decision.note_spared(entry);
-                }
-            }
-            return Resolution {
-                claims_by_identity: round.claims_by_identity,
-                live: round.live,
-                spared,
-                before,
-                after,
-            };
+            let Round { claims_by_identity, live, .. } = round;
+            return Resolution { claims_by_identity, live, spared, before, after, unmerged };
         }
-        for Loss { mapping, vital } in losses {
-            for key in keys.values_mut().filter(|key| key.ownership.owns(mapping)) {
-                key.ownership.release(mapping);
-                spared.push((mapping.clone(), vital));
+        for (entry, vital) in losses {
+            for key in keys.values_mut().filter(|key| key.ownership.owns(&entry)) {
+                key.ownership.release(&entry);
+                spared.push((entry.clone(), vital));
             }
         }
     }
 }
 
 /// Who is mapped to what once each key holds its desired entries.
-pub fn table_after(keys: &EntryKeys) -> Table {
-    Table::new(&keys.values().flat_map(|key| key.ownership.layout(&key.desired)).collect::<Vec<_>>())
+fn table_after(keys: &EntryKeys, unmerged: &[Arc<Entry>]) -> Table {
+    let merged: Vec<_> = keys.values().flat_map(|key| key.ownership.layout(&key.desired)).collect();
+    Table::new(merged.iter().chain(unmerged))
 }
 
 /// Whether we may leave a vital entry where it is. `deniedArns` overrides the fear of a lock-out.
@@ -109,29 +131,37 @@ fn release_starting_content(keys: &mut EntryKeys, fragments: &[Fragment], policy
 }
 
 /// The entries to spare before the next round.
-fn losses_to_prevent<'a>(
+fn losses_to_prevent(
+    inputs: &Inputs<'_>,
     keys: &EntryKeys,
     claims_by_identity: &ClaimsByIdentity,
-    policy: &Policy,
-    before: &'a Table,
-    after: &Table,
-) -> Vec<Loss<'a, Entry>> {
-    let is_lost = |entry: &Entry| match after.get(&entry.identity) {
+    outlook: &Outlook,
+    [before, after]: [&Table; 2],
+) -> Vec<(Arc<Entry>, Vital)> {
+    let policy = inputs.policy();
+    let eks = inputs.eks_facts();
+    let [before, after] = [before, after].map(|text| AccessTable::planned(text, eks, Some(outlook)));
+    let is_lost = |old: &Access<'_>| match after.get(old.identity) {
         None => true,
-        Some(new) if new.terms == entry.terms => false,
+        Some(new) if new.grant.gives_the_same(old.grant) => false,
         // Its own namespace or a trusted one may change it, but another tenant may not inherit it.
-        Some(_) => claims_by_identity.get(&entry.identity).is_some_and(Claims::go_to_a_stranger),
+        Some(_) => claims_by_identity.get(old.identity).is_some_and(Claims::go_to_a_stranger),
     };
-    let can_keep = |entry: &Entry| can_spare(keys, policy, entry);
-    let mut losses = vital::losses(before, after, can_keep, |entry| policy.protects(entry) && is_lost(entry));
+    let can_keep = |old: &Access<'_>| old.in_aws_auth().is_some_and(|entry| can_spare(keys, policy, entry));
+    let change = Change { before, after, admins_left: &after.admins(policy), policy };
+    let mut losses = vital::losses(&change, can_keep, is_lost);
 
+    // An entry that is not read yet may be an admin's. Until that is known, the last admin waits and stays ours.
+    if eks.is_incomplete() {
+        losses.retain(|loss| loss.vital != Vital::LastAdmin);
+    }
     // Sparing one entry may already keep another kind alive, so the rest wait for the next round.
     if losses.iter().any(|loss| loss.vital == Vital::Protected) {
         losses.retain(|loss| loss.vital == Vital::Protected);
     } else {
         losses.truncate(1);
     }
-    losses
+    losses.into_iter().filter_map(|Loss { access, vital }| Some((access.in_aws_auth()?.clone(), vital))).collect()
 }
 
 /// One ranking of all claims.
@@ -293,23 +323,4 @@ fn add_access_entries(by_identity: &mut ClaimsByIdentity, keys: &EntryKeys, in_e
     if in_eks.ignores_foreign_text {
         by_identity.values_mut().for_each(|claims| claims.foreign.clear());
     }
-}
-
-/// Under `accessEntries: Only`, takes out of aws-auth what access entries hold.
-///
-/// A mapping leaves the text only once its access entry is seen to work, and one that is not there never enters it.
-pub fn move_out(inputs: &Inputs<'_>, keys: &mut EntryKeys, resolution: &mut Resolution) {
-    let is_confirmed = |entry: &Entry| {
-        let principal = inputs.eks().and_then(|view| view.principals.get(&entry.identity));
-        let held = principal.filter(|principal| principal.is_certain()).and_then(|principal| principal.working());
-        held.zip(entry.grant.as_ref()).is_some_and(|(held, grant)| held.gives(grant))
-    };
-    let moves = |entry: &Arc<Entry>| {
-        let Some(claims) = resolution.claims_by_identity.get(&entry.identity) else { return false };
-        claims.can_express(entry) && (!claims.access_entry.is_in_text || is_confirmed(entry))
-    };
-    for key in keys.values_mut() {
-        (key.moved, key.desired) = std::mem::take(&mut key.desired).into_iter().partition(moves);
-    }
-    resolution.after = table_after(keys);
 }

@@ -5,12 +5,15 @@
 //! applies the order in `claims`. If only `revocations` may be written, the result is cut down to those. Each other
 //! key is decided alone, in `text`.
 //!
-//! `access_entries` adds what EKS holds to the ranking.
+//! `access_entries` adds what EKS holds to the ranking, and `outlook` says where our own entries are heading.
+//! `handover` keeps a mapping in the text until what replaces it works.
 
 mod access_entries;
 mod claim;
 mod claims;
 mod entries;
+mod handover;
+mod outlook;
 mod revocations;
 mod text;
 
@@ -20,14 +23,17 @@ use std::sync::Arc;
 use super::inputs::{GatheredKey, Inputs, RecordOrigin, Scope};
 use super::ownership::Ownership;
 use crate::engine::decide::Fragment;
+use crate::engine::effective::{AccessTable, Outlook};
 use crate::engine::record::KeyRecord;
 use crate::finding::Finding;
-use crate::format::{Entry, Fingerprint};
-use access_entries::OtherEntries;
+use crate::format::{Entry, Fingerprint, Table};
+pub use access_entries::wrong_node_type;
 pub use claim::Claim;
 pub use claims::{Claims, ClaimsByIdentity, shared_without_owner};
 use entries::EntryKeys;
 pub use entries::{EntryKey, Resolution};
+pub use handover::Handover;
+pub use outlook::may_be_orphan;
 pub use text::DesiredText;
 
 pub struct Desired {
@@ -38,7 +44,11 @@ pub struct Desired {
     pub texts: BTreeMap<Arc<str>, DesiredText>,
     pub resolution: Resolution,
     /// Where access entries are in play: all that the fragments grant, whichever store takes it.
-    pub granted: Vec<Arc<Entry>>,
+    pub granted: Table,
+    /// What aws-auth would say if it took all of that, and if nothing had to wait. Empty where nothing can.
+    pub complete_text: Table,
+    pub outlook: Outlook,
+    pub handover: Handover,
     pub blockers: Vec<Finding>,
 }
 
@@ -46,6 +56,7 @@ pub fn rank(
     inputs: &Inputs<'_>,
     keys: &[GatheredKey<'_>],
     ownerships: BTreeMap<Arc<str>, Ownership>,
+    unmerged: Vec<Arc<Entry>>,
     mut fragments: Vec<Fragment>,
     mut merged_texts: BTreeMap<Arc<str>, String>,
 ) -> Desired {
@@ -62,23 +73,34 @@ pub fn rank(
 
     let mut entry_keys: EntryKeys =
         ownerships.into_iter().map(|(name, ownership)| (name, EntryKey::new(ownership))).collect();
-    let mut resolution = entries::decide(&mut entry_keys, &mut fragments, policy, &OtherEntries::find(inputs));
-    let mut granted = Vec::new();
+    let mut outlook = outlook::without_grants(inputs, keys, &fragments);
+    let mut resolution = entries::decide(inputs, &mut entry_keys, &mut fragments, unmerged, &outlook);
+    let mut granted = Table::default();
     if policy.access_entries.is_some() {
-        granted.extend(entry_keys.values().flat_map(|key| &key.desired).cloned());
+        granted = outlook::add_grants(inputs, &entry_keys, &resolution, &mut outlook);
     }
+
+    // Otherwise a single write makes the whole change.
+    let takes_steps = policy.access_entries.is_some() || inputs.scope == Scope::Revocations;
+    let complete_text = if takes_steps { resolution.after.clone() } else { Table::default() };
+    let mut handover = Handover::default();
     if inputs.scope == Scope::Revocations {
         revocations::only(inputs, &mut entry_keys, &fragments, &mut resolution);
     }
     if policy.leaves_aws_auth() {
-        entries::move_out(inputs, &mut entry_keys, &mut resolution);
+        handover.move_out(inputs, &mut entry_keys, &mut resolution);
     }
+    if takes_steps {
+        let planned = AccessTable::planned(&complete_text, inputs.eks_facts(), Some(&outlook));
+        handover.keep_admins(inputs, &mut entry_keys, &mut resolution, planned);
+    }
+
     for key in keys {
         if let Some(entry_key) = entry_keys.get_mut(&key.name) {
             entry_key.left_foreign = left_foreign(inputs, &key.record, &entry_key.ownership, &resolution);
         }
     }
-    Desired { fragments, entry_keys, texts, resolution, granted, blockers }
+    Desired { fragments, entry_keys, texts, resolution, granted, complete_text, outlook, handover, blockers }
 }
 
 /// The foreign entries that somebody may believe to be ours, and so to be revocable.
@@ -90,10 +112,13 @@ fn left_foreign(
 ) -> BTreeSet<Fingerprint> {
     let is_lost = inputs.record_origin == RecordOrigin::Lost;
     let mut left = BTreeSet::new();
-    for entry in ownership.foreign().filter(|entry| !inputs.policy().denies(entry)) {
+    for entry in ownership.foreign() {
+        let in_our_access_entry = inputs.eks_record.owned.get(&entry.identity).and_then(|owned| owned.held);
+        let is_copy =
+            entry.grant.is_some() && (ownership.owns(entry) || in_our_access_entry == Some(entry.fingerprint));
         let is_spared = resolution.spared.iter().any(|(spared, _)| spared.fingerprint == entry.fingerprint);
         let is_given = || resolution.claims_to(entry).any(|claim| claim.entry.fingerprint == entry.fingerprint);
-        if is_spared || record.left_foreign.contains(&entry.fingerprint) || (is_lost && is_given()) {
+        if is_copy || is_spared || record.left_foreign.contains(&entry.fingerprint) || (is_lost && is_given()) {
             left.insert(entry.fingerprint);
         }
     }

@@ -6,18 +6,20 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{EntryKey, EntryKeys, Resolution, can_spare, table_after};
-use crate::access::vital::{self, Loss};
-use crate::access::{Grant, Policy};
+use super::entries::{EntryKey, EntryKeys, Resolution, can_spare};
+use crate::access::Grant;
 use crate::engine::decide::Fragment;
+use crate::engine::effective::vital::{self, Change, Vital};
+use crate::engine::effective::{Access, AccessTable};
 use crate::engine::merge::inputs::Inputs;
 use crate::format::Entry;
 
 /// Leaves each key with only what it holds already, or less.
 pub fn only(inputs: &Inputs<'_>, keys: &mut EntryKeys, fragments: &[Fragment], resolution: &mut Resolution) {
     keys.values_mut().for_each(drop_additions);
-    keep_vital_entries(keys, resolution, inputs.policy());
-    resolution.after = table_after(keys);
+    resolution.update(keys);
+    keep_last_nodes(inputs, keys, resolution);
+    resolution.update(keys);
     let mapped: HashSet<_> =
         keys.values().flat_map(|entry_key| &entry_key.desired).map(|entry| &entry.identity).collect();
     for (fragment, live) in fragments.iter().zip(&mut resolution.live) {
@@ -52,15 +54,17 @@ fn narrowed(old: &Arc<Entry>, new: &Entry) -> Arc<Entry> {
     Arc::new(Grant { groups, ..before.clone() }.into_entry())
 }
 
-/// The entry that was to replace a vital one is not written, so the vital one stays ours for now.
-fn keep_vital_entries(keys: &mut EntryKeys, resolution: &Resolution, policy: &Policy) {
-    let after = table_after(keys);
+/// The entry that was to replace the last node mapping is not written, so that one stays ours for now.
+fn keep_last_nodes(inputs: &Inputs<'_>, keys: &mut EntryKeys, resolution: &Resolution) {
+    let policy = inputs.policy();
+    let [before, after] =
+        [&resolution.before, &resolution.after].map(|text| AccessTable::new(text, inputs.eks_facts()));
+    let can_keep = |old: &Access<'_>| old.in_aws_auth().is_some_and(|entry| can_spare(keys, policy, entry));
     // A protected entry is never dropped here: ranking has spared it, or it keeps its place with fewer groups.
-    let losses = vital::losses(&resolution.before, &after, |entry| can_spare(keys, policy, entry), |_| false);
-    for Loss { mapping, .. } in losses {
-        for key in keys.values_mut().filter(|key| key.ownership.owns(mapping)) {
-            key.desired.retain(|entry| !entry.label().eq_ignore_ascii_case(mapping.label()));
-            key.desired.push(mapping.clone());
-        }
+    let losses = vital::losses(&Change { before, after, admins_left: &[], policy }, can_keep, |_| false);
+    // Admins are looked after in `handover`.
+    let nodes = losses.iter().filter(|loss| loss.vital != Vital::LastAdmin);
+    for entry in nodes.filter_map(|loss| loss.access.in_aws_auth()) {
+        keys.values_mut().for_each(|key| key.keep(entry));
     }
 }

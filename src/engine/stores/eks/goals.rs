@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::access::{Grant, List};
-use crate::engine::decide::{Fragment, FragmentState, position_of};
-use crate::engine::merge::{Action, Desired, GatheredKey, Inputs};
+use crate::engine::decide::{Fragment, position_of};
+use crate::engine::effective::AccessTable;
+use crate::engine::merge::{Desired, GatheredKey, Inputs, may_be_orphan};
 use crate::engine::model::HeldEntry;
 use crate::engine::record::{FragmentId, Reason};
 use crate::engine::stores::audit;
@@ -27,55 +28,59 @@ pub struct Goals<'a> {
     inputs: &'a Inputs<'a>,
     pub desired: &'a Desired,
     by_identity: BTreeMap<&'a str, Goal<'a>>,
-    /// The fragments whose key cannot be parsed, so that nobody knows what they give.
-    frozen: HashSet<&'a FragmentId>,
     pub has_frozen_key: bool,
     reasons: HashMap<&'a str, Reason>,
+    /// The principals to which the record says that a fragment gives something.
+    recorded: HashSet<&'a str>,
 }
 
 impl<'a> Goals<'a> {
     pub fn new(inputs: &'a Inputs<'a>, keys: &[GatheredKey<'_>], desired: &'a Desired) -> Self {
+        let contents = desired.fragments.iter().filter_map(|fragment| fragment.recorded.as_ref());
         let mut goals = Self {
+            recorded: contents.flat_map(|content| &content.entries).map(|(entry, _)| &*entry.identity).collect(),
             inputs,
             desired,
             by_identity: BTreeMap::new(),
-            frozen: HashSet::new(),
-            has_frozen_key: false,
+            has_frozen_key: keys.iter().any(|key| key.is_frozen && List::of_key(&key.name).is_some()),
             reasons: audit::reasons(desired),
         };
-        for key in keys.iter().filter(|key| key.is_frozen && List::of_key(&key.name).is_some()) {
-            goals.has_frozen_key = true;
-            let stays =
-                |fragment: &&Fragment| fragment.state != FragmentState::Revoked && !fragment.outcome().is_expired();
-            goals
-                .frozen
-                .extend(desired.fragments[key.range.clone()].iter().filter(stays).map(|fragment| &fragment.origin.id));
-        }
-
-        // A fragment may list a role both with and without its path.
-        let with_path = desired.granted.iter().filter(|entry| entry.label().len() > entry.identity.len());
-        let paths: HashMap<_, _> = with_path.map(|entry| (&*entry.identity, entry.label())).collect();
-        for entry in &desired.granted {
-            if let Some(goal) = goals.goal_for(entry, paths.get(&*entry.identity).copied()) {
-                goals.by_identity.entry(&entry.identity).or_insert(goal);
+        for entry in desired.granted.entries() {
+            if let Some(goal) = goals.goal_for(entry) {
+                goals.by_identity.insert(&entry.identity, goal);
             }
         }
         goals
     }
 
-    fn goal_for(&self, entry: &'a Arc<Entry>, with_path: Option<&'a str>) -> Option<Goal<'a>> {
-        let grant = entry.grant.as_ref().filter(|grant| grant.is_reachable())?;
-        let claims = self.desired.resolution.claims_by_identity.get(&entry.identity)?;
-        let live = || claims.ranked.iter().filter(|claim| claim.is_live);
-        let origin = &live().next()?.origin;
-        let position = position_of(&self.desired.fragments, &origin.key, &origin.id)?;
-        let stripped = live().find_map(|claim| claim.entry.grant.as_ref()?.full_arn.as_deref());
+    fn goal_for(&self, entry: &'a Arc<Entry>) -> Option<Goal<'a>> {
+        let Desired { fragments, resolution, outlook, .. } = self.desired;
+        let grant = entry.grant.as_ref()?;
+        let claims = resolution.claims_by_identity.get(&entry.identity)?;
+        let origin = &claims.ranked.iter().find(|claim| claim.is_live)?.origin;
+        let position = position_of(fragments, &origin.key, &origin.id)?;
+        let arn = claims.arn_with_path().unwrap_or(&grant.arn);
+        let is_wanted = outlook.goals.get(&entry.identity).is_some();
+        Some(Goal { entry, grant, arn, fragment: &fragments[position], position, is_wanted })
+    }
 
-        // With no aws-auth to go back to, the entries that we have are kept up whatever the spec says.
-        let cannot_go_back = self.inputs.is_api_only() && self.inputs.eks_record.owned.contains_key(&entry.identity);
-        let is_wanted = (self.inputs.policy().writes_access_entries() || cannot_go_back) && claims.can_express(entry);
-        let arn = stripped.or(with_path).unwrap_or(&grant.arn);
-        Some(Goal { entry, grant, arn, fragment: &self.desired.fragments[position], position, is_wanted })
+    /// Who has what now.
+    pub fn now(&self) -> AccessTable<'a> {
+        AccessTable::new(&self.desired.resolution.before, self.inputs.eks_facts())
+    }
+
+    /// The same once aws-auth is written, and before any call is made.
+    pub fn after_write(&self) -> AccessTable<'a> {
+        AccessTable::new(&self.desired.resolution.after, self.inputs.eks_facts())
+    }
+
+    /// The same once everything is done.
+    pub fn planned(&self) -> AccessTable<'a> {
+        AccessTable::planned(&self.desired.complete_text, self.inputs.eks_facts(), Some(&self.desired.outlook))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Goal<'a>> {
+        self.by_identity.values()
     }
 
     /// Whether or not an access entry is to hold it.
@@ -97,10 +102,16 @@ impl<'a> Goals<'a> {
         self.granted(identity).map(|goal| &goal.fragment.origin.id).or_else(recorded)
     }
 
+    /// Whether no fragment gave the principal anything until this merge.
+    pub fn is_newly_granted(&self, identity: &str) -> bool {
+        !self.recorded.contains(identity)
+    }
+
     /// Why a principal's entry has to change. Where several fragments give it, any of them may be the reason.
     pub fn reason_for(&self, identity: &str) -> Option<&Reason> {
-        let recorded = || self.inputs.eks_record.owned.get(identity)?.reason.as_ref();
-        self.reasons.get(identity).or_else(recorded)
+        let record = self.inputs.eks_record;
+        let recorded = || record.owned.get(identity)?.reason.as_ref();
+        self.reasons.get(identity).or_else(recorded).or(record.leaving_admins.get(identity))
     }
 
     /// Absent once a fragment has gone and the record has let go of it.
@@ -125,18 +136,18 @@ impl<'a> Goals<'a> {
         stranded.map(|(_, goal)| &goal.fragment.origin.id)
     }
 
-    /// Whether an entry of ours stays as it is, although no mapping is granted for it.
+    /// Whether an entry with our tag stays as it is, although it has no goal.
     pub fn is_left_as_it_is(&self, held: &HeldEntry) -> bool {
-        if self.granted(&held.identity).is_some() || self.inputs.policy().denies(held) {
-            return false;
-        }
-        let is_frozen = self.fragment_of(&held.identity).is_some_and(|id| self.frozen.contains(id));
-        is_frozen || self.is_orphan(held)
+        self.desired.outlook.kept.contains(&held.identity)
     }
 
     pub fn is_orphan(&self, held: &HeldEntry) -> bool {
-        let is_ungranted = self.granted(&held.identity).is_none() && !self.inputs.policy().denies(held);
-        is_ungranted && self.inputs.action == Action::Merge && self.inputs.eks_record.would_be_orphan(&held.identity)
+        self.is_left_as_it_is(held) && may_be_orphan(self.inputs, held)
+    }
+
+    /// Whether the selected fragments ask for all that an entry gives.
+    pub fn ask_for(&self, held: &HeldEntry) -> bool {
+        held.other_policies.is_empty() && self.desired.resolution.is_asked_for(&held.identity, &held.grant)
     }
 
     /// What a principal gets from aws-auth now, if it has no access entry.
@@ -149,11 +160,19 @@ impl<'a> Goals<'a> {
         self.desired.resolution.after.grant(identity).filter(|_| !self.inputs.is_api_only())
     }
 
+    /// Whether somebody would miss a principal's access, if its entry went and aws-auth were no longer read.
+    pub fn depends_on_text(&self, held: &HeldEntry) -> bool {
+        let Some(text) = self.text_after(&held.identity) else { return false };
+        let claims = self.desired.resolution.claims_by_identity.get(&held.identity);
+        let is_claimed = claims.is_some_and(|claims| !claims.ranked.is_empty());
+        is_claimed || text.is_for_admins() || self.inputs.policy().protects(held)
+    }
+
     /// Whether aws-auth already gives a principal what it should. Until then, deleting its access entry would
     /// bring an old mapping back, or leave a gap.
     pub fn text_is_ready(&self, identity: &str) -> bool {
-        let granted = self.granted(identity).map(|goal| goal.grant).filter(|_| !self.inputs.is_api_only());
-        match (self.text_now(identity), granted.or(self.text_after(identity))) {
+        let due = self.desired.complete_text.grant(identity).filter(|_| !self.inputs.is_api_only());
+        match (self.text_now(identity), due) {
             (Some(now), Some(due)) => now.gives_the_same(due),
             (now, due) => now.is_none() && due.is_none(),
         }

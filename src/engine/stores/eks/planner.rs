@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::goals::{Goal, Goals};
 use super::task::{Task, Urgency, calls_to_change, calls_to_create, calls_to_narrow};
-use super::vital::{Admins, harms_protected};
-use crate::access::{Grant, STANDARD, arn};
+use super::vital::{self, ends_an_admin, harms_protected};
+use crate::access::{STANDARD, arn};
+use crate::engine::effective::{Successor, only_unchecked_admins};
 use crate::engine::limits::AccessEntryBudget;
 use crate::engine::merge::{Inputs, Scope};
 use crate::engine::model::{Call, CallRefusal, EksView, EntryNames, HeldEntry, PrincipalView};
@@ -20,6 +21,10 @@ pub struct Work {
     pub waiting: Vec<Arc<str>>,
     /// The vital entries that are being left as foreign.
     pub released: BTreeSet<Arc<str>>,
+    /// The admins among `waiting` who stay until another is known to work.
+    pub leaving_admins: Vec<Arc<str>>,
+    /// The ARN about which EKS and IAM have to be asked first.
+    pub to_check: Option<String>,
     pub budget: AccessEntryBudget,
     /// Each with the position of its fragment.
     pub over_budget: Vec<(usize, Finding)>,
@@ -29,13 +34,16 @@ pub struct Planner<'a> {
     inputs: &'a Inputs<'a>,
     goals: &'a Goals<'a>,
     view: &'a EksView,
-    admins: Admins,
+    successor: Successor<'a>,
+    /// An admin in aws-auth is getting its access entry. One at a time does.
+    interrupts_an_admin: bool,
     work: Work,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(inputs: &'a Inputs<'a>, goals: &'a Goals<'a>, view: &'a EksView) -> Self {
-        Self { inputs, goals, view, admins: Admins::find(goals, view), work: Work::default() }
+        let successor = vital::successor(inputs, goals, view);
+        Self { inputs, goals, view, successor, interrupts_an_admin: false, work: Work::default() }
     }
 
     pub fn plan(mut self) -> Work {
@@ -45,12 +53,17 @@ impl<'a> Planner<'a> {
         }
         if !view.is_listed {
             let all = goals.wanted().map(|goal| &goal.entry.identity).chain(self.inputs.eks_record.owned.keys());
-            self.work.waiting = all.filter(|identity| self.differs_from_books(identity)).cloned().collect();
+            self.work.waiting = all.filter(|identity| self.differs_from_record(identity)).cloned().collect();
             return self.work;
         }
 
-        let has_entry = |principal: &PrincipalView| !principal.entries.is_empty() || !principal.unread.is_empty();
-        for (identity, principal) in view.principals.iter().filter(|(_, principal)| has_entry(principal)) {
+        for (identity, principal) in &view.principals {
+            if principal.contradicts_our_write() && principal.refusal.is_none() {
+                self.work.waiting.push(identity.clone());
+            }
+            if !principal.has_entry() {
+                continue;
+            }
             self.work.budget.spend(goals.get(identity).and_then(|goal| goal.fragment.origin.tenant()));
             match principal.unread.first() {
                 Some(arn) => self.plan_read(identity, arn, principal),
@@ -58,16 +71,14 @@ impl<'a> Planner<'a> {
             }
         }
 
-        let lacks_entry =
-            |goal: &&Goal<'_>| !view.principals.get(&goal.entry.identity).is_some_and(|own| has_entry(own));
-        let mut missing: Vec<_> = goals.wanted().filter(lacks_entry).collect();
+        let mut missing: Vec<_> = goals.wanted().filter(|goal| !view.has_entry(&goal.entry.identity)).collect();
         missing.sort_by(|a, b| a.fragment.origin.seniority().cmp(&b.fragment.origin.seniority()));
         missing.into_iter().for_each(|goal| self.plan_creation(goal));
         self.work
     }
 
     /// Whether the entry, as it was last seen, is not what it should be.
-    fn differs_from_books(&self, identity: &str) -> bool {
+    fn differs_from_record(&self, identity: &str) -> bool {
         let goal = self.goals.get(identity).map(|goal| goal.entry.fingerprint);
         match self.inputs.eks_record.owned.get(identity) {
             Some(owned) => goal.is_none() || owned.held != goal,
@@ -80,7 +91,7 @@ impl<'a> Planner<'a> {
         let is_denied = self.inputs.policy().denies(&HeldEntry::new(arn, &EntryNames::default()));
         let urgency = if is_denied {
             Urgency::Denial
-        } else if !self.differs_from_books(identity) {
+        } else if !self.differs_from_record(identity) {
             return;
         } else if self.inputs.eks_record.owned.contains_key(identity) {
             Urgency::Revocation
@@ -104,7 +115,27 @@ impl<'a> Planner<'a> {
             return;
         }
         let principal = self.view.principals.get(identity).cloned().unwrap_or_default();
-        self.add(self.task(goal.arn, principal, None, calls_to_create(goal.grant), Urgency::Grant));
+        let mut task = self.task(goal.arn, principal, None, calls_to_create(goal.grant), Urgency::Grant);
+        if self.is_refused(&task) {
+            return;
+        }
+
+        // The entry overrides aws-auth, so it can take an admin's rights away.
+        if ends_an_admin(self.goals, identity) {
+            if self.waits_for_another_admin(identity) {
+                return;
+            }
+            self.lean_on_successor(&mut task);
+        } else if self.goals.now().is_admin(identity) {
+            if self.interrupts_an_admin || !vital::may_interrupt(self.inputs, self.goals, identity) {
+                self.work.waiting.push(identity.clone());
+                return;
+            }
+            self.interrupts_an_admin = true;
+        }
+        let policy = self.inputs.policy();
+        task.confirms_entry = policy.leaves_aws_auth() && (goal.grant.is_for_admins() || policy.protects(goal.entry));
+        self.add(task);
     }
 
     fn plan_entry(&mut self, principal: &Arc<PrincipalView>, held: &Arc<HeldEntry>) {
@@ -125,20 +156,25 @@ impl<'a> Planner<'a> {
             return;
         }
         let taking = if is_denied { Urgency::Denial } else { Urgency::Revocation };
+        let falls_back = goal.is_none() && !is_spare && !is_denied && self.goals.depends_on_text(held);
+        let may_delete = self.goals.text_is_ready(&held.identity) && !(falls_back && self.view.is_updating());
         let (calls, urgency) = match goal {
             Some(goal) => self.calls_to_change(principal, held, goal),
-            None if is_spare || self.goals.text_is_ready(&held.identity) => (vec![Call::Delete], taking),
+            None if is_spare || may_delete => (vec![Call::Delete], taking),
+            None if !self.inputs.policy().writes_access_entries() => (Vec::new(), taking),
             // The entry overrides aws-auth, so emptying it revokes even while aws-auth cannot be written.
-            None => {
-                let granted = self.goals.granted(&held.identity).map(|goal| goal.grant);
-                (calls_to_narrow(held, granted.or(self.goals.text_after(&held.identity))), taking)
-            }
+            None => (calls_to_narrow(held, self.goals.desired.complete_text.grant(&held.identity)), taking),
         };
         if calls.is_empty() {
             self.work.waiting.push(held.identity.clone());
             return;
         }
-        self.add(self.task(&held.arn, principal.clone(), Some(held), calls, urgency));
+        let mut task = self.task(&held.arn, principal.clone(), Some(held), calls, urgency);
+        task.needs_aws_auth = falls_back && may_delete;
+        if !is_denied && !is_spare && ends_an_admin(self.goals, &held.identity) {
+            self.lean_on_successor(&mut task);
+        }
+        self.add(task);
     }
 
     fn calls_to_change(&self, principal: &PrincipalView, held: &HeldEntry, goal: &Goal<'_>) -> (Vec<Call>, Urgency) {
@@ -180,23 +216,46 @@ impl<'a> Planner<'a> {
 
     /// Whether a vital entry is kept from its goal: for now, or for good as a foreign one.
     fn spares(&mut self, principal: &Arc<PrincipalView>, held: &Arc<HeldEntry>) -> bool {
-        let after = self.goals.get(&held.identity).map(|goal| goal.grant).or(self.goals.text_after(&held.identity));
-        let ends_an_admin =
-            held.is_admin() && principal.role_fault.is_none() && !after.is_some_and(Grant::is_for_admins);
-        let is_last_admin = ends_an_admin && self.admins == Admins::NoneLeft;
-        if is_last_admin || harms_protected(self.inputs, self.goals, held) {
-            if is_last_admin {
-                self.admins = Admins::OneMayCome;
-            }
-            self.work.released.insert(held.identity.clone());
-            self.add(self.task(&held.arn, principal.clone(), Some(held), vec![Call::Untag], Urgency::Revocation));
+        let ends_an_admin = ends_an_admin(self.goals, &held.identity);
+        let is_last_admin = ends_an_admin && matches!(self.successor, Successor::Nobody);
+        if !is_last_admin && !harms_protected(self.inputs, self.goals, held) {
+            return ends_an_admin && self.waits_for_another_admin(&held.identity);
+        }
+        if is_last_admin {
+            self.successor = Successor::Awaited;
+        }
+        self.work.released.insert(held.identity.clone());
+        // Under Observe it keeps its tag, and only leaves the record.
+        if !self.inputs.policy().writes_access_entries() {
             return true;
         }
-        let waits = ends_an_admin && self.admins == Admins::OneMayCome;
-        if waits {
+        // Once the tag is gone only the record shows that the entry was ours, so that has to be stored first.
+        if self.inputs.eks_record.left_foreign.contains(&held.identity) {
+            self.add(self.task(&held.arn, principal.clone(), Some(held), vec![Call::Untag], Urgency::Revocation));
+        } else {
             self.work.waiting.push(held.identity.clone());
         }
-        waits
+        true
+    }
+
+    /// Whether an admin who is to go has to stay for now. If so, notes what for.
+    fn waits_for_another_admin(&mut self, identity: &Arc<str>) -> bool {
+        match self.successor {
+            Successor::Stays(_) => return false,
+            Successor::NeedsCheck(admin) => self.work.to_check = Some(admin.arn().to_owned()),
+            Successor::Awaited | Successor::Nobody => {}
+        }
+        self.work.waiting.push(identity.clone());
+        self.work.leaving_admins.push(identity.clone());
+        true
+    }
+
+    /// Notes on a task that ends an admin what the one who stays depends on.
+    fn lean_on_successor(&self, task: &mut Task) {
+        if let Successor::Stays(admin) = self.successor {
+            task.needs_aws_auth |= admin.in_aws_auth().is_some();
+            task.caution = only_unchecked_admins(&[admin]);
+        }
     }
 
     /// Nothing is granted before the stored record names the principal, so that its revocation cannot be missed.
@@ -210,13 +269,16 @@ impl<'a> Planner<'a> {
         principal.refusal.as_ref().filter(|refusal| refusal.goal == goal)
     }
 
-    /// Adds a task unless EKS has just refused it. A refused grant never holds up a revocation.
     fn add(&mut self, task: Task) {
-        let refusal = self.last_refusal(&task.basis, &task.identity);
-        let is_refused = refusal.is_some_and(|refusal| !refusal.is_due && (refusal.took_away || !task.takes_away()));
-        if !is_refused {
+        if !self.is_refused(&task) {
             self.work.tasks.push(task);
         }
+    }
+
+    /// Whether EKS has just refused the task. A refused grant never holds up a revocation.
+    fn is_refused(&self, task: &Task) -> bool {
+        let refusal = self.last_refusal(&task.basis, &task.identity);
+        refusal.is_some_and(|refusal| !refusal.is_due && (refusal.took_away || !task.takes_away()))
     }
 
     fn task(
@@ -236,6 +298,9 @@ impl<'a> Planner<'a> {
             held: held.cloned(),
             calls,
             urgency,
+            needs_aws_auth: false,
+            confirms_entry: false,
+            caution: None,
             cause: Cause::Fragment,
             fragment: None,
             user: None,

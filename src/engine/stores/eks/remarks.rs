@@ -1,9 +1,9 @@
 //! What people should know about access entries: what stays, what is overridden, and what EKS refused.
 
 use super::goals::{Goal, Goals};
-use crate::access::{STANDARD, arn};
-use crate::engine::merge::Inputs;
-use crate::engine::model::{EksView, HeldEntry, MergeTarget, PrincipalView};
+use crate::access::arn;
+use crate::engine::merge::{Inputs, wrong_node_type};
+use crate::engine::model::{EksView, HeldEntry, IamStatus, MergeTarget, PrincipalView};
 use crate::engine::record::{Cause, EksRecord, FragmentId};
 use crate::engine::stores::audit::{Change, Notice};
 use crate::finding::{Code, Finding, quote};
@@ -29,7 +29,7 @@ pub fn missing_flag(target: &MergeTarget) -> Finding {
 
 pub fn entries_remain(target: &MergeTarget, eks_record: &EksRecord) -> Finding {
     let message = format!(
-        "{} access entries are ours, and nothing revokes them without accessEntries; set it to Observe, and wait for Synced",
+        "{} access entries are ours, and nothing revokes them without accessEntries; set it to Observe, wait for Synced, and delete any orphans",
         eks_record.count()
     );
     Finding::error(Code::AccessEntriesRemain, message).at(&field(target))
@@ -48,28 +48,30 @@ fn field(target: &MergeTarget) -> Place {
 }
 
 impl Remarks {
-    pub fn new(
-        inputs: &Inputs<'_>,
-        goals: &Goals<'_>,
-        view: &EksView,
-        eks_record: &EksRecord,
-        over_budget: &[(usize, Finding)],
-    ) -> Self {
+    pub fn new(inputs: &Inputs<'_>, goals: &Goals<'_>, view: &EksView, over_budget: &[(usize, Finding)]) -> Self {
         let mut remarks = Self::default();
         remarks.note_cluster(inputs, view);
+        remarks.note_iam(inputs, view);
         for (identity, principal) in &view.principals {
             remarks.note_refusal(inputs, goals, identity, principal);
             if let Some(foreign) = principal.foreign() {
-                remarks.note_foreign(inputs, goals, eks_record, foreign);
+                remarks.note_overridden(inputs, goals, foreign);
             }
             let Some(ours) = principal.ours() else { continue };
-            if goals.is_orphan(ours) {
+            if goals.is_orphan(ours) && !goals.ask_for(ours) {
                 remarks.orphans.push(format!(
                     "the access entry for {} stays although no selected fragment gives it; bring the fragment back, or delete the entry",
                     quote(&ours.arn)
                 ));
             }
-            if let (Some(fault), Some(goal)) = (principal.role_fault, goals.get(identity)) {
+            // Under Observe no entry is updated, even if it is all that its principal has.
+            if let Some(goal) = goals.granted(identity).filter(|goal| !ours.gives(goal.grant))
+                && goals.is_left_as_it_is(ours)
+                && inputs.may_change(ours)
+            {
+                remarks.stuck.push(goal.fragment.origin.id.clone());
+            }
+            if let (Some(fault), Some(goal)) = (principal.role_fault(), goals.get(identity)) {
                 let finding = Finding::error(Code::RoleReplaced, format!("{}: {}", quote(&ours.arn), fault.describe()));
                 remarks.on_goal(goals, goal, finding);
             }
@@ -99,6 +101,16 @@ impl Remarks {
             return;
         };
         self.blockers.push(finding.at(&field(inputs.target)));
+    }
+
+    fn note_iam(&mut self, inputs: &Inputs<'_>, view: &EksView) {
+        let mut failures = view.principals.values().filter_map(|principal| match &principal.iam {
+            IamStatus::Failed(why) => Some(why),
+            _ => None,
+        });
+        let Some(why) = failures.next() else { return };
+        let message = format!("a role or user that is gone or was made again may go unnoticed, because {why}");
+        self.warnings.push(Finding::warning(Code::Unchecked, message).at(&field(inputs.target)));
     }
 
     fn note_refusal(&mut self, inputs: &Inputs<'_>, goals: &Goals<'_>, identity: &str, principal: &PrincipalView) {
@@ -131,25 +143,16 @@ impl Remarks {
         self.on_fragments.push((goal.position, if has_aws_auth { finding.softened() } else { finding }));
     }
 
-    fn note_foreign(&mut self, inputs: &Inputs<'_>, goals: &Goals<'_>, eks_record: &EksRecord, held: &HeldEntry) {
+    /// For a foreign mapping in aws-auth. One from a fragment has its finding there.
+    fn note_overridden(&mut self, inputs: &Inputs<'_>, goals: &Goals<'_>, held: &HeldEntry) {
         let text = goals.text_after(&held.identity).filter(|_| goals.granted(&held.identity).is_none());
-        let (code, why) = if inputs.policy().denies(held) {
-            (
-                Code::LeftForeign,
-                "is in deniedArns, but has a foreign access entry and so still has access; delete that by hand",
-            )
-        } else if eks_record.left_foreign.contains(&held.identity) {
-            (
-                Code::LeftForeign,
-                "was left with a foreign access entry, because revoking it could lock somebody out; delete that by hand if it should go",
-            )
-        } else if held.kind == STANDARD && text.is_some_and(|text| !held.gives(text)) {
-            (Code::Overridden, "has a different access entry, so its entry here does not count")
+        let Some(text) = text.filter(|text| !held.stands_in_for(text)) else { return };
+        let message = if text.is_for_nodes() {
+            wrong_node_type(held, text)
         } else {
-            return;
+            format!("{} has a different access entry, so its entry here does not count", quote(&held.arn))
         };
-        let finding = Finding::warning(code, format!("{} {why}", quote(&held.arn)));
-        self.warnings.push(finding.at(&inputs.record.target.place()));
+        self.warnings.push(Finding::warning(Code::Overridden, message).at(&inputs.record.target.place()));
     }
 }
 
@@ -158,13 +161,17 @@ pub fn void_revocations(inputs: &Inputs<'_>, changes: &[Change]) -> Vec<Notice> 
     let Some(view) = inputs.eks() else { return Vec::new() };
     let mut notices = Vec::new();
     for change in changes.iter().filter(|change| change.after.is_none() && change.cause != Cause::Moved) {
-        if view.principals.get(&*arn::identity(&change.principal)).is_some_and(|own| own.foreign().is_some()) {
+        if view.principals.get(&*arn::identity(&change.principal)).is_some_and(|own| keeps_access(inputs, own)) {
             let message = format!(
                 "{} is gone from aws-auth, but has a foreign access entry and so still has access",
                 quote(&change.principal)
             );
-            notices.push(Notice { fragment: None, reason: "AccessRemains", message });
+            notices.push(Notice { fragment: change.fragment.clone(), reason: "AccessRemains", message });
         }
     }
     notices
+}
+
+fn keeps_access(inputs: &Inputs<'_>, principal: &PrincipalView) -> bool {
+    principal.working().is_some_and(|held| !inputs.may_change(held))
 }

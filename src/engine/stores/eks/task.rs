@@ -8,9 +8,10 @@ use super::goals::Goals;
 use crate::access::{Grant, admin_policy};
 use crate::engine::decide::Fragment;
 use crate::engine::merge::Inputs;
-use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, PrincipalView};
+use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, IamStatus, PrincipalView};
 use crate::engine::record::{Cause, FragmentId};
 use crate::engine::stores::audit::Change;
+use crate::finding::Finding;
 use crate::format::Fingerprint;
 
 /// In the order in which tasks are taken.
@@ -34,6 +35,12 @@ pub struct Task {
     /// In order. Without any, the entry is only to be read.
     pub calls: Vec<Call>,
     pub urgency: Urgency,
+    /// Somebody is cut off by the calls unless the cluster still reads aws-auth, so that is asked just before.
+    pub needs_aws_auth: bool,
+    /// The mapping is vital and aws-auth is being left. An entry that EKS has only just made is known to work.
+    pub confirms_entry: bool,
+    /// To be said when the calls are made, because they leave only admins who could not be checked.
+    pub caution: Option<Finding>,
     pub goal: Option<Fingerprint>,
     pub cause: Cause,
     pub fragment: Option<FragmentId>,
@@ -44,6 +51,29 @@ pub struct Task {
 impl Task {
     pub fn takes_away(&self) -> bool {
         self.urgency <= Urgency::Revocation
+    }
+
+    /// Takes into the view a call that EKS has answered, and that has left the entry for `arn` as `after`.
+    pub fn answered(&self, principal: &mut PrincipalView, arn: &str, call: &Call, after: Option<&HeldEntry>) {
+        principal.is_unsettled = true;
+        principal.set(arn, after.cloned());
+        principal.written.insert(arn.to_owned(), after.cloned());
+        // EKS makes an entry only for a role or user that exists.
+        if matches!(call, Call::Create(_)) {
+            principal.iam = IamStatus::Sound;
+            principal.is_fresh = self.confirms_entry;
+        }
+    }
+
+    /// Takes into the view a call that got no answer. It may have had its effect, and show in reads only later.
+    pub fn unanswered(principal: &mut PrincipalView, arn: &str, call: &Call, before: Option<HeldEntry>) {
+        let after = match call {
+            Call::Create(names) => Some(HeldEntry { is_ours: true, ..HeldEntry::new(arn, names) }),
+            _ => before.and_then(|before| before.after(call)),
+        };
+        principal.is_unsettled = true;
+        principal.written.insert(arn.to_owned(), after);
+        principal.unread.insert(arn.to_owned());
     }
 
     /// Forgets a refusal that this task has got past. Taking away in place of a refused grant does not.

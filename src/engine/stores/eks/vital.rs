@@ -1,42 +1,33 @@
-//! The access entries whose loss would lock people out. Only admins who can log in now count, in either store.
+//! The calls that could lock people out, and whether they may be made now.
 
 use super::goals::Goals;
-use crate::access::Grant;
+use crate::engine::effective::{Access, Doubt, Successor};
 use crate::engine::merge::Inputs;
 use crate::engine::model::{EksView, HeldEntry};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Admins {
-    /// Somebody is an admin now and stays one.
-    OneStays,
-    /// Somebody is about to become one, or may turn out to be once EKS is read.
-    OneMayCome,
-    NoneLeft,
+/// Who is left if a call ends an admin. The write to aws-auth can land before the call or after it.
+pub fn successor<'a>(inputs: &Inputs<'_>, goals: &Goals<'a>, view: &EksView) -> Successor<'a> {
+    // A cluster that is being updated may have stopped reading aws-auth already.
+    let counts = |admin: &Access<'_>| admin.in_aws_auth().is_none() || !view.is_updating();
+    Successor::find(goals.planned(), &[goals.after_write(), goals.now()], inputs.policy(), counts)
 }
 
-impl Admins {
-    pub fn find(goals: &Goals<'_>, view: &EksView) -> Self {
-        let in_text = goals.desired.resolution.after.matching(Grant::is_for_admins).map(|entry| &entry.identity);
-        let is_admin = |grant: Option<&Grant>| grant.is_some_and(Grant::is_for_admins);
-        let mut may_come = !view.is_complete();
-        for identity in in_text.chain(view.principals.keys()).chain(goals.wanted().map(|goal| &goal.entry.identity)) {
-            let principal = view.principals.get(identity);
-            let held = principal.and_then(|principal| principal.working());
-            let now = held.map_or(goals.text_now(identity), |held| Some(&held.grant));
-            let after = match held {
-                Some(held) if !held.is_ours || goals.is_left_as_it_is(held) => Some(&held.grant),
-                _ => goals.get(identity).map(|goal| goal.grant).or(goals.text_after(identity)),
-            };
-            if !is_admin(after) {
-                continue;
-            }
-            if is_admin(now) && principal.is_none_or(|principal| principal.is_certain()) {
-                return Self::OneStays;
-            }
-            may_come |= principal.is_none_or(|principal| principal.refusal.is_none() && principal.role_fault.is_none());
-        }
-        if may_come { Self::OneMayCome } else { Self::NoneLeft }
+pub fn ends_an_admin(goals: &Goals<'_>, identity: &str) -> bool {
+    goals.now().is_admin(identity) && !goals.planned().is_admin(identity)
+}
+
+/// Whether an admin in aws-auth may get its access entry now. That entry has no rights until a second call, so
+/// another admin should work meanwhile. Only one who is alone, and will stay alone, goes ahead without.
+pub fn may_interrupt(inputs: &Inputs<'_>, goals: &Goals<'_>, identity: &str) -> bool {
+    let is_other = |admin: &Access<'_>| &**admin.identity != identity;
+    let works = |admin: &Access<'_>| !matches!(admin.doubt, Some(Doubt::JustWritten | Doubt::EksUnread));
+    if goals.now().admins(inputs.policy()).iter().any(|admin| is_other(admin) && works(admin)) {
+        return true;
     }
+    let may_work = |admin: &Access<'_>| admin.principal.is_none_or(|principal| principal.refusal.is_none());
+    let planned = goals.planned();
+    let is_another_coming = planned.admins(inputs.policy()).iter().any(|admin| is_other(admin) && may_work(admin));
+    !is_another_coming && !planned.eks.is_incomplete()
 }
 
 /// Whether a principal in `protectedArns` would be left with nothing, or go to a tenant that never had it.

@@ -1,7 +1,7 @@
 //! What must hold, whatever has happened.
 
 use super::*;
-use crate::engine::status::{Health, Synced, assess};
+use crate::engine::status::{Health, SyncCause, Synced, assess};
 use crate::engine::stores::text::{RecordChange, Write};
 
 fn differs(list: &[Mapping], mapping: &Mapping) -> bool {
@@ -89,7 +89,12 @@ impl Run {
             return;
         }
         let merge = self.sim.merge();
-        assert_eq!(assess(&merge.target, &merge, &Health::default()), Synced::Yes, "a bad fragment touches Synced");
+        let synced = assess(&merge.target, &merge, &Health::default());
+        if self.foreign.iter().any(|foreign| Some(foreign.0) == self.denied) {
+            assert!(matches!(synced, Synced::No(SyncCause::AccessRemains, _)), "a denied principal is let in");
+        } else {
+            assert_eq!(synced, Synced::Yes, "a bad fragment touches Synced");
+        }
         let orphans = self.check_target(&merge);
         if self.frozen.is_empty() {
             self.may_be_orphans.retain(|mapping| orphans.contains(mapping));

@@ -1,66 +1,12 @@
-//! Access entries on the real API server, with a stand-in for EKS.
+//! Fragments reach access entries, whatever fails on the way.
 
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
-use xtask::fake_eks::{Entry, FakeEks, Fault};
+use xtask::fake_eks::{Entry, Fault};
 
+use super::{APP, Both};
 use crate::harness::*;
-
-const APP: &str = "role/app: app [a]\n";
-
-struct Both {
-    cluster: Cluster,
-    eks: FakeEks,
-}
-
-impl Both {
-    fn new(mode: &str) -> Self {
-        let mut both = Self { cluster: Cluster::installed("deploy"), eks: FakeEks::start().unwrap() };
-        both.start();
-        both.cluster.merge_aws_auth(json!({"accessEntries": mode}));
-        both
-    }
-
-    fn with_app(mode: &str) -> Self {
-        let both = Self::new(mode);
-        both.cluster.apply(&fragment("a/x", &role("app", "a"))).ok();
-        both.wait_for(APP);
-        both
-    }
-
-    /// A server that is running is killed first, without a chance to finish anything.
-    fn start(&mut self) {
-        self.cluster.start_with(|command| {
-            with_short_timers(command);
-            self.eks.configure(command.arg("--eks-refresh=1s"));
-        });
-    }
-
-    #[track_caller]
-    fn wait_for(&self, entries: &str) {
-        eventually(|| self.eks.state().summary(), entries);
-    }
-
-    #[track_caller]
-    fn wait_until_synced(&self, says: &str) {
-        eventually_holds(|| self.cluster.condition(MAIN, "Synced"), says);
-    }
-
-    fn fail(&self, operation: &'static str, fault: Fault, times: usize) {
-        self.eks.state().faults.push((operation, fault, times));
-    }
-
-    fn count(&self, operation: &str) -> usize {
-        self.eks.state().calls.iter().filter(|call| call.operation == operation).count()
-    }
-
-    fn run(&self, arguments: &str, input: &str) -> Ran {
-        let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
-        self.eks.configure(command.env("KUBECONFIG", self.cluster.plane.kubeconfig()));
-        Ran::of(command, input)
-    }
-}
 
 #[test]
 fn a_fragments_creation_edit_expiry_and_deletion_reach_eks_and_the_audit_trail() {
@@ -250,7 +196,7 @@ fn a_cluster_moves_from_aws_auth_to_access_entries_as_parity_says() {
 
 #[test]
 fn the_commands_see_access_entries_on_every_page() {
-    let mut both = Both { cluster: Cluster::with_app(), eks: FakeEks::start().unwrap() };
+    let mut both = Both::beside(Cluster::with_app());
     both.cluster.server = None;
     both.eks.state().entries.insert(arn("app"), Entry::new("app", &["theirs"]));
     let explained = both.run(&format!("explain {}", arn("app")), "").ok().out;
@@ -269,7 +215,7 @@ fn the_commands_see_access_entries_on_every_page() {
 
 #[test]
 fn without_the_field_eks_is_never_called() {
-    let mut both = Both { cluster: Cluster::installed("deploy"), eks: FakeEks::start().unwrap() };
+    let mut both = Both::beside(Cluster::installed("deploy"));
     both.start();
     both.cluster.merge_aws_auth(json!({}));
     both.cluster.merge_app();

@@ -1,25 +1,16 @@
-//! Random interleavings across aws-auth and access entries: edits, other writers, changes of mode, crashes between
-//! any two calls, lost replies, late reads, throttling and a frozen old leader.
+//! Edits, other writers, changes of mode, crashes between any two calls, lost replies, late reads, throttling and a
+//! frozen old leader. Nothing foreign changes, and nobody gets more than was given.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::eks_sim::{Stores, held};
-use super::*;
-use crate::access::List;
+use super::{MASTERS, MODES, PRINCIPALS, text_of};
 use crate::engine::model::{Authentication, Call, EksView, HeldEntry};
 use crate::engine::status::{Health, Synced, assess};
-use crate::format::EntryFormat;
-
-type Groups = BTreeSet<String>;
-/// By principal.
-type Mappings = BTreeMap<String, Groups>;
-
-const MASTERS: &str = "system:masters";
-const MODES: [&str; 3] = ["Observe", "Mirror", "Only"];
-const PRINCIPALS: [&str; 4] = ["p0", "p1", "p2", "p3"];
+use crate::engine::tests::eks_sim::{Groups, Logins as Mappings, Stores, held};
+use crate::engine::tests::*;
 
 struct Run {
     stores: Stores,
@@ -37,10 +28,6 @@ struct Run {
     earlier: BTreeMap<String, HeldEntry>,
     /// While only the mode changes, what everybody must go on having.
     kept: Option<Mappings>,
-}
-
-fn text_of(mappings: &Mappings) -> Vec<Value> {
-    mappings.iter().map(|(arn, groups)| json!({"rolearn": arn, "username": "u", "groups": groups})).collect()
 }
 
 impl Run {
@@ -81,19 +68,6 @@ impl Run {
         choices.filter(|_| self.random.bool()).map(str::to_owned).collect()
     }
 
-    fn text(&self) -> Vec<(String, Groups)> {
-        let entries = List::Roles.read_target(self.stores.sim.roles()).unwrap().entries;
-        let grants = entries.iter().map(|entry| entry.grant.as_ref().unwrap());
-        grants.map(|grant| (grant.arn.clone(), grant.groups.iter().map(ToString::to_string).collect())).collect()
-    }
-
-    /// What each caller gets, as EKS decides it.
-    fn effective(&self) -> Mappings {
-        let text = self.text().into_iter().filter(|_| self.stores.authentication != Authentication::Api);
-        let groups = |entry: &HeldEntry| entry.grant.groups.iter().map(ToString::to_string).collect();
-        text.chain(self.stores.entries.values().map(|entry| (entry.arn.clone(), groups(entry)))).collect()
-    }
-
     fn asked(&self) -> Vec<(String, Groups)> {
         let groups =
             |entry: &HeldEntry| (entry.arn.clone(), entry.grant.groups.iter().map(ToString::to_string).collect());
@@ -103,13 +77,13 @@ impl Run {
 
     /// What must hold after every single write.
     fn check(&self) {
-        let text = self.text();
+        let text = self.stores.text();
         assert!(self.foreign_text.clone().into_iter().all(|foreign| text.contains(&foreign)), "foreign text changed");
         for (arn, foreign) in &self.foreign_entries {
             assert_eq!(self.stores.entries.get(arn), Some(foreign), "a foreign entry changed");
         }
 
-        let effective = self.effective();
+        let effective = self.stores.logins();
         for (arn, groups) in &effective {
             let given: Vec<_> = self.given.iter().filter(|(own, _)| own == arn).map(|(_, groups)| groups).collect();
             // A call from the past can land on a newer entry, and so join two mappings until the next read.
@@ -157,7 +131,7 @@ impl Run {
     /// Another writer's mappings have a group of their own, so that they are never taken for ours.
     fn edit_text(&mut self) {
         let principal = self.principal();
-        let mut text = self.text();
+        let mut text = self.stores.text();
         let groups = Groups::from(["theirs".to_owned()]);
         if self.foreign_text.remove(&principal).is_some() {
             text.retain(|own| *own != (principal.clone(), groups.clone()));
@@ -182,8 +156,8 @@ impl Run {
             let groups = self.groups(true);
             let entry =
                 held(principal.rsplit('/').next().unwrap(), "u", &Vec::from_iter(groups.iter().map(String::as_str)));
-            self.stores.add_foreign(entry.clone());
-            self.foreign_entries.insert(principal.clone(), entry);
+            self.stores.add_foreign(entry);
+            self.foreign_entries.insert(principal.clone(), self.stores.entries[&principal].clone());
             self.given.push((principal, groups));
         }
     }
@@ -263,6 +237,7 @@ impl Run {
             3..7 => self.take_task(),
             7 => self.stores.list(),
             8 => self.stores.read_all(),
+            _ if self.random.bool() => _ = self.stores.check_before_steps(),
             _ => {
                 let principal = self.principal();
                 self.stores.read(&principal);
@@ -279,24 +254,36 @@ impl Run {
         if self.stores.authentication == Authentication::Api && self.mode == "Observe" {
             return;
         }
-        self.kept = Some(self.effective());
+        self.kept = Some(self.stores.logins());
         for _ in 0..2 {
             self.set_mode();
             (0..self.random.usize(..25)).for_each(|_| self.work());
         }
         self.converge();
-        assert_eq!(Some(self.effective()), self.kept.take(), "a change of mode changed somebody's access");
+        assert_eq!(Some(self.stores.logins()), self.kept.take(), "a change of mode changed somebody's access");
+    }
+
+    /// Observe leaves alone an entry that a frozen leader made after the record let go of it. The user deletes it.
+    fn delete_late_arrivals(&mut self) {
+        let orphans = self.stores.sim.merge().access_entries.eks_record.unwrap().orphans;
+        assert!(orphans.is_empty() || self.has_thawed, "{orphans:?} became orphans");
+        if !orphans.is_empty() {
+            self.stores.entries.retain(|arn, _| !orphans.contains(arn.as_str()));
+            self.stores.converge();
+        }
     }
 
     fn converge(&mut self) {
         self.stores.converge();
+        self.delete_late_arrivals();
         self.check();
-        let (effective, asked) = (self.effective(), self.asked());
-        for mapping in effective.clone() {
-            assert!(asked.contains(&mapping), "{mapping:?} is not revoked");
-        }
+        let (effective, asked) = (self.stores.logins(), self.asked());
         let is_api_only = self.stores.authentication == Authentication::Api;
+        // Observe updates no entry, and then there is no aws-auth to go back to. `logins` has what remains of that.
         if !is_api_only || self.mode != "Observe" {
+            for mapping in effective.clone() {
+                assert!(asked.contains(&mapping), "{mapping:?} is not revoked");
+            }
             for arn in self.fragments.values().flat_map(Mappings::keys) {
                 assert!(effective.contains_key(arn), "{arn} has no access");
             }
@@ -307,7 +294,7 @@ impl Run {
             assert_eq!(self.stores.entries, self.foreign_entries);
         }
         if self.mode == "Only" {
-            assert_eq!(self.text().len(), self.foreign_text.len(), "aws-auth still holds an entry of ours");
+            assert_eq!(self.stores.text().len(), self.foreign_text.len(), "aws-auth still holds an entry of ours");
         }
 
         let writes = (self.stores.sim.writes, self.stores.calls.len());
@@ -317,6 +304,9 @@ impl Run {
         assert_eq!((self.stores.sim.writes, self.stores.calls.len()), writes, "a second pass wrote");
         if self.frozen.is_empty() {
             self.given = asked;
+            if is_api_only && self.mode == "Observe" {
+                self.given.extend(effective);
+            }
             self.has_thawed = false;
         }
     }
@@ -330,7 +320,7 @@ fn run(seed: u64) {
             "run {seed}, {}, step {step}: {:?} {:?} {:?}",
             run.mode,
             run.fragments,
-            run.text(),
+            run.stores.text(),
             run.stores.summary()
         );
         match step {

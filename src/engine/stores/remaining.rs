@@ -1,0 +1,272 @@
+//! Finds the access that was ended and is still in effect, in either store.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::eks::AccessEntryPlan;
+use crate::access::{Grant, List, Mapping, arn, pattern};
+use crate::engine::effective::AccessTable;
+use crate::engine::merge::{Desired, Inputs, may_be_orphan};
+use crate::engine::model::HeldEntry;
+use crate::engine::record::EksRecord;
+use crate::finding::{Code, Finding, quote};
+use crate::format::Entry;
+
+pub const AWS_AUTH: &str = "aws-auth";
+pub const ACCESS_ENTRIES: &str = "accessEntries";
+
+pub struct Remaining {
+    pub identity: Arc<str>,
+    pub principal: String,
+    pub store: &'static str,
+    pub why: WhyRemaining,
+    /// `protectedArns` lists it, so it is meant to stay.
+    pub is_accepted: bool,
+    /// What remains, and the way to end it.
+    pub finding: Finding,
+}
+
+/// The gravest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WhyRemaining {
+    /// It is in `deniedArns`, and has access that is not ours to take away.
+    Denied,
+    /// A grant of ours lives on in a foreign entry.
+    Foreign,
+    Orphan,
+    /// It is ours, and the write or the call that ends it has yet to be made. That is usual for a moment.
+    Pending,
+}
+
+impl WhyRemaining {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Foreign => "foreign",
+            Self::Orphan => "orphan",
+            Self::Pending => "pending",
+        }
+    }
+}
+
+pub fn find(inputs: &Inputs<'_>, desired: &Desired, eks: &AccessEntryPlan) -> Vec<Remaining> {
+    let mut search = Search { inputs, desired, eks, found: Vec::new() };
+    search.orphaned_fragments();
+    if !inputs.is_api_only() {
+        search.foreign_text();
+        search.our_text();
+    }
+    if let Some(eks_record) = &eks.eks_record {
+        search.access_entries(eks_record);
+        search.unread_access_entries(eks_record);
+    }
+    let mut found = search.found;
+    found.sort_by(|a, b| (&a.identity, a.store, a.why).cmp(&(&b.identity, b.store, b.why)));
+    found.dedup_by(|a, b| (&a.identity, a.store) == (&b.identity, b.store));
+    found.sort_by_key(|remaining| remaining.why);
+    found
+}
+
+struct Search<'a> {
+    inputs: &'a Inputs<'a>,
+    desired: &'a Desired,
+    eks: &'a AccessEntryPlan,
+    found: Vec<Remaining>,
+}
+
+impl Search<'_> {
+    fn add(&mut self, mapping: &impl Mapping, principal: &str, store: &'static str, why: WhyRemaining, says: &str) {
+        let can_be_accepted = matches!(why, WhyRemaining::Foreign | WhyRemaining::Orphan);
+        let code = if why == WhyRemaining::Orphan { Code::Orphan } else { Code::LeftForeign };
+        self.found.push(Remaining {
+            identity: mapping.identity().clone(),
+            principal: principal.to_owned(),
+            store,
+            why,
+            is_accepted: can_be_accepted && self.inputs.policy().protects(mapping),
+            finding: Finding::warning(code, format!("{} {says}", quote(principal))).at(&self
+                .inputs
+                .record
+                .target
+                .place()),
+        });
+    }
+
+    fn is_asked_for(&self, entry: &Entry) -> bool {
+        entry.grant.as_ref().is_none_or(|grant| self.desired.resolution.is_asked_for(&entry.identity, grant))
+    }
+
+    fn orphaned_fragments(&mut self) {
+        let Desired { fragments, resolution, .. } = self.desired;
+        for (fragment, live) in fragments.iter().zip(&resolution.live).filter(|(fragment, _)| fragment.origin.orphan) {
+            for entry in live.iter().filter(|entry| entry.grant.is_some()) {
+                let is_in_text = resolution.after.get(&entry.identity).is_some() && !self.inputs.is_api_only();
+                let says = format!(
+                    "from {} has no selected fragment; bring the fragment back, or list it in deniedArns",
+                    fragment.origin.label()
+                );
+                let store = if is_in_text { AWS_AUTH } else { ACCESS_ENTRIES };
+                self.add(entry, entry.label(), store, WhyRemaining::Orphan, &says);
+            }
+        }
+    }
+
+    fn foreign_text(&mut self) {
+        let policy = self.inputs.policy();
+        // Our own entries for a denied principal are not in this table.
+        if !policy.spec.denied_arns.is_empty() {
+            for entry in self.desired.resolution.after.entries().filter(|entry| policy.denies(entry)) {
+                let says = format!("is in deniedArns, but a foreign entry still grants access; {}", self.edit(entry));
+                self.add(entry, entry.label(), AWS_AUTH, WhyRemaining::Denied, &says);
+            }
+        }
+        for key in self.desired.entry_keys.values().filter(|key| !key.left_foreign.is_empty()) {
+            for entry in key.ownership.foreign().filter(|entry| key.left_foreign.contains(&entry.fingerprint)) {
+                if self.is_asked_for(entry) || !entry.grant.as_ref().is_some_and(Grant::is_reachable) {
+                    continue;
+                }
+                let says = format!(
+                    "was left as a foreign entry, because it was vital, was copied, or nothing shows that it is ours; {}",
+                    self.edit(entry)
+                );
+                self.add(entry, entry.label(), AWS_AUTH, WhyRemaining::Foreign, &says);
+            }
+        }
+    }
+
+    fn edit(&self, entry: &Entry) -> String {
+        let name = &self.inputs.record.target.name;
+        let key = entry.grant.as_ref().map_or("", |grant| grant.list.key());
+        format!("remove it from {key} with: kubectl edit -n {} configmap {}", name.namespace, name.name)
+    }
+
+    fn our_text(&mut self) {
+        let Desired { resolution, entry_keys, handover, .. } = self.desired;
+        let mut ended: Vec<_> = handover.leaving_admins.iter().collect();
+        if entry_keys.values().any(|key| !key.ownership.matches(&key.desired)) {
+            ended.extend(resolution.before.changes(&resolution.after).into_iter().filter_map(|(old, _)| old));
+        }
+        for entry in ended {
+            if !self.is_asked_for(entry) {
+                self.add_pending(entry, entry.label(), AWS_AUTH);
+            }
+        }
+    }
+
+    fn add_pending(&mut self, mapping: &impl Mapping, principal: &str, store: &'static str) {
+        let says = if self.eks.leaving_admins.contains(mapping.identity()) {
+            "stays an admin until another is known to work; see to that one, or list this one in deniedArns"
+        } else {
+            "has yet to be revoked; mend what the condition Synced says"
+        };
+        self.add(mapping, principal, store, WhyRemaining::Pending, says);
+    }
+
+    fn access_entries(&mut self, eks_record: &EksRecord) {
+        let Some(view) = self.inputs.eks() else { return };
+        let cluster = view.cluster.as_ref().map_or("CLUSTER", |cluster| cluster.name());
+        for held in view.principals.values().filter_map(|principal| principal.working()) {
+            let is_denied = self.inputs.policy().denies(&**held);
+            let is_asked_for =
+                held.other_policies.is_empty() && self.desired.resolution.is_asked_for(&held.identity, &held.grant);
+            let is_kept = self.desired.outlook.kept.contains(&held.identity);
+            let (why, what) = if is_denied && !self.inputs.may_change(held) {
+                (WhyRemaining::Denied, "is in deniedArns, but has a foreign access entry and so still has access")
+            } else if is_asked_for {
+                continue;
+            } else if eks_record.left_foreign.contains(&held.identity) {
+                (
+                    WhyRemaining::Foreign,
+                    "was left with a foreign access entry, which was vital, lost our tag or is a copy",
+                )
+            } else if !held.is_ours {
+                continue;
+            } else if is_kept && may_be_orphan(self.inputs, held) {
+                (WhyRemaining::Orphan, "has an access entry with our tag that no selected fragment gives")
+            } else {
+                if !is_kept || self.desired.granted.get(&held.identity).is_some() {
+                    self.add_pending(&**held, &held.arn, ACCESS_ENTRIES);
+                }
+                continue;
+            };
+            let says = format!("{what}; end it with: {}", held.deleting_command(cluster));
+            self.add(&**held, &held.arn, ACCESS_ENTRIES, why, &says);
+        }
+    }
+
+    /// What the record names is not gone just because EKS cannot be read.
+    fn unread_access_entries(&mut self, eks_record: &EksRecord) {
+        let view = self.inputs.eks();
+        // A command that is not asked to read EKS cannot tell, and says so by itself.
+        if view.is_none() && self.eks.remarks.blockers.is_empty() {
+            return;
+        }
+        let left = eks_record.left_foreign.iter().map(|identity| (identity, WhyRemaining::Foreign));
+        let orphans = eks_record.orphans.iter().map(|identity| (identity, WhyRemaining::Orphan));
+        let owned = eks_record.owned.keys().map(|identity| (identity, WhyRemaining::Pending));
+        for (identity, why) in left.chain(orphans).chain(owned) {
+            let claims = self.desired.resolution.claims_by_identity.get(identity);
+            let is_claimed = claims.is_some_and(|claims| !claims.ranked.is_empty());
+            if is_claimed || view.is_some_and(|view| view.knows(identity)) {
+                continue;
+            }
+            let says = "had an access entry that no fragment gives, and EKS has not been read since; mend what the condition Synced says";
+            self.add(&HeldEntry::new(identity, &Default::default()), identity, ACCESS_ENTRIES, why, says);
+        }
+    }
+}
+
+/// Warnings for the denied principals that `mapAccounts` lets in. They get no groups that way.
+pub fn let_in_by_account(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Finding> {
+    let mut warnings = Vec::new();
+    for denied in inputs.policy().spec.denied_arns.iter().filter(|_| !inputs.is_api_only()) {
+        let account = desired.resolution.after.get(arn::account(denied));
+        if account.is_some_and(|account| !inputs.policy().denies(account)) && !arn::is_account(denied) {
+            let message = format!(
+                "{} is in deniedArns, but {} still lets its whole account log in, without groups; remove the account there, or bind nothing to that ARN",
+                quote(&pattern::as_identity(denied)),
+                List::Accounts.key()
+            );
+            warnings.push(Finding::warning(Code::LeftForeign, message).at(&inputs.record.target.place()));
+        }
+    }
+    warnings
+}
+
+/// Keeps each fragment from calling access gone that is not.
+pub fn tell_fragments(inputs: &Inputs<'_>, desired: &mut Desired, remaining: &[Remaining]) {
+    let lasting = remaining.iter().filter(|remaining| remaining.why != WhyRemaining::Pending);
+    let lasting: HashMap<_, _> = lasting.map(|remaining| (&remaining.identity, remaining)).collect();
+    let Desired { fragments, resolution, outlook, .. } = desired;
+    let planned = AccessTable::planned(&resolution.after, inputs.eks_facts(), Some(outlook));
+    for fragment in fragments {
+        let removed: Vec<_> = fragment.decision.removed().filter_map(|identity| lasting.get(identity)).collect();
+        for remaining in removed.into_iter().filter(|remaining| remaining.why == WhyRemaining::Foreign) {
+            fragment.decision.note_left_foreign(&remaining.identity, &remaining.principal);
+        }
+        if fragment.decision.expired_at().is_none() {
+            continue;
+        }
+
+        let validation = fragment.validation.clone();
+        let mut stay = Vec::new();
+        for (entry, _) in validation.content.iter().flat_map(|content| &content.entries) {
+            // A fragment that only repeated a foreign entry has never been what let the principal in.
+            let repeats = planned.get(&entry.identity).zip(entry.grant.as_ref()).is_some_and(|(access, grant)| {
+                access.grant.gives_the_same(grant) && !resolution.is_asked_for(&entry.identity, grant)
+            });
+            if repeats || lasting.contains_key(&entry.identity) {
+                stay.push(entry.label());
+            }
+        }
+        if validation.content.is_none() && !lasting.is_empty() {
+            let mentioned = validation.mentions.iter().filter_map(|mentions| mentions.identities()).flatten();
+            stay.extend(mentioned.filter_map(|identity| lasting.get(identity)).map(|own| &*own.principal));
+        }
+        stay.sort_unstable();
+        for principal in stay {
+            let message = format!("{} still has access, which the MergeTarget's admin has to end", quote(principal));
+            fragment.decision.report(Finding::warning(Code::LeftForeign, message));
+        }
+    }
+}
