@@ -8,8 +8,8 @@ use super::live::ClusterArgs;
 use super::mappings::{MappingArgs, Mappings};
 use super::{EngineArgs, FAILED, TextOrJson, UNUSABLE, print};
 use crate::access::{Grant, node_type, why_inexpressible};
-use crate::engine::HeldEntry;
 use crate::engine::effective::{Access, Doubt};
+use crate::engine::{HeldEntry, RoleFault};
 use crate::finding::printable;
 use crate::format::Entry;
 
@@ -47,7 +47,7 @@ struct Gap {
     needs: String,
 }
 
-/// A principal in aws-auth whose access entry may let nobody in.
+/// A principal whose access entry may let nobody in.
 #[derive(Serialize)]
 struct Unchecked {
     principal: String,
@@ -79,13 +79,20 @@ impl Parity {
 
 impl Answer {
     fn new(mappings: &Mappings) -> Self {
-        let table = mappings.access();
-        let cluster = table.eks.view.and_then(|view| view.cluster.as_ref());
+        let cluster = mappings.access().eks.view.and_then(|view| view.cluster.as_ref());
         let mut answer = Self { cluster: cluster.map(|own| own.arn.clone()).unwrap_or_default(), ..Self::default() };
 
-        // A principal that is not in aws-auth loses nothing with it.
-        for entry in mappings.table.entries().filter(|_| !mappings.is_api_only()) {
-            let (Some(grant), Some(access)) = (&entry.grant, table.get(&entry.identity)) else { continue };
+        if !mappings.is_api_only() {
+            answer.add_mappings_in_aws_auth(mappings);
+            answer.add_moved_mappings(mappings);
+        }
+        answer.safe = answer.principals.is_empty() && answer.unchecked.is_empty();
+        answer
+    }
+
+    fn add_mappings_in_aws_auth(&mut self, mappings: &Mappings) {
+        for entry in mappings.table.entries() {
+            let (Some(grant), Some(access)) = (&entry.grant, mappings.access().get(&entry.identity)) else { continue };
             // Nobody can lose the use of a role that does not exist.
             if access.doubt == Some(Doubt::Gone) {
                 continue;
@@ -94,16 +101,40 @@ impl Answer {
                 Some(held) => what_its_entry_lacks(held, grant),
                 None => Some(what_gives_it_an_entry(mappings, entry, &access)),
             };
-            if let Some(needs) = needs {
-                let from = mappings.authors(entry);
-                answer.principals.push(Gap { principal: grant.arn.clone(), mapping: grant.to_string(), from, needs });
-            } else if let Some(reason) = access.why_unchecked() {
-                answer.has_failed_call |= access.doubt != Some(Doubt::OtherAccount);
-                answer.unchecked.push(Unchecked { principal: access.arn().to_owned(), reason });
+            match needs {
+                Some(needs) => self.add_gap(mappings, entry, grant, needs),
+                None => self.add_if_unchecked(&access),
             }
         }
-        answer.safe = answer.principals.is_empty() && answer.unchecked.is_empty();
-        answer
+    }
+
+    /// Those that `Only` has taken out of aws-auth. If an entry does not work, aws-auth is their only way back in.
+    fn add_moved_mappings(&mut self, mappings: &Mappings) {
+        let outlook = mappings.merge.as_ref().and_then(|merge| merge.access_entries.outlook.as_ref());
+        for goal in outlook.iter().flat_map(|outlook| outlook.goals.entries()) {
+            let Some(grant) = goal.grant.as_ref().filter(|_| mappings.table.get(&goal.identity).is_none()) else {
+                continue;
+            };
+            let fault = mappings.principal_in_eks(&goal.identity).and_then(|principal| principal.role_fault());
+            match (fault, mappings.access().get(&goal.identity)) {
+                (Some(fault), _) if fault == RoleFault::Recreated || grant.is_for_admins() => {
+                    self.add_gap(mappings, goal, grant, fault.describe().to_owned());
+                }
+                (None, Some(access)) => self.add_if_unchecked(&access),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_gap(&mut self, mappings: &Mappings, entry: &Entry, grant: &Grant, needs: String) {
+        let from = mappings.authors(entry);
+        self.principals.push(Gap { principal: grant.arn.clone(), mapping: grant.to_string(), from, needs });
+    }
+
+    fn add_if_unchecked(&mut self, access: &Access<'_>) {
+        let Some(reason) = access.why_unchecked() else { return };
+        self.has_failed_call |= access.doubt != Some(Doubt::OtherAccount);
+        self.unchecked.push(Unchecked { principal: access.arn().to_owned(), reason });
     }
 
     fn text(&self, is_api_only: bool) -> String {

@@ -46,6 +46,9 @@ pub struct MappingRow {
     /// The status annotation of its fragment, where that is all that can be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
+    /// It comes from an access entry with our tag.
+    #[serde(skip)]
+    pub has_our_tag: bool,
 }
 
 impl MappingRow {
@@ -62,6 +65,7 @@ impl MappingRow {
             admin_paths: Vec::new(),
             access_policies: Vec::new(),
             status: None,
+            has_our_tag: false,
         }
     }
 
@@ -71,6 +75,7 @@ impl MappingRow {
         Self {
             key: if held.is_some() { "accessEntries" } else { entry.grant.as_ref().unwrap_or(grant).list.key() },
             access_policies: held.map(|held| held.other_policies.clone()).unwrap_or_default(),
+            has_our_tag: held.is_some_and(|held| held.is_ours),
             from: mappings.authors(entry),
             expires: mappings.expiry_of(entry).map(|end| end.to_string()),
             names: rights.are_known.then(|| rights.of(grant)),
@@ -80,7 +85,11 @@ impl MappingRow {
     }
 
     fn origin(&self) -> String {
-        let fragments = if self.from.is_empty() { "foreign".to_owned() } else { self.from.join(", ") };
+        let fragments = match &self.from[..] {
+            [] if self.has_our_tag => "no fragment".to_owned(),
+            [] => "foreign".to_owned(),
+            fragments => fragments.join(", "),
+        };
         match (&self.status, &self.expires) {
             (Some(status), _) => format!("{fragments} ({})", status.split(':').next().unwrap_or_default()),
             (None, Some(end)) => format!("{fragments} (until {end})"),
@@ -90,6 +99,7 @@ impl MappingRow {
 
     fn details(&self) -> Vec<String> {
         let from = match &self.from[..] {
+            [] if self.has_our_tag => "an access entry with our tag, which no fragment gives".to_owned(),
             [] => format!("a foreign entry in {}, which no fragment owns", self.key),
             fragments => format!("the fragment {}", fragments.join(", ")),
         };

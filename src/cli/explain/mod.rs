@@ -11,7 +11,7 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::json;
 
-use super::mappings::MappingArgs;
+use super::mappings::{MappingArgs, Mappings};
 use super::rights::Rights;
 use super::{FAILED, TextOrJson, note, print};
 use crate::access::arn;
@@ -96,9 +96,11 @@ impl Explain {
                 answer.notes.push("the files hold no binding, so only system:masters is seen".into());
             }
         }
-        for remaining in mappings.merge.iter().flat_map(|merge| &merge.remaining) {
-            if caller.is_none_or(|caller| caller.identity == *remaining.identity) {
-                answer.notes.push(format!("access remains: {}", remaining.finding.message));
+        for (identity, message) in remaining_access(&mappings) {
+            if caller.is_none_or(|caller| caller.identity == identity) {
+                answer.notes.push(format!("access remains: {message}"));
+                // Without EKS there is no row for it.
+                answer.mapped |= answer.mappings.is_empty();
             }
         }
         if mappings.merge.as_ref().is_some_and(|merge| merge.plan.withheld.is_some()) {
@@ -122,4 +124,20 @@ impl Explain {
         lines.extend(answer.notes.iter().map(|note| format!("note: {note}")));
         print(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())
     }
+}
+
+/// Each with its principal's identity. If EKS was not read, the server's status says what remains there.
+fn remaining_access(mappings: &Mappings) -> Vec<(String, &str)> {
+    let Some(merge) = &mappings.merge else { return Vec::new() };
+    let mut all = Vec::new();
+    for remaining in &merge.remaining {
+        all.push((remaining.identity.to_string(), remaining.finding.message.as_str()));
+    }
+    for remaining in merge.target.status.remaining.iter().filter(|_| mappings.state.snapshot.eks.is_none()) {
+        let item = (arn::identity(&remaining.principal).into_owned(), remaining.message.as_str());
+        if remaining.store == "accessEntries" && !all.contains(&item) {
+            all.push(item);
+        }
+    }
+    all
 }

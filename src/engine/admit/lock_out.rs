@@ -8,7 +8,7 @@ use crate::engine::effective::{Access, AccessTable, Doubt, only_unchecked_admins
 use crate::engine::pipeline::ClusterState;
 use crate::finding::{Code, Finding, any_error, nearest, quote, soften_existing};
 use crate::format::{Entry, EntryFormat, Table, aws_auth};
-use crate::k8s::Object;
+use crate::k8s::{Object, ObjectRef};
 
 pub fn check_aws_auth(state: &ClusterState, policy: &Policy, old: Option<&Object>, new: &Object) -> Vec<Finding> {
     let place = new.id.place();
@@ -32,6 +32,7 @@ pub fn check_aws_auth(state: &ClusterState, policy: &Policy, old: Option<&Object
     } else if let Some(old) = old.filter(|_| !(broken && any_error(&findings))) {
         let tables = [&old.data, &new.data].map(aws_auth::table_of);
         findings.extend(lock_outs(state, policy, &tables, new));
+        findings.extend(moves_undone(state, policy, &tables).into_iter().map(|finding| finding.at(&place)));
     }
     findings
 }
@@ -88,6 +89,23 @@ fn lock_outs(state: &ClusterState, policy: &Policy, [old, new]: &[Table; 2], obj
     let is_unmapped = |admin: &Arc<Entry>| !new.grant(&admin.identity).is_some_and(Grant::is_for_admins);
     if old.matching(Grant::is_for_admins).any(is_unmapped) {
         findings.extend(only_unchecked_admins(&admins_left).map(|finding| finding.at(&place)));
+    }
+    findings
+}
+
+/// Warns of each mapping that has moved to its access entry, and that a write copies back, as an old manifest does.
+fn moves_undone(state: &ClusterState, policy: &Policy, [old, new]: &[Table; 2]) -> Vec<Finding> {
+    let merge = state.merge_of(&ObjectRef::aws_auth()).filter(|_| policy.leaves_aws_auth());
+    let Some(outlook) = merge.and_then(|merge| merge.access_entries.outlook.as_ref()) else { return Vec::new() };
+    let mut findings = Vec::new();
+    for entry in new.entries().filter(|entry| old.get(&entry.identity).is_none()) {
+        if outlook.goals.get(&entry.identity).is_some_and(|goal| goal.terms == entry.terms) {
+            let message = format!(
+                "{} has moved to an access entry; this copy is foreign, so that entry will be deleted and it will depend on aws-auth again; leave it out",
+                quote(entry.label())
+            );
+            findings.push(Finding::warning(Code::OwnedContent, message));
+        }
     }
     findings
 }

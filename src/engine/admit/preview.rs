@@ -2,9 +2,11 @@
 
 use k8s_openapi::jiff::Timestamp;
 
+use crate::access::Policy;
 use crate::engine::decide::Fragment;
+use crate::engine::effective::AccessTable;
 use crate::engine::model::{Resource, Snapshot};
-use crate::engine::pipeline::{ClusterState, MergeResult};
+use crate::engine::pipeline::{ClusterState, MergeResult, eks_facts};
 use crate::engine::stores::remaining::WhyRemaining;
 use crate::finding::{Code, Finding, soften_existing};
 
@@ -21,7 +23,7 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     let before = state.merge(target);
     let after = MergeResult::new(&snapshot, target, Some(&before));
 
-    let mut losses = still_let_in(&snapshot, &before, &after);
+    let mut losses = warnings_for_denial(&snapshot, &before, &after);
     let mut others = Vec::new();
     for fragment in &after.fragments {
         let objections = fragment.objections(target);
@@ -50,23 +52,45 @@ pub fn preview(state: &ClusterState, new: &Resource, now: Timestamp) -> Vec<Find
     [losses, others].concat()
 }
 
-/// Names what lets a denied principal in all the same, and what could not be looked at.
-fn still_let_in(snapshot: &Snapshot, before: &MergeResult, after: &MergeResult) -> Vec<Finding> {
+/// Names what lets a denied principal in all the same, what could not be looked at, and a lock-out.
+fn warnings_for_denial(snapshot: &Snapshot, before: &MergeResult, after: &MergeResult) -> Vec<Finding> {
     let policy = &after.target.rules.policy;
     if policy.spec.denied_arns == before.target.rules.policy.spec.denied_arns || policy.spec.denied_arns.is_empty() {
         return Vec::new();
     }
     let denied = after.remaining.iter().filter(|remaining| remaining.why == WhyRemaining::Denied);
     let mut warnings: Vec<_> = denied.map(|remaining| remaining.finding.clone()).collect();
-    warnings.extend(after.let_in_by_account.iter().cloned());
 
-    let is_read = snapshot.eks.as_ref().is_some_and(|view| view.is_complete() && view.failure.is_none());
-    if policy.access_entries.is_some() && !is_read && (snapshot.eks.is_some() || snapshot.settings.lacks_eks_cluster) {
-        let message = "EKS has not been read in full, so an access entry may still let a denied principal in; look at status.remaining and Synced";
-        warnings
-            .push(Finding::warning(Code::Unchecked, message).at(&after.target.place().key("spec.policy.deniedArns")));
+    let place = after.target.place().key("spec.policy.deniedArns");
+    if has_admin(snapshot, before) && !has_admin(snapshot, after) {
+        let message = "this denies the last admin that is known; make sure that somebody else can log in as one";
+        warnings.push(Finding::warning(Code::VitalEntry, message).at(&place));
+    }
+    if let Some(why) = why_access_entries_are_unread(snapshot, policy) {
+        let message = format!(
+            "{why}, so an access entry may still let a denied principal in; ask mergegate explain --eks-cluster"
+        );
+        warnings.push(Finding::warning(Code::Unchecked, message).at(&place));
     }
     warnings
+}
+
+fn has_admin(snapshot: &Snapshot, merge: &MergeResult) -> bool {
+    let eks = eks_facts(snapshot, Some(merge));
+    let planned = AccessTable::planned(&merge.after, eks, merge.access_entries.outlook.as_ref());
+    !planned.admins(&merge.target.rules.policy).is_empty()
+}
+
+/// Nothing where there is no sign that the cluster has access entries.
+fn why_access_entries_are_unread(snapshot: &Snapshot, policy: &Policy) -> Option<&'static str> {
+    let Some(view) = &snapshot.eks else {
+        let lacks_flag = policy.access_entries.is_some() && snapshot.settings.lacks_eks_cluster;
+        return lacks_flag.then_some("the server has no --eks-cluster");
+    };
+    if view.is_complete() && view.failure.is_none() {
+        return None;
+    }
+    Some(if policy.access_entries.is_some() { "EKS has not been read in full" } else { "accessEntries is not set" })
 }
 
 /// The warning for an error that should take an entry away.

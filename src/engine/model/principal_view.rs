@@ -169,15 +169,23 @@ impl PrincipalView {
         }
     }
 
+    /// A read that succeeds does not show that a write which failed has got through.
+    pub fn take_read(&mut self, arn: &str, entry: Option<HeldEntry>) {
+        self.set(arn, entry);
+        if !self.contradicts_our_write() {
+            self.failure = None;
+        }
+    }
+
     /// Takes the read that follows a write, and says whether it can be believed. One that contradicts the write
     /// is believed only once the write `has_had_time` to show.
     pub fn take_read_back(&mut self, arn: &str, entry: Option<HeldEntry>, has_had_time: bool) -> bool {
-        self.set(arn, entry);
-        self.failure = None;
+        self.take_read(arn, entry);
         if self.contradicts_our_write_to(arn) && !has_had_time {
             return false;
         }
         self.written.remove(arn);
+        self.failure = None;
         true
     }
 }

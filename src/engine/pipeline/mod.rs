@@ -122,8 +122,6 @@ impl MergeResult {
         // Orphans have notes of their own.
         let foreign = remaining.iter().filter(|remaining| remaining.why <= WhyRemaining::Foreign);
         report.warnings.extend(foreign.map(|remaining| remaining.finding.clone()));
-        let let_in_by_account = remaining::let_in_by_account(&inputs, &desired);
-        report.warnings.extend(let_in_by_account.iter().cloned());
         report.warnings.append(&mut desired.handover.warnings);
 
         let remarks = std::mem::take(&mut access_entries.remarks);
@@ -146,7 +144,6 @@ impl MergeResult {
             blockers,
             orphans: report.orphans,
             remaining,
-            let_in_by_account,
             memory,
             plan,
             access_entries,

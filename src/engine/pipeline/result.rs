@@ -57,8 +57,6 @@ pub struct MergeResult {
     pub orphans: Orphans,
     /// The access that was ended and is still in effect, the gravest first.
     pub remaining: Vec<Remaining>,
-    /// A warning for each denied principal whose account is in `mapAccounts`.
-    pub let_in_by_account: Vec<Finding>,
     pub memory: MemoryBudget,
     pub plan: Plan,
     pub access_entries: AccessEntryPlan,
@@ -94,7 +92,6 @@ impl MergeResult {
             advice: Vec::new(),
             orphans: Orphans::default(),
             remaining: Vec::new(),
-            let_in_by_account: Vec::new(),
             memory: MemoryBudget::default(),
             plan: Plan::default(),
             access_entries: AccessEntryPlan::default(),

@@ -54,6 +54,7 @@ pub fn find(inputs: &Inputs<'_>, desired: &Desired, eks: &AccessEntryPlan) -> Ve
     search.orphaned_fragments();
     if !inputs.is_api_only() {
         search.foreign_text();
+        search.mapped_accounts();
         search.our_text();
     }
     if let Some(eks_record) = &eks.eks_record {
@@ -130,6 +131,28 @@ impl Search<'_> {
                     self.edit(entry)
                 );
                 self.add(entry, entry.label(), AWS_AUTH, WhyRemaining::Foreign, &says);
+            }
+        }
+    }
+
+    /// `mapAccounts` lets every principal of an account log in under its ARN, a denied one too.
+    fn mapped_accounts(&mut self) {
+        let policy = self.inputs.policy();
+        if policy.spec.denied_arns.is_empty() {
+            return;
+        }
+        let accounts = self.desired.resolution.after.matching(|grant| grant.list == List::Accounts);
+        for account in accounts.filter(|account| !policy.denies(account)) {
+            for denied in policy.spec.denied_arns.iter().filter(|denied| arn::account(denied) != denied.as_str()) {
+                if !pattern::matches(arn::account(denied), account.label()) {
+                    continue;
+                }
+                let says = format!(
+                    "is in deniedArns, but mapAccounts lets the whole account {} log in, without groups; remove the account there, or from the fragment that gives it",
+                    account.label()
+                );
+                let principal = HeldEntry::new(&pattern::as_identity(denied), &Default::default());
+                self.add(&principal, denied, AWS_AUTH, WhyRemaining::Denied, &says);
             }
         }
     }
@@ -214,23 +237,6 @@ impl Search<'_> {
             self.add(&HeldEntry::new(identity, &Default::default()), identity, ACCESS_ENTRIES, why, says);
         }
     }
-}
-
-/// Warnings for the denied principals that `mapAccounts` lets in. They get no groups that way.
-pub fn let_in_by_account(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Finding> {
-    let mut warnings = Vec::new();
-    for denied in inputs.policy().spec.denied_arns.iter().filter(|_| !inputs.is_api_only()) {
-        let account = desired.resolution.after.get(arn::account(denied));
-        if account.is_some_and(|account| !inputs.policy().denies(account)) && !arn::is_account(denied) {
-            let message = format!(
-                "{} is in deniedArns, but {} still lets its whole account log in, without groups; remove the account there, or bind nothing to that ARN",
-                quote(&pattern::as_identity(denied)),
-                List::Accounts.key()
-            );
-            warnings.push(Finding::warning(Code::LeftForeign, message).at(&inputs.record.target.place()));
-        }
-    }
-    warnings
 }
 
 /// Keeps each fragment from calling access gone that is not.

@@ -280,3 +280,30 @@ fn the_guard_warns_if_an_admins_mapping_goes_and_its_entry_could_not_be_checked(
     stores.converge();
     assert_warned(&stores.sim.admit(aws_auth("[]")), Code::Unchecked, "role/creator");
 }
+
+#[test]
+fn no_admin_gets_its_entry_while_anothers_can_be_neither_finished_nor_deleted() {
+    let mut stores = stores("Observe", json!({}));
+    stores.apply(fragment("kube-system/x", &["a1", "a2", "a3"].map(|name| role(name, MASTERS)).concat()));
+    stores.refuses = |call| matches!(call, Call::Associate | Call::Delete);
+    stores.set_spec(json!({"accessEntries": "Mirror"}));
+    stores.converge();
+    assert_eq!(stores.admins(), ["a2", "a3"]);
+    assert!(matches!(synced(&stores), Synced::No(_, why) if why.contains("role/a1\" is no admin until")));
+}
+
+#[test]
+fn denying_the_last_admin_draws_a_warning() {
+    let denial = target(json!({"accessEntries": "Only", "policy": {"deniedArns": ["arn:aws:iam::*:role/ad*"]}}));
+    assert_warned(&with_admin("Only").sim.admit(denial.clone()), Code::VitalEntry, "the last admin");
+    assert!(!codes(&admin_beside_creator("Only").sim.admit(denial).findings, false).contains(&Code::VitalEntry));
+}
+
+#[test]
+fn the_guard_warns_of_a_copy_that_undoes_a_move() {
+    assert_warned(
+        &with_app("Only").sim.admit(aws_auth(&role("app", "a"))),
+        Code::OwnedContent,
+        "depend on aws-auth again",
+    );
+}

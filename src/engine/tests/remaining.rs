@@ -67,7 +67,14 @@ fn denying_before_eks_is_read_says_so() {
 fn denying_a_role_whose_account_is_mapped_says_so() {
     let mut stores = with_app("Observe");
     stores.apply(fragment_of("kube-system/x", "mapAccounts", "- 111122223333"));
-    assert_warned(&stores.sim.admit(target(denying("app"))), Code::LeftForeign, "mapAccounts");
+    assert_warned(&stores.apply(target(denying("app"))), Code::LeftForeign, "mapAccounts");
+    assert_eq!(stores.remaining(), ["app aws-auth denied"]);
+}
+
+#[test]
+fn denying_on_a_server_that_could_read_eks_and_does_not_says_so() {
+    let denial = target(json!({"policy": {"deniedArns": [arn("app")]}}));
+    assert_warned(&Stores::new(json!({})).sim.admit(denial), Code::Unchecked, "accessEntries is not set");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::runtime::timer;
 
 /// A right that depends on our tag can be refused for a moment after the entry is made.
 const WAITS_FOR_THE_TAG: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+const LONGEST_WITHOUT_POLICY: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
@@ -74,6 +75,9 @@ impl TaskAttempt<'_> {
                 }
                 Err(error) => {
                     self.note_doubt(call, &error);
+                    if self.has_failed_for_too_long(call) {
+                        self.note_refusal(call, error.to_string(), true);
+                    }
                     return Err(error);
                 }
             }
@@ -84,6 +88,7 @@ impl TaskAttempt<'_> {
         self.work.change(&self.arn, |principal| task.succeeded(principal));
         if task.calls.contains(&Call::Associate) {
             self.work.recent.refusals.lock().remove(&*task.identity);
+            self.work.recent.failing_policies.lock().remove(&task.identity);
         }
         Ok(())
     }
@@ -136,6 +141,16 @@ impl TaskAttempt<'_> {
                 _ => return answer,
             }
         }
+    }
+
+    /// An admin is cut off while its entry lacks the policy. So a lasting failure counts as a refusal, after which the
+    /// entry is deleted if aws-auth can let the admin in.
+    fn has_failed_for_too_long(&self, call: &Call) -> bool {
+        if *call != Call::Associate {
+            return false;
+        }
+        let mut failing = self.work.recent.failing_policies.lock();
+        failing.entry(self.task.identity.clone()).or_insert_with(Instant::now).elapsed() > LONGEST_WITHOUT_POLICY
     }
 
     /// After a call whose effect is not known. An entry that exists already may be from an earlier one of that kind.

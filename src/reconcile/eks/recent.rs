@@ -41,10 +41,7 @@ impl EksWork<'_> {
     }
 
     pub fn take_read(&self, arn: &str, entry: Option<HeldEntry>) {
-        self.change(arn, |principal| {
-            principal.set(arn, entry);
-            principal.failure = None;
-        });
+        self.change(arn, |principal| principal.take_read(arn, entry));
     }
 
     /// After a call without a usable answer, the entry has to be read before anything else is done to it.
@@ -66,6 +63,8 @@ pub struct Recent {
     writes: Mutex<HashMap<String, RecentWrite>>,
     /// By identity.
     pub refusals: Mutex<HashMap<String, Refusals>>,
+    /// Since when the calls that give an admin its policy have had no answer, by identity.
+    pub failing_policies: Mutex<HashMap<Arc<str>, Instant>>,
 }
 
 pub struct Refusals {

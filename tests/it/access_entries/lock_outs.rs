@@ -147,3 +147,24 @@ fn a_write_to_aws_auth_in_api_mode_is_told_that_it_counts_for_nothing() {
     let write = "apply --dry-run=server -f tests/cases/files/write-in-api-mode.yaml";
     eventually_holds(|| both.cluster.kubectl(write, "").ok().err, "EKS no longer reads aws-auth");
 }
+
+#[test]
+fn an_admin_whose_policy_gets_no_answer_goes_back_to_aws_auth() {
+    let both = Both::with_admin("Observe");
+    both.fail("Associate", Fault::ServerError, usize::MAX);
+    both.set_spec(json!({"accessEntries": "Mirror"}));
+    eventually(|| both.count("CreateAccessEntry") > 0, true);
+    eventually(|| both.count("DeleteAccessEntry") > 0 && both.admins() == ["admin"], true);
+    both.wait_until_synced("role/admin");
+}
+
+#[test]
+fn parity_looks_at_the_mappings_that_have_left_aws_auth() {
+    let both = Both::with_admin("Only");
+    both.eks.state().entries.insert(arn("node"), Entry::for_nodes());
+    both.run("parity", "").ok();
+    both.eks.state().roles.insert("admin".into(), Some((arn("admin"), SystemTime::now())));
+    let ran = both.run("parity", "");
+    assert_eq!(ran.code, 1);
+    assert_holds(&ran.out, &["role/admin", "made again"]);
+}

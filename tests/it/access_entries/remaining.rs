@@ -29,7 +29,8 @@ fn denying_the_clusters_creator_is_not_synced_until_its_entry_is_deleted() {
 #[test]
 fn an_entry_that_lost_our_tag_is_named_after_its_expiry_and_across_a_restart() {
     let mut both = Both::with_app("Only");
-    eventually(|| both.cluster.status("a/x"), "Merged");
+    // Until our own write is read back, an entry is deleted without another look at its tag.
+    eventually(|| both.count("ListAssociatedAccessPolicies") > 1, true);
     both.eks.state().entries.get_mut(&arn("app")).unwrap().tags.clear();
     both.cluster.apply(&expiring(fragment("a/x", &role("app", "a")), 2)).ok();
     eventually_holds(|| both.cluster.status("a/x"), "still has access");
@@ -88,4 +89,28 @@ fn an_arn_in_another_partition_makes_no_entry_for_the_real_role() {
     both.cluster.apply(&fragment("a/x", &role("app", "a").replace("arn:aws:", "arn:aws-cn:"))).ok();
     eventually_holds(|| both.cluster.status("a/x"), "does not exist");
     assert_eq!(Vec::from_iter(both.logins().into_keys()), [arn("node")]);
+}
+
+#[test]
+fn a_revocation_that_gets_no_answer_is_never_synced_although_reads_work() {
+    let both = Both::with_app("Only");
+    both.wait_until_synced("True");
+    both.fail("Delete", Fault::ServerError, usize::MAX);
+    both.cluster.delete_app();
+    both.wait_until_synced("False eksFailing");
+    let calls = both.count("DeleteAccessEntry");
+    let tried_again = || {
+        assert_eq!(both.cluster.gauge("mergegate_target_synced"), 0.);
+        both.count("DeleteAccessEntry") > calls + 3
+    };
+    eventually(tried_again, true);
+}
+
+#[test]
+fn explain_without_eks_tells_of_what_the_status_says_remains() {
+    let both = Both::with_app("Only");
+    both.fail("Delete", Fault::Forbid, usize::MAX);
+    both.cluster.delete_app();
+    eventually_holds(|| both.status("remaining"), "role/app");
+    assert_holds(&both.cluster.run(&format!("explain {}", arn("app")), "").ok().out, &["is mapped", "access remains"]);
 }

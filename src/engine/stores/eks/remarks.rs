@@ -1,6 +1,7 @@
 //! What people should know about access entries: what stays, what is overridden, and what EKS refused.
 
 use super::goals::{Goal, Goals};
+use super::vital::is_cut_off;
 use crate::access::arn;
 use crate::engine::merge::{Inputs, wrong_node_type};
 use crate::engine::model::{EksView, HeldEntry, IamStatus, MergeTarget, PrincipalView};
@@ -29,7 +30,7 @@ pub fn missing_flag(target: &MergeTarget) -> Finding {
 
 pub fn entries_remain(target: &MergeTarget, eks_record: &EksRecord) -> Finding {
     let message = format!(
-        "{} access entries are ours, and nothing revokes them without accessEntries; set it to Observe, wait for Synced, and delete any orphans",
+        "{} access entries are ours, and nothing revokes them without accessEntries; set it to Observe, wait for Synced and half a minute more, and delete any orphans",
         eks_record.count()
     );
     Finding::error(Code::AccessEntriesRemain, message).at(&field(target))
@@ -125,8 +126,15 @@ impl Remarks {
         }
 
         let what = if refusal.took_away { "take access away from" } else { "give access to" };
-        let message =
-            format!("EKS refused to {what} {}: {}", quote(goal.map_or(identity, |goal| goal.arn)), refusal.why);
+        let who = quote(goal.map_or(identity, |goal| goal.arn));
+        let message = if is_cut_off(goals, identity) {
+            format!(
+                "{who} is no admin until its access entry gets its policy or is deleted, and EKS refused: {}",
+                refusal.why
+            )
+        } else {
+            format!("EKS refused to {what} {who}: {}", refusal.why)
+        };
         let finding = Finding::error(Code::AccessEntryRefused, message);
         match goal {
             Some(goal) if !refusal.took_away && !refusal.is_forbidden => self.on_goal(goals, goal, finding),

@@ -56,6 +56,7 @@ impl Task {
     /// Takes into the view a call that EKS has answered, and that has left the entry for `arn` as `after`.
     pub fn answered(&self, principal: &mut PrincipalView, arn: &str, call: &Call, after: Option<&HeldEntry>) {
         principal.is_unsettled = true;
+        principal.failure = None;
         principal.set(arn, after.cloned());
         principal.written.insert(arn.to_owned(), after.cloned());
         // EKS makes an entry only for a role or user that exists.

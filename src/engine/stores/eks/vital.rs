@@ -16,9 +16,23 @@ pub fn ends_an_admin(goals: &Goals<'_>, identity: &str) -> bool {
     goals.now().is_admin(identity) && !goals.planned().is_admin(identity)
 }
 
+/// Whether an admin in aws-auth is overridden by an entry of ours that still lacks its policy.
+pub fn is_cut_off(goals: &Goals<'_>, identity: &str) -> bool {
+    let is_meant_to_be_admin = goals.get(identity).is_some_and(|goal| goal.grant.is_for_admins());
+    if !is_meant_to_be_admin || !goals.text_now(identity).is_some_and(|text| text.is_for_admins()) {
+        return false;
+    }
+    let held = goals.now().get(identity).and_then(|access| access.access_entry());
+    held.is_some_and(|held| held.is_ours && !held.is_admin())
+}
+
 /// Whether an admin in aws-auth may get its access entry now. That entry has no rights until a second call, so
 /// another admin should work meanwhile. Only one who is alone, and will stay alone, goes ahead without.
 pub fn may_interrupt(inputs: &Inputs<'_>, goals: &Goals<'_>, identity: &str) -> bool {
+    // Whatever keeps that entry from being finished would do the same to the next.
+    if goals.wanted().any(|goal| is_cut_off(goals, &goal.entry.identity)) {
+        return false;
+    }
     let is_other = |admin: &Access<'_>| &**admin.identity != identity;
     let works = |admin: &Access<'_>| !matches!(admin.doubt, Some(Doubt::JustWritten | Doubt::EksUnread));
     if goals.now().admins(inputs.policy()).iter().any(|admin| is_other(admin) && works(admin)) {
