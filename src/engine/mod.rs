@@ -40,6 +40,7 @@ pub use model::{
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;
+pub use stores::MappingStore;
 pub use stores::audit::{Change, Notice};
 pub use stores::eks::Task;
 pub use stores::text::{RecordChange, Step, Write, WriteOutcome};

@@ -7,7 +7,7 @@ use super::Reconciler;
 use crate::access::{Grant, arn};
 use crate::engine::record::FragmentId;
 use crate::engine::status::{EXPIRING, Warning, warnings};
-use crate::engine::{Cause, Change, MergeResult, Notice, Phase};
+use crate::engine::{Cause, Change, MappingStore, MergeResult, Notice, Phase};
 use crate::finding::{printable, quote};
 use crate::format::Table;
 use crate::k8s::{Endpoint, MERGE_TARGETS, Meta};
@@ -106,13 +106,6 @@ fn subject<'a>(merge: &'a MergeResult, fragment: Option<&FragmentId>) -> (&'stat
     object.map_or((&MERGE_TARGETS, &merge.target.meta), |object| (object.id.kind.endpoint(), &object.meta))
 }
 
-/// The two places in which a mapping can be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum MappingStore {
-    AwsAuth,
-    AccessEntries,
-}
-
 fn report(reconciler: &Reconciler, merge: &MergeResult, change: &Change) {
     report_in(MappingStore::AwsAuth, reconciler, merge, change);
 }
@@ -142,7 +135,7 @@ pub fn report_in(store: MappingStore, reconciler: &Reconciler, merge: &MergeResu
         groups_before = groups(&change.before),
         groups_after = groups(&change.after),
         cause = change.cause.name(),
-        store = if is_access_entry { "accessEntries" } else { "aws-auth" },
+        store = store.name(),
         expires = change.expires.map(|end| end.to_string()),
         fragment,
         user,

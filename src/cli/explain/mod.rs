@@ -15,6 +15,7 @@ use super::mappings::{MappingArgs, Mappings};
 use super::rights::Rights;
 use super::{FAILED, TextOrJson, note, print};
 use crate::access::arn;
+use crate::engine::MappingStore;
 use crate::finding::{printable, quote};
 use crate::format::Entry;
 use crate::k8s::name;
@@ -135,7 +136,7 @@ fn remaining_access(mappings: &Mappings) -> Vec<(String, &str)> {
     }
     for remaining in merge.target.status.remaining.iter().filter(|_| mappings.state.snapshot.eks.is_none()) {
         let item = (arn::identity(&remaining.principal).into_owned(), remaining.message.as_str());
-        if remaining.store == "accessEntries" && !all.contains(&item) {
+        if remaining.store == MappingStore::AccessEntries.name() && !all.contains(&item) {
             all.push(item);
         }
     }

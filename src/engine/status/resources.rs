@@ -13,6 +13,7 @@ use crate::engine::limits::StatusBudget;
 use crate::engine::model::{MergeSource, MergeTarget, Snapshot};
 use crate::engine::pipeline::{MergeResult, Phase};
 use crate::engine::record::Record;
+use crate::engine::stores::remaining::Remaining;
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::k8s::Meta;
 
@@ -87,8 +88,9 @@ pub fn of_target(
         status.notes.push(format!("{more} more fragments are rejected; see their Events"));
     }
     status.rejected = rejected;
-    status.remaining = remaining(merge, &synced);
-    let unnamed = remaining_access(merge, &synced).len() - status.remaining.len();
+    let remaining = remaining_access(merge, &synced);
+    status.remaining = as_many_as_fit(&remaining);
+    let unnamed = remaining.len() - status.remaining.len();
     if unnamed > 0 {
         status.notes.push(format!("access remains in {unnamed} more entries; mergegate check --cluster names them"));
     }
@@ -101,7 +103,7 @@ pub fn of_target(
 
 /// The status as it stands, but for access that has been found to remain. That is news at once.
 fn only_new_remaining_access(target: &MergeTarget, merge: &MergeResult) -> Option<MergeTargetStatus> {
-    let remaining = remaining(merge, &Synced::Soon);
+    let remaining = as_many_as_fit(&remaining_access(merge, &Synced::Soon));
     let is_named = |own: &RemainingAccess| {
         target.status.remaining.iter().any(|old| old.principal.eq_ignore_ascii_case(&own.principal))
     };
@@ -116,16 +118,16 @@ fn only_new_remaining_access(target: &MergeTarget, merge: &MergeResult) -> Optio
     Some(status)
 }
 
-fn remaining(merge: &MergeResult, synced: &Synced) -> Vec<RemainingAccess> {
+fn as_many_as_fit(all: &[&Remaining]) -> Vec<RemainingAccess> {
     let mut room = StatusBudget(ROOM_FOR_REMAINING);
     let mut named = Vec::new();
-    for remaining in remaining_access(merge, synced).into_iter().take(MOST_REMAINING) {
+    for remaining in all.iter().take(MOST_REMAINING) {
         if !room.take(&remaining.principal) || !room.take(&remaining.finding.message) {
             break;
         }
         named.push(RemainingAccess {
             principal: remaining.principal.clone(),
-            store: remaining.store.into(),
+            store: remaining.store.name().into(),
             reason: remaining.why.name().into(),
             message: remaining.finding.message.clone(),
         });

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::engine::model::MergeTarget;
 use crate::engine::pipeline::{MergeResult, Phase};
-use crate::engine::stores::remaining::{AWS_AUTH, Remaining, WhyRemaining};
+use crate::engine::stores::MappingStore;
+use crate::engine::stores::remaining::{Remaining, WhyRemaining};
 use crate::engine::stores::text::Withheld;
 use crate::finding::{Code, Finding, listed};
 use crate::k8s::ObjectRef;
@@ -169,8 +170,10 @@ pub fn remaining_access<'a>(merge: &'a MergeResult, synced: &Synced) -> Vec<&'a 
         Synced::No(..) => {
             let eks = &merge.access_entries;
             let is_on_its_way = match remaining.store {
-                AWS_AUTH => merge.plan.write.is_some() || !eks.to_check.is_empty(),
-                _ => eks.tasks.iter().any(|task| task.identity == remaining.identity && task.basis.refusal.is_none()),
+                MappingStore::AwsAuth => merge.plan.write.is_some() || !eks.to_check.is_empty(),
+                MappingStore::AccessEntries => {
+                    eks.tasks.iter().any(|task| task.identity == remaining.identity && task.basis.refusal.is_none())
+                }
             };
             !is_on_its_way
         }

@@ -6,3 +6,20 @@ pub mod audit;
 pub mod eks;
 pub mod remaining;
 pub mod text;
+
+/// The two places in which a mapping can be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MappingStore {
+    AwsAuth,
+    AccessEntries,
+}
+
+impl MappingStore {
+    /// What the audit trail and the status call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AwsAuth => "aws-auth",
+            Self::AccessEntries => "accessEntries",
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::MappingStore;
 use super::eks::AccessEntryPlan;
 use crate::access::{Grant, List, Mapping, arn, pattern};
 use crate::engine::effective::AccessTable;
@@ -12,13 +13,10 @@ use crate::engine::record::EksRecord;
 use crate::finding::{Code, Finding, quote};
 use crate::format::Entry;
 
-pub const AWS_AUTH: &str = "aws-auth";
-pub const ACCESS_ENTRIES: &str = "accessEntries";
-
 pub struct Remaining {
     pub identity: Arc<str>,
     pub principal: String,
-    pub store: &'static str,
+    pub store: MappingStore,
     pub why: WhyRemaining,
     /// `protectedArns` lists it, so it is meant to stay.
     pub is_accepted: bool,
@@ -62,7 +60,7 @@ pub fn find(inputs: &Inputs<'_>, desired: &Desired, eks: &AccessEntryPlan) -> Ve
         search.unread_access_entries(eks_record);
     }
     let mut found = search.found;
-    found.sort_by(|a, b| (&a.identity, a.store, a.why).cmp(&(&b.identity, b.store, b.why)));
+    found.sort_by(|a, b| (&a.identity, a.store.name(), a.why).cmp(&(&b.identity, b.store.name(), b.why)));
     found.dedup_by(|a, b| (&a.identity, a.store) == (&b.identity, b.store));
     found.sort_by_key(|remaining| remaining.why);
     found
@@ -76,20 +74,17 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn add(&mut self, mapping: &impl Mapping, principal: &str, store: &'static str, why: WhyRemaining, says: &str) {
+    fn add(&mut self, mapping: &impl Mapping, principal: &str, store: MappingStore, why: WhyRemaining, says: &str) {
         let can_be_accepted = matches!(why, WhyRemaining::Foreign | WhyRemaining::Orphan);
         let code = if why == WhyRemaining::Orphan { Code::Orphan } else { Code::LeftForeign };
+        let place = self.inputs.record.target.place();
         self.found.push(Remaining {
             identity: mapping.identity().clone(),
             principal: principal.to_owned(),
             store,
             why,
             is_accepted: can_be_accepted && self.inputs.policy().protects(mapping),
-            finding: Finding::warning(code, format!("{} {says}", quote(principal))).at(&self
-                .inputs
-                .record
-                .target
-                .place()),
+            finding: Finding::warning(code, format!("{} {says}", quote(principal))).at(&place),
         });
     }
 
@@ -106,7 +101,7 @@ impl Search<'_> {
                     "from {} has no selected fragment; bring the fragment back, or list it in deniedArns",
                     fragment.origin.label()
                 );
-                let store = if is_in_text { AWS_AUTH } else { ACCESS_ENTRIES };
+                let store = if is_in_text { MappingStore::AwsAuth } else { MappingStore::AccessEntries };
                 self.add(entry, entry.label(), store, WhyRemaining::Orphan, &says);
             }
         }
@@ -118,7 +113,7 @@ impl Search<'_> {
         if !policy.spec.denied_arns.is_empty() {
             for entry in self.desired.resolution.after.entries().filter(|entry| policy.denies(entry)) {
                 let says = format!("is in deniedArns, but a foreign entry still grants access; {}", self.edit(entry));
-                self.add(entry, entry.label(), AWS_AUTH, WhyRemaining::Denied, &says);
+                self.add(entry, entry.label(), MappingStore::AwsAuth, WhyRemaining::Denied, &says);
             }
         }
         for key in self.desired.entry_keys.values().filter(|key| !key.left_foreign.is_empty()) {
@@ -130,7 +125,7 @@ impl Search<'_> {
                     "was left as a foreign entry, because it was vital, was copied, or nothing shows that it is ours; {}",
                     self.edit(entry)
                 );
-                self.add(entry, entry.label(), AWS_AUTH, WhyRemaining::Foreign, &says);
+                self.add(entry, entry.label(), MappingStore::AwsAuth, WhyRemaining::Foreign, &says);
             }
         }
     }
@@ -152,7 +147,7 @@ impl Search<'_> {
                     account.label()
                 );
                 let principal = HeldEntry::new(&pattern::as_identity(denied), &Default::default());
-                self.add(&principal, denied, AWS_AUTH, WhyRemaining::Denied, &says);
+                self.add(&principal, denied, MappingStore::AwsAuth, WhyRemaining::Denied, &says);
             }
         }
     }
@@ -171,12 +166,12 @@ impl Search<'_> {
         }
         for entry in ended {
             if !self.is_asked_for(entry) {
-                self.add_pending(entry, entry.label(), AWS_AUTH);
+                self.add_pending(entry, entry.label(), MappingStore::AwsAuth);
             }
         }
     }
 
-    fn add_pending(&mut self, mapping: &impl Mapping, principal: &str, store: &'static str) {
+    fn add_pending(&mut self, mapping: &impl Mapping, principal: &str, store: MappingStore) {
         let says = if self.eks.leaving_admins.contains(mapping.identity()) {
             "stays an admin until another is known to work; see to that one, or list this one in deniedArns"
         } else {
@@ -190,12 +185,10 @@ impl Search<'_> {
         let cluster = view.cluster.as_ref().map_or("CLUSTER", |cluster| cluster.name());
         for held in view.principals.values().filter_map(|principal| principal.working()) {
             let is_denied = self.inputs.policy().denies(&**held);
-            let is_asked_for =
-                held.other_policies.is_empty() && self.desired.resolution.is_asked_for(&held.identity, &held.grant);
             let is_kept = self.desired.outlook.kept.contains(&held.identity);
             let (why, what) = if is_denied && !self.inputs.may_change(held) {
                 (WhyRemaining::Denied, "is in deniedArns, but has a foreign access entry and so still has access")
-            } else if is_asked_for {
+            } else if self.desired.resolution.asks_for_entry(held) {
                 continue;
             } else if eks_record.left_foreign.contains(&held.identity) {
                 (
@@ -208,12 +201,12 @@ impl Search<'_> {
                 (WhyRemaining::Orphan, "has an access entry with our tag that no selected fragment gives")
             } else {
                 if !is_kept || self.desired.granted.get(&held.identity).is_some() {
-                    self.add_pending(&**held, &held.arn, ACCESS_ENTRIES);
+                    self.add_pending(&**held, &held.arn, MappingStore::AccessEntries);
                 }
                 continue;
             };
             let says = format!("{what}; end it with: {}", held.deleting_command(cluster));
-            self.add(&**held, &held.arn, ACCESS_ENTRIES, why, &says);
+            self.add(&**held, &held.arn, MappingStore::AccessEntries, why, &says);
         }
     }
 
@@ -228,13 +221,11 @@ impl Search<'_> {
         let orphans = eks_record.orphans.iter().map(|identity| (identity, WhyRemaining::Orphan));
         let owned = eks_record.owned.keys().map(|identity| (identity, WhyRemaining::Pending));
         for (identity, why) in left.chain(orphans).chain(owned) {
-            let claims = self.desired.resolution.claims_by_identity.get(identity);
-            let is_claimed = claims.is_some_and(|claims| !claims.ranked.is_empty());
-            if is_claimed || view.is_some_and(|view| view.knows(identity)) {
+            if self.desired.resolution.is_claimed(identity) || view.is_some_and(|view| view.knows(identity)) {
                 continue;
             }
             let says = "had an access entry that no fragment gives, and EKS has not been read since; mend what the condition Synced says";
-            self.add(&HeldEntry::new(identity, &Default::default()), identity, ACCESS_ENTRIES, why, says);
+            self.add(&HeldEntry::new(identity, &Default::default()), identity, MappingStore::AccessEntries, why, says);
         }
     }
 }

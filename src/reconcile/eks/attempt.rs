@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::recent::{EksWork, Refusals};
 use crate::aws::{Eks, EksError};
-use crate::engine::{Authentication, Call, HeldEntry, IamAnswer, MergeResult, Notice, Task};
+use crate::engine::{Authentication, Call, HeldEntry, IamAnswer, MappingStore, MergeResult, Notice, Task};
 use crate::finding::printable;
-use crate::reconcile::audit::{MappingStore, announce, report_in};
+use crate::reconcile::audit::{announce, report_in};
 use crate::runtime::timer;
 
 /// A right that depends on our tag can be refused for a moment after the entry is made.
@@ -158,7 +158,7 @@ impl TaskAttempt<'_> {
         let is_unanswered = matches!(error, EksError::Failed(_));
         if is_unanswered {
             let call = printable(&format!("{call:?}"));
-            tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = "accessEntries", call, "a call got no answer, and may have had its effect");
+            tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = MappingStore::AccessEntries.name(), call, "a call got no answer, and may have had its effect");
         }
         self.work.change(&self.arn, |principal| match error {
             EksError::Missing => drop(principal.written.insert(self.arn.clone(), None)),
@@ -188,6 +188,6 @@ impl TaskAttempt<'_> {
             Call::Untag => "left a vital access entry as a foreign one",
             _ => return,
         };
-        tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = "accessEntries", "{message}");
+        tracing::info!(target: "mergegate::audit", principal = printable(&self.arn), store = MappingStore::AccessEntries.name(), "{message}");
     }
 }

@@ -12,6 +12,7 @@ use crate::engine::effective::vital::{self, Change, Loss, Vital};
 use crate::engine::effective::{Access, AccessTable, Outlook};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::merge::ownership::Ownership;
+use crate::engine::model::HeldEntry;
 use crate::finding::Finding;
 use crate::format::{Entry, Fingerprint, Table};
 
@@ -64,6 +65,16 @@ impl Resolution {
     /// Whether the selected fragments ask for all that `grant` gives to the principal.
     pub fn is_asked_for(&self, identity: &str, grant: &Grant) -> bool {
         self.claims_by_identity.get(identity).is_some_and(|claims| claims.ask_for(grant))
+    }
+
+    /// The same for an access entry. No fragment asks for any policy but the admin's.
+    pub fn asks_for_entry(&self, held: &HeldEntry) -> bool {
+        held.other_policies.is_empty() && self.is_asked_for(&held.identity, &held.grant)
+    }
+
+    /// Whether any fragment claims the principal, whatever it gets.
+    pub fn is_claimed(&self, identity: &str) -> bool {
+        self.claims_by_identity.get(identity).is_some_and(|claims| !claims.ranked.is_empty())
     }
 
     /// Has `after` follow a change to the keys' desired entries.

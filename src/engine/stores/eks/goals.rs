@@ -145,11 +145,6 @@ impl<'a> Goals<'a> {
         self.is_left_as_it_is(held) && may_be_orphan(self.inputs, held)
     }
 
-    /// Whether the selected fragments ask for all that an entry gives.
-    pub fn ask_for(&self, held: &HeldEntry) -> bool {
-        held.other_policies.is_empty() && self.desired.resolution.is_asked_for(&held.identity, &held.grant)
-    }
-
     /// What a principal gets from aws-auth now, if it has no access entry.
     pub fn text_now(&self, identity: &str) -> Option<&'a Grant> {
         self.desired.resolution.before.grant(identity).filter(|_| !self.inputs.is_api_only())
@@ -163,8 +158,7 @@ impl<'a> Goals<'a> {
     /// Whether somebody would miss a principal's access, if its entry went and aws-auth were no longer read.
     pub fn depends_on_text(&self, held: &HeldEntry) -> bool {
         let Some(text) = self.text_after(&held.identity) else { return false };
-        let claims = self.desired.resolution.claims_by_identity.get(&held.identity);
-        let is_claimed = claims.is_some_and(|claims| !claims.ranked.is_empty());
+        let is_claimed = self.desired.resolution.is_claimed(&held.identity);
         is_claimed || text.is_for_admins() || self.inputs.policy().protects(held)
     }
 

@@ -59,7 +59,7 @@ impl Remarks {
                 remarks.note_overridden(inputs, goals, foreign);
             }
             let Some(ours) = principal.ours() else { continue };
-            if goals.is_orphan(ours) && !goals.ask_for(ours) {
+            if goals.is_orphan(ours) && !goals.desired.resolution.asks_for_entry(ours) {
                 remarks.orphans.push(format!(
                     "the access entry for {} stays although no selected fragment gives it; bring the fragment back, or delete the entry",
                     quote(&ours.arn)
