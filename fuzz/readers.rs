@@ -47,13 +47,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     if let Some(Ok(file)) = sops::File::parse("key", &text) {
         let open = |key: &sops::Wrapped| match key {
-            sops::Wrapped::Age(armored) => OPENED.with_borrow_mut(|opened| {
-                opened.entry(armored.clone()).or_insert_with(|| IDENTITIES.with(|own| own.open(armored))).clone()
+            sops::Wrapped::Age { recipient, armored } => OPENED.with_borrow_mut(|opened| {
+                opened
+                    .entry(armored.clone())
+                    .or_insert_with(|| IDENTITIES.with(|own| own.open(recipient, armored)))
+                    .clone()
             }),
             _ => None,
         };
         let keys: Vec<_> = file.groups().iter().filter_map(|group| group.iter().find_map(open)).collect();
-        let _ = file.decrypt(&keys);
+        let _ = file.decrypt(&keys, &mut 0);
     }
 });
 

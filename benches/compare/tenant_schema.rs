@@ -29,7 +29,7 @@ fn start(teams: usize) -> Cluster {
     cluster.kubectl("apply -f examples/argocd-rbac/merge.yaml", "").ok();
     (0..teams).for_each(|n| _ = cluster.api.create(&object("v1", "Namespace", &namespace(n), json!({}))));
     fill(&cluster, 0..teams, |team| rbac(team, "developers"));
-    eventually(|| cluster.text("argocd/argocd-rbac-cm", "policy.csv").lines().count(), 3 * teams);
+    eventually(|| cluster.text("argocd/argocd-rbac-cm", "policy.teams.csv").lines().count(), 3 * teams);
     wait_for_quiet(&cluster);
     cluster
 }
@@ -63,7 +63,9 @@ pub fn run(table: &mut Table) {
     );
 
     let (seconds, memory) = restart(&mut many);
-    many.api.call("PATCH", MERGE_TARGET, &json!({"spec": {"data": {"policy.csv": {"tenantSchema": null}}}})).unwrap();
+    many.api
+        .call("PATCH", MERGE_TARGET, &json!({"spec": {"data": {"policy.teams.csv": {"tenantSchema": null}}}}))
+        .unwrap();
     let (seconds_without, memory_without) = restart(&mut many);
     table.row(
         "Peak memory at start-up with those 2,000, beside no schema",

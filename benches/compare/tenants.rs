@@ -18,7 +18,7 @@ const BETWEEN_PROBES: Duration = Duration::from_millis(10);
 
 type MakeInput = fn() -> Input;
 
-const INPUTS: [(&str, MakeInput); 13] = [
+const INPUTS: [(&str, MakeInput); 16] = [
     ("Ten fragments of 165,000 aliases", costly::aliased_entries),
     ("Aliases just inside the limits", costly::aliases_inside_the_limits),
     ("Forty small `Yaml` fragments with aliases", costly::aliased_yaml),
@@ -32,12 +32,16 @@ const INPUTS: [(&str, MakeInput); 13] = [
     ("1,600 selected namespaces", costly::many_namespaces),
     ("520 rejected fragments", costly::rejected_fragments),
     ("5,000 `HelmValues` fragments", helm_values),
+    ("13,000 age identities, and files for 64 recipients", costly::many_identities),
+    ("SOPS files with a slow pattern or long keys", costly::slow_decryption),
+    ("A slow MergeTarget, deleted and created over and over", costly::recreated_merge_target),
 ];
 
 fn helm_values() -> Input {
     Input {
         setting: costly::own_merge(costly::TENANT, "out", json!({"format": "HelmValues"})),
         objects: costly::fragments(5000, "out", |n| format!("teams:\n  t{n}:\n    replicas: {n}\n")),
+        ..Input::default()
     }
 }
 
@@ -52,13 +56,18 @@ struct Others {
 pub fn run(table: &mut Table) {
     let only = std::env::var("MERGEGATE_BENCH_INPUT").unwrap_or_default();
     for (name, make) in INPUTS.into_iter().filter(|(name, _)| name.contains(&only)) {
-        let (mut cluster, input) = (Cluster::with_app(), make());
+        let (mut cluster, input) = (Cluster::with_app_and_secrets(), make());
         input.prepare(&cluster);
         let webhook = cluster.webhook();
         let others = beside(&cluster, || {
             input.send(&cluster);
-            let sample = Input { setting: Vec::new(), objects: input.objects.iter().take(4).cloned().collect() };
-            keep_sending(|| drop(sample.dry_run(&cluster)));
+            let sample = Input::of(input.objects.iter().take(4).cloned());
+            keep_sending(|| {
+                input.recreate(&cluster);
+                if input.recreated.is_empty() {
+                    sample.dry_run(&cluster);
+                }
+            });
         });
         // What the webhook refuses can be in a cluster all the same.
         input.send_past_webhook(&cluster);

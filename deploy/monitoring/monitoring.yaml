@@ -51,6 +51,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A replica cannot watch part of the cluster, so it judges by an old view.
+    - alert: MergegateCRDsOutdated
+      expr: max(mergegate_crds_outdated) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: The CRDs are older than the server, so new fields of a MergeTarget are dropped.
     - alert: MergegateOrphanedEntries
       expr: max by (namespace, name) (mergegate_orphaned_entries) > 0
       for: 30m

@@ -10,25 +10,38 @@ spec:
   policy:
     maxBytesPerNamespace: 16384
   data:
-    policy.csv:
+    # Argo CD reads every key named policy.*.csv. Its chart writes policy.csv, and fails if anybody else does.
+    policy.teams.csv:
       format: Lines
+      # For everybody, because one line that Argo CD cannot parse fails the whole policy.
+      jsonSchema: |
+        type: array
+        items:
+          description: >-
+            write "p, SUBJECT, RESOURCE, ACTION, OBJECT, allow" (or deny) or "g, SUBJECT, ROLE", with no space before
+            a comma, and double quotes around a field that holds one
+          anyOf:
+          - pattern: '^p(, *("([^"]|"")+"|[^", ]+( +[^", ]+)*)){4}, *(allow|deny)$'
+          - pattern: '^g(, *("([^"]|"")+"|[^", ]+( +[^", ]+)*)){2}$'
       tenantSchema: |
         type: array
         items:
           # A tenant sees this description when a line is refused.
           description: >-
             write "p, role:{namespace}:NAME, applications, ACTION, {namespace}/APP, allow"
-            or "g, GROUP, role:{namespace}:NAME"
+            or "g, GROUP, role:{namespace}:NAME". ACTION is *, get, create, update, delete, sync, override or
+            action/GROUP/KIND/NAME, and APP is in lower case.
           # A role needs a name after the namespace, or a namespace called admin would own role:admin.
-          # No line may deny, since a team could then lock admins out of its project. No line may hold a
-          # quote, since one line that Argo CD cannot parse fails the whole policy.
+          # No line may deny, since a team could then lock admins out of its project.
+          # Whoever writes ApplicationSets, repositories or clusters can reach beyond a project, so teams only read them.
           anyOf:
-          - pattern: '^p, *role:{namespace}:[\w-]+, *(applications|logs|exec), *[\w*./-]+, *{namespace}/[\w*./-]+, *allow$'
+          - pattern: '^p, *role:{namespace}:[\w-]+, *(applications, *(\*|get|create|update|delete|sync|override|(action|update|delete)/[\w./-]*\*[\w*./-]*|action/[\w.-]*/\w+/[\w-]+|(update|delete)/[\w.-]*/\w+/[\w-]*/[\w.:-]+)|(applicationsets|logs), *get|logs, *\*|exec, *(create|\*)), *{namespace}(/[a-z0-9*?.-]+){1,2}, *allow$'
+          - pattern: '^p, *role:{namespace}:[\w-]+, *(repositories|clusters), *get, *{namespace}/[\w*?./:@~-]+, *allow$'
           - pattern: '^p, *role:{namespace}:[\w-]+, *projects, *get, *{namespace}, *allow$'
-          - pattern: '^g, *[\w@][\w@.:/ -]*, *role:{namespace}:[\w-]+$'
+          - pattern: '^g, *("[^"]+"|[^",\s\p{Z}][^",]*), *role:{namespace}:[\w-]+$'
           allOf:
           - description: give a role to a user or a group, not to another role
-            not: {pattern: '^g, *(role|proj):'}
+            not: {pattern: '^g, *"?(role|proj):'}
           - description: the project default may deploy anything, so no team gets it
             not: {pattern: '^p,.*, *default[/,]'}
 ---
@@ -44,3 +57,4 @@ spec:
     data: policy.csv
   target:
     name: argocd-rbac
+    data: policy.teams.csv

@@ -271,9 +271,9 @@ pub struct Rejected {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RemainingAccess {
-    /// The ARN that can still log in.
+    /// The ARN that can still log in, or the line that still counts.
     pub principal: String,
-    /// aws-auth or accessEntries.
+    /// aws-auth, accessEntries or lines.
     pub store: String,
     /// denied, foreign, orphan or pending.
     pub reason: String,

@@ -10,7 +10,7 @@ use super::store::{Progress, Store};
 use crate::aws::Kms;
 use crate::engine::{MergeResult, MergeTarget, Phase, Snapshot};
 use crate::k8s::Name;
-use crate::runtime::{Lanes, Tasks, reusing_memory};
+use crate::runtime::{Lanes, Tasks, in_turn, reusing_memory, try_off_thread};
 
 /// A merge that takes longer than this rests as long again, which leaves the CPU to admission.
 const QUICK: Duration = Duration::from_millis(10);
@@ -54,7 +54,7 @@ async fn keep_merged(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name
         };
         if seen.inputs == done {
             let (store, name) = (store.clone(), name.clone());
-            let _ = tokio::task::spawn_blocking(move || store.check_changed_bindings(&name)).await;
+            let _ = try_off_thread(move || store.check_changed_bindings(&name)).await;
             continue;
         }
         if took > QUICK {
@@ -68,13 +68,13 @@ async fn keep_merged(store: Arc<Store>, kms: Arc<Kms>, tenants: Arc<Lanes>, name
         let Some(target) = snapshot.targets.get(&name) else { return };
         let earlier = store.state().merges.get(&name).cloned();
         let started = Instant::now();
-        let mut merged = merge(snapshot.clone(), target, earlier).await;
+        let mut merged = in_turn(turn.clone(), merge(snapshot.clone(), target, earlier)).await;
         took = started.elapsed();
         if let Some(locked) = merged.as_ref().ok().filter(|merge| !merge.kms_requests().is_empty()) {
             drop(turn);
             let answered = kms.answered(&snapshot, locked.kms_requests()).await;
             turn = take_turn().await;
-            merged = merge(answered, target, Some(locked.clone())).await;
+            merged = in_turn(turn.clone(), merge(answered, target, Some(locked.clone()))).await;
         }
         drop(snapshot);
         next_change = None;
@@ -122,5 +122,5 @@ async fn merge(
         tracing::debug!(fragments = merge.fragments.len(), writes = merge.plan.write.is_some(), "merged");
         Arc::new(merge)
     };
-    tokio::task::spawn_blocking(|| reusing_memory(work)).await
+    try_off_thread(|| reusing_memory(work)).await
 }

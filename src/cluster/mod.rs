@@ -6,6 +6,8 @@
 
 mod access;
 mod client;
+mod crd_fields;
+mod crds;
 mod decode;
 mod error;
 mod follow;
@@ -23,6 +25,7 @@ mod watch;
 
 pub use access::{UserInfo, review_access};
 pub use client::{Cluster, WatchErrors};
+pub use crds::{follow_crds, installed_crds};
 pub use decode::{decode, manifest};
 pub use error::ApiError;
 pub use follow::{Observed, fill_stubs, follow_object, follow_watches};

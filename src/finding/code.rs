@@ -208,6 +208,8 @@ codes! {
             "Correct the field named.";
         InvalidSchema = "invalid-schema", "A schema that does not compile, or whose `$ref` is a URL",
             "Correct it, and keep what it refers to under `$defs`.";
+        OutdatedCrds = "outdated-crds", "A `helm upgrade` without the new CRDs, which drop `mode: Revoke`",
+            "Apply the release's `crds` folder, and then the objects again.";
         FormatChange = "format-change", "Changing a merged key from `Text` to `AwsAuthRoles`",
             "Remove the key from the spec, then add it again.";
         SecondMergeTarget = "second-merge-target", "Two MergeTargets for aws-auth", "Add the keys to the first.";

@@ -2,6 +2,7 @@
 
 mod code;
 mod quoting;
+mod secrecy;
 
 use std::collections::HashMap;
 use std::fmt;

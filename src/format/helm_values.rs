@@ -33,7 +33,11 @@ impl WholeFormat for HelmValues {
         Box::new(Tree::new(Lists::Replaced))
     }
 
-    fn unmerge(&self, merged: &str, part: &Part) -> String {
-        unmerge(merged, part, Lists::Replaced)
+    fn overrides(&self) -> bool {
+        true
+    }
+
+    fn unmerge(&self, merged: &str, parts: &[&Part]) -> String {
+        unmerge(merged, parts, Lists::Replaced)
     }
 }

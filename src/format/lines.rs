@@ -43,6 +43,9 @@ impl EntryFormat for Lines {
             }
             written.push(Written { entry: entry(line), node: Node { line: number, ..Node::text(line) } });
         }
+        if written.is_empty() && findings.is_empty() {
+            findings.extend(only_comments(text));
+        }
         written
     }
 
@@ -79,6 +82,34 @@ impl EntryFormat for Lines {
 /// The lines of a text that are neither blank nor comments.
 pub fn meaningful_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(trimmed).filter(|line| !says_nothing(line))
+}
+
+/// What a line has in common with its copies after another writer has changed their spacing. All space is dropped,
+/// but for one between two words.
+pub fn without_spacing(line: &str) -> String {
+    let mut text = String::with_capacity(line.len());
+    for word in line.split_whitespace() {
+        if text.ends_with(char::is_alphanumeric) && word.starts_with(char::is_alphanumeric) {
+            text.push(' ');
+        }
+        text += word;
+    }
+    text
+}
+
+/// The lines of `after` that `before` does not have, each with its number.
+pub fn added_lines<'a>(before: &'a str, after: &'a str) -> impl Iterator<Item = Node> + 'a {
+    let known: HashSet<_> = meaningful_lines(before).collect();
+    let lines = after.lines().map(trimmed).zip(1..);
+    let added = lines.filter(move |(line, _)| !says_nothing(line) && !known.contains(line));
+    added.map(|(line, number)| Node { line: number, ..Node::text(line) })
+}
+
+/// The warning for a text that gives no line, unless it is blank.
+fn only_comments(text: &str) -> Option<Finding> {
+    let (_, number) = text.lines().zip(1..).find(|(line, _)| !trimmed(line).is_empty())?;
+    let message = "the fragment gives no line, because all of it is a comment; if its text begins with >, which joins lines, write | there";
+    Some(Finding::warning(Code::NoEffect, message).line(number))
 }
 
 /// `line` keeps its spelling, and has no line feed.

@@ -8,6 +8,7 @@ mod entry;
 mod helm_values;
 pub mod lines;
 mod mounts;
+pub mod paths;
 pub mod schema;
 pub mod secret_objects;
 mod text;
@@ -140,8 +141,13 @@ pub trait WholeFormat: Sync {
         false
     }
 
-    /// A merged text without what `part`, the last to be merged into it, gave.
-    fn unmerge(&self, merged: &str, part: &Part) -> String;
+    /// Whether a later part's value replaces an earlier one's, so that the earlier can be a mere placeholder.
+    fn overrides(&self) -> bool {
+        false
+    }
+
+    /// A merged text without what `parts`, the last to be merged into it and in this order, gave.
+    fn unmerge(&self, merged: &str, parts: &[&Part]) -> String;
 }
 
 /// What one fragment adds to a whole value.
@@ -154,6 +160,18 @@ pub struct Part {
     pub nodes: usize,
     /// About how many bytes it adds to the target.
     pub bytes: usize,
+}
+
+impl Part {
+    /// `None` gives a part that adds nothing.
+    pub fn of_node(node: Option<Node>) -> Self {
+        let Some(node) = node else { return Self { text: Arc::default(), node: None, nodes: 0, bytes: 0 } };
+        let written = crate::yaml::write(&node);
+        let nodes = node.nodes();
+        // Very dense parts count as larger than they are, so that a target which fits in 1 MiB can be read again.
+        let bytes = written.len().max(nodes * (1 << 20) / (crate::yaml::MOST_NODES * 9 / 10));
+        Self { text: written.into(), node: Some(node), nodes, bytes }
+    }
 }
 
 pub trait Merging<'a> {

@@ -24,8 +24,12 @@ impl WholeFormat for Text {
         true
     }
 
-    fn unmerge(&self, merged: &str, part: &Part) -> String {
-        merged.strip_suffix(&*part.text).unwrap_or(merged).to_owned()
+    fn unmerge(&self, merged: &str, parts: &[&Part]) -> String {
+        let mut rest = merged;
+        for part in parts.iter().rev() {
+            rest = rest.strip_suffix(&*part.text).unwrap_or(rest);
+        }
+        rest.to_owned()
     }
 }
 

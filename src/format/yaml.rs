@@ -35,24 +35,32 @@ impl WholeFormat for Yaml {
         true
     }
 
-    fn unmerge(&self, merged: &str, part: &Part) -> String {
-        unmerge(merged, part, Lists::Appended)
+    fn unmerge(&self, merged: &str, parts: &[&Part]) -> String {
+        unmerge(merged, parts, Lists::Appended)
     }
 }
 
-pub fn unmerge(merged: &str, part: &Part, lists: Lists) -> String {
-    let (Ok((Some(root), _)), Some(given)) = (yaml::read_first(merged), &part.node) else { return merged.to_owned() };
-    without(root, given, lists).map(|rest| yaml::write(&rest)).unwrap_or_default()
+pub fn unmerge(merged: &str, parts: &[&Part], lists: Lists) -> String {
+    let given: Vec<_> = parts.iter().filter_map(|part| part.node.as_ref()).collect();
+    match yaml::read_first(merged) {
+        Ok((Some(root), _)) if !given.is_empty() => {
+            without(root, &given, lists).map(|rest| yaml::write(&rest)).unwrap_or_default()
+        }
+        _ => merged.to_owned(),
+    }
 }
 
-/// What is left of `node` once `given` is taken out. A path that `given` sets goes whatever its
+/// What is left of `node` once all of `given` is taken out. A path that one of them sets goes whatever its
 /// value, since the fragment may have been edited.
-fn without(mut node: Node, given: &Node, lists: Lists) -> Option<Node> {
-    let is_empty = match (&mut node.content, &given.content) {
-        (Content::Map(pairs), Content::Map(given)) => {
-            let given: HashMap<_, _> = given.iter().map(|(key, value)| (key.key_name(), value)).collect();
+fn without(mut node: Node, given: &[&Node], lists: Lists) -> Option<Node> {
+    let is_empty = match &mut node.content {
+        Content::Map(pairs) if given.iter().all(|given| given.is_map()) => {
+            let mut by_key: HashMap<_, Vec<&Node>> = HashMap::new();
+            for field in given.iter().flat_map(|given| given.fields()) {
+                by_key.entry(field.key.key_name()).or_default().push(field.value);
+            }
             for (key, value) in std::mem::take(pairs) {
-                let rest = match given.get(&*key.key_name()) {
+                let rest = match by_key.get(&*key.key_name()) {
                     Some(given) => without(value, given, lists),
                     None => Some(value),
                 };
@@ -60,9 +68,9 @@ fn without(mut node: Node, given: &Node, lists: Lists) -> Option<Node> {
             }
             pairs.is_empty()
         }
-        (Content::List(items), Content::List(given)) if lists == Lists::Appended => {
+        Content::List(items) if lists == Lists::Appended && given.iter().all(|given| given.as_list().is_some()) => {
             let mut copies: HashMap<String, usize> = HashMap::new();
-            for item in given {
+            for item in given.iter().filter_map(|given| given.as_list()).flatten() {
                 *copies.entry(yaml::write(item)).or_default() += 1;
             }
             for item in std::mem::take(items).into_iter().rev() {
@@ -96,7 +104,7 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
         return Err(vec![Finding::not_text()]);
     }
     let Some(root) = yaml::read_one(text).map_err(|error| vec![error.into()])? else {
-        return Ok(Part { text: Arc::default(), node: None, nodes: 0, bytes: 0 });
+        return Ok(Part::of_node(None));
     };
     root.check_json().map_err(|error| vec![error.into()])?;
     let (node, repeated) = root.flattened();
@@ -109,9 +117,5 @@ pub fn read_data(text: &Arc<str>) -> Result<Part, Vec<Finding>> {
         return Err(repeated.into_iter().take(MOST_FOUND).map(finding).collect());
     }
     drop(root);
-    let written = yaml::write(&node);
-    let nodes = node.nodes();
-    // Very dense parts count as larger than they are, so that a target which fits in 1 MiB can be read again.
-    let bytes = written.len().max(nodes * (1 << 20) / (yaml::MOST_NODES * 9 / 10));
-    Ok(Part { text: written.into(), node: Some(node), nodes, bytes })
+    Ok(Part::of_node(Some(node)))
 }

@@ -25,6 +25,12 @@ pub const MERGE_TARGETS: Endpoint =
     Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergetargets", kind: "MergeTarget" };
 pub const MERGE_SOURCES: Endpoint =
     Endpoint { group: api::GROUP, version: "v1beta1", plural: "mergesources", kind: "MergeSource" };
+pub const CRDS: Endpoint = Endpoint {
+    group: "apiextensions.k8s.io",
+    version: "v1",
+    plural: "customresourcedefinitions",
+    kind: "CustomResourceDefinition",
+};
 pub const NAMESPACES: Endpoint = Endpoint { group: "", version: "v1", plural: "namespaces", kind: "Namespace" };
 /// Flux's, and those of the Helm Operator before it. Only their values are looked at.
 pub static HELM_RELEASES: [Endpoint; 2] = [
@@ -46,9 +52,7 @@ impl Endpoint {
     /// What to tell a user about a failed call, given its HTTP status and message.
     pub fn explain(&self, code: Option<u16>, message: &str) -> String {
         match code {
-            Some(404) if !self.group.is_empty() && !message.contains("namespaces") => {
-                format!("the CRD {}.{} is not installed", self.plural, self.group)
-            }
+            Some(404) if !self.group.is_empty() && !message.contains("namespaces") => self.not_installed(),
             Some(403) if *self == SECRETS && message.contains("cannot") => {
                 "mergegate has no access to these Secrets; apply deploy/with-secrets, or set the chart's withSecrets"
                     .into()
@@ -56,6 +60,15 @@ impl Endpoint {
             Some(403) if self.is_rbac() => RBAC_FORBIDDEN.into(),
             _ => message.to_owned(),
         }
+    }
+
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+
+    /// What `explain` says when the API server does not know the kind.
+    pub fn not_installed(&self) -> String {
+        format!("the CRD {} is not installed", self.crd_name())
     }
 
     pub fn api_version(&self) -> String {

@@ -10,7 +10,7 @@ pub mod name;
 mod object;
 
 pub use endpoint::{
-    Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, RBAC_FORBIDDEN, RBAC_KINDS, SECRETS,
+    CRDS, Endpoint, HELM_RELEASES, MERGE_SOURCES, MERGE_TARGETS, NAMESPACES, RBAC_FORBIDDEN, RBAC_KINDS, SECRETS,
 };
 pub use identity::ClusterIdentity;
 pub use manifest::{Data, Manifest, Meta, items};

@@ -1,16 +1,20 @@
 //! Keeps the watched-by annotation on fragments, and takes ours off objects that are no longer any.
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Reconciler;
 use super::housekeeping::{done, has_basics};
+use super::repeats::Repeats;
 use crate::api::{STATUS, WATCHED_BY};
 use crate::cluster::ApiError;
 use crate::engine::{Resource, Snapshot};
 use crate::k8s::{Object, ObjectRef};
 
 pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
+    let repeats = Mutex::new(Repeats::default());
     let round = || async {
+        repeats.lock().forget_old();
         if !has_basics(&reconciler.store.state().snapshot) {
             return true;
         }
@@ -22,10 +26,18 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
         }
         let mut all_done = true;
         for id in unchecked.objects {
-            let result = if reconciler.leadership.is_held() { correct(reconciler, &id).await } else { Ok(()) };
-            // A refusal will be the same next time, and the annotation is only a courtesy.
-            let passing = result.as_ref().is_err_and(|error| matches!(error.code(), None | Some(409 | 429)));
-            if !done(result, "annotate a fragment") && passing {
+            if !reconciler.leadership.is_held() {
+                break;
+            }
+            let needs_another_look = match correct(reconciler, &id, &repeats).await {
+                Ok(is_done) => !is_done,
+                Err(error) => {
+                    // A refusal will be the same next time, and the annotation is only a courtesy.
+                    let is_passing = matches!(error.code(), None | Some(409 | 429));
+                    !done(Err(error), "annotate a fragment") && is_passing
+                }
+            };
+            if needs_another_look {
                 reconciler.store.recheck([id]);
                 all_done = false;
             }
@@ -35,19 +47,22 @@ pub async fn run(reconciler: &Reconciler) -> anyhow::Result<()> {
     reconciler.on_changes(round).await
 }
 
-async fn correct(reconciler: &Reconciler, id: &ObjectRef) -> Result<(), ApiError> {
+/// False if the correction has to wait.
+async fn correct(reconciler: &Reconciler, id: &ObjectRef, repeats: &Mutex<Repeats>) -> Result<bool, ApiError> {
     let known = reconciler.store.state().snapshot.objects.get(id).cloned();
     let Some(Resource::Object(object)) =
         (if known.is_some() { known.map(Resource::Object) } else { reconciler.read(id).await? })
     else {
-        return Ok(());
+        return Ok(true);
     };
-    let annotations = correction(&reconciler.store.state().snapshot, &object);
-    if let Some(annotations) = annotations {
-        let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": annotations}});
-        reconciler.cluster.patch(id.kind.endpoint(), &id.name, &patch).await?;
+    let Some(annotations) = correction(&reconciler.store.state().snapshot, &object) else { return Ok(true) };
+    if repeats.lock().has_to_wait(&object, &annotations.to_string()) {
+        return Ok(false);
     }
-    Ok(())
+    let patch = json!({"metadata": {"resourceVersion": object.meta.resource_version, "annotations": annotations}});
+    reconciler.cluster.patch(id.kind.endpoint(), &id.name, &patch).await?;
+    repeats.lock().note_write(&object, &annotations.to_string());
+    Ok(true)
 }
 
 /// The patch to an object's annotations, if they are wrong.

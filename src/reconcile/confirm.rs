@@ -7,16 +7,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Reconciler;
 use super::apply::Failure;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, installed_crds};
 use crate::engine::{MergeResult, RecordChange, Resource};
-use crate::k8s::{Endpoint, MERGE_SOURCES, MERGE_TARGETS, Name, ObjectRef};
+use crate::k8s::{MERGE_TARGETS, Name, ObjectRef};
 
-const CRDS: Endpoint = Endpoint {
-    group: "apiextensions.k8s.io",
-    version: "v1",
-    plural: "customresourcedefinitions",
-    kind: "CustomResourceDefinition",
-};
 /// How long revocations may wait to see whether their fragments have only moved.
 const LONGEST_LOOK: Duration = Duration::from_secs(2);
 
@@ -77,14 +71,8 @@ impl Reconciler {
     }
 
     async fn is_uninstalling(&self) -> Result<bool, ApiError> {
-        for endpoint in [&MERGE_TARGETS, &MERGE_SOURCES] {
-            let crd =
-                self.cluster.get(&CRDS, &Name::new("", &format!("{}.{}", endpoint.plural, endpoint.group))).await?;
-            if crd.is_none_or(|crd| !crd["metadata"]["deletionTimestamp"].is_null()) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let crds = installed_crds(&self.cluster).await?;
+        Ok(crds.len() < 2 || crds.iter().any(|crd| !crd["metadata"]["deletionTimestamp"].is_null()))
     }
 
     pub(super) async fn read(&self, id: &ObjectRef) -> Result<Option<Resource>, ApiError> {

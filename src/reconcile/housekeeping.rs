@@ -14,12 +14,25 @@ use crate::engine::status::Synced;
 use crate::engine::{ClusterState, MergeSource, MergeTarget, Phase, Snapshot, WatchId, status};
 use crate::format::Fingerprint;
 use crate::k8s::{Meta, Name};
+use crate::runtime::timer;
 
 /// Lets a write settle before it is described, and a burst share one description.
 const PAUSE: Duration = Duration::from_millis(150);
 const RETRY: Duration = Duration::from_secs(2);
 /// Bad news must not wait on a dead connection.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+const BETWEEN_RESENDS: Duration = Duration::from_secs(10);
+
+/// A CRD that has not been upgraded drops new fields, and we would otherwise send them at every round.
+pub struct SentStatus {
+    digest: Fingerprint,
+    /// The resourceVersion that it led to.
+    version: String,
+    at: Instant,
+    /// Whether it has been called for again, which shows that the API server dropped some of it.
+    was_cut: bool,
+}
 
 impl Reconciler {
     /// Runs `round` a moment after each change, as leader, and again later if it returns false.
@@ -83,6 +96,9 @@ async fn tend(reconciler: &Reconciler, admins: bool) -> anyhow::Result<()> {
         let targets = snapshot.targets.values().map(|target| &target.meta.uid);
         let uids: HashSet<_> = targets.chain(snapshot.sources.values().map(|source| &source.meta.uid)).collect();
         reconciler.statuses.lock().retain(|uid, _| uids.contains(uid));
+        // A new CRD comes into force a moment after it is stored, and no event says when.
+        let is_cut = reconciler.statuses.lock().values().any(|sent| sent.was_cut);
+        all_done &= !is_cut || !snapshot.missing_from_crds.is_empty();
         reconciler.busy_since.lock().retain(|uid, _| uids.contains(uid));
         all_done
     };
@@ -132,8 +148,13 @@ impl Reconciler {
 
     async fn set_status(&self, watch_id: &WatchId, meta: &Meta, status: Value) -> Result<(), ApiError> {
         let digest = Fingerprint::of([status.to_string().as_str()]);
-        if self.statuses.lock().get(&meta.uid) == Some(&(meta.resource_version.clone(), digest)) {
-            return Ok(());
+        if let Some(sent) = self.statuses.lock().get_mut(&meta.uid) {
+            let is_same = sent.digest == digest && sent.version == meta.resource_version;
+            let is_in_vain = !self.store.state().snapshot.missing_from_crds.is_empty();
+            if is_same && (is_in_vain || sent.at.elapsed() < timer(BETWEEN_RESENDS)) {
+                sent.was_cut = true;
+                return Ok(());
+            }
         }
         let name = meta.name();
         let writing = self.cluster.set_status(watch_id.endpoint(), &name, &meta.resource_version, status);
@@ -148,7 +169,8 @@ impl Reconciler {
         }
         let written = written?;
         let version = written["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
-        self.statuses.lock().insert(meta.uid.clone(), (version, digest));
+        let sent = SentStatus { digest, version, at: Instant::now(), was_cut: false };
+        self.statuses.lock().insert(meta.uid.clone(), sent);
         self.remember(watch_id, written);
         Ok(())
     }

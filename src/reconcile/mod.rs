@@ -14,6 +14,7 @@ mod eks;
 mod events;
 mod housekeeping;
 mod pace;
+mod repeats;
 mod status_annotations;
 mod writer;
 
@@ -26,7 +27,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Cluster, Leadership, Store, manifest};
 use crate::engine::{Resource, WatchId};
-use crate::format::Fingerprint;
 use crate::k8s::{Endpoint, Name};
 use crate::metrics::Metrics;
 use crate::runtime::{Lanes, Tasks};
@@ -42,9 +42,8 @@ pub struct Reconciler {
     events: events::Queue,
     /// Each write takes a connection, so tenants' MergeTargets take turns.
     tenant_writes: Lanes,
-    /// The status last sent for each resource, by UID, with the resourceVersion that it led to. A CRD
-    /// that has not been upgraded drops new fields, and we would otherwise send them for ever.
-    statuses: Mutex<HashMap<String, (String, Fingerprint)>>,
+    /// The status last sent for each resource, by UID.
+    statuses: Mutex<HashMap<String, housekeeping::SentStatus>>,
     /// Since when a change has always been on its way for a MergeTarget, by UID, with the generation of its spec.
     busy_since: Mutex<HashMap<String, (Option<i64>, Instant)>>,
 }

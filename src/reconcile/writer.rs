@@ -9,7 +9,7 @@ use super::audit::Auditor;
 use super::pace::Pace;
 use crate::engine::{MergeResult, Phase, Scope};
 use crate::k8s::Name;
-use crate::runtime::off_thread;
+use crate::runtime::{in_turn, off_thread};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_secs(5);
@@ -56,7 +56,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
             waits_for_moves += 1;
             Err(Failure::Stale)
         } else {
-            reconciler.carry_out(&merge, &mut auditor).await
+            in_turn(turn.clone(), reconciler.carry_out(&merge, &mut auditor)).await
         };
         match result {
             Ok(()) => {
@@ -77,7 +77,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
                 if store.set_write_failure(&name, Some(&error)) {
                     tracing::warn!(merge_target = %name, error, "cannot update the target; retrying");
                 }
-                revoke_anyway(&reconciler, merge, &mut auditor).await;
+                in_turn(turn.clone(), revoke_anyway(&reconciler, merge, &mut auditor)).await;
                 retry = retry.max(LAST_RETRY / 16);
             }
         }

@@ -5,17 +5,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
+
+use super::threads::{Turn, in_turn, try_off_thread};
 
 pub struct Lanes {
     per_namespace: usize,
     all: Arc<Semaphore>,
     by_namespace: Mutex<HashMap<String, Weak<Semaphore>>>,
-}
-
-/// A place in a lane, for as long as it is held.
-pub struct Turn {
-    _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
 impl Lanes {
@@ -26,7 +23,7 @@ impl Lanes {
     pub async fn turn(&self, namespace: &str) -> Turn {
         // Acquiring fails only once a semaphore is closed, and none ever is.
         let own = self.lane(namespace).acquire_owned().await.ok();
-        Turn { _permits: [own, self.all.clone().acquire_owned().await.ok()] }
+        Turn::new([own, self.all.clone().acquire_owned().await.ok()])
     }
 
     /// How many have a turn in this namespace's lane, or wait for one.
@@ -41,12 +38,7 @@ impl Lanes {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let turn = self.turn(namespace).await;
-        // The turn goes with the work, which runs on even if the caller has hung up.
-        let work = move || {
-            let _turn = turn;
-            work()
-        };
-        tokio::task::spawn_blocking(work).await.ok()
+        in_turn(Some(turn), try_off_thread(work)).await.ok()
     }
 
     fn lane(&self, namespace: &str) -> Arc<Semaphore> {
@@ -64,6 +56,25 @@ impl Lanes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn work_keeps_its_turn_when_its_task_is_aborted() {
+        let lanes = Lanes::new(1, 4);
+        let turn = lanes.turn("costly").await;
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let (finish, may_finish) = std::sync::mpsc::channel::<()>();
+        let work = move || {
+            started.send(()).unwrap();
+            may_finish.recv().unwrap();
+        };
+        let task = tokio::spawn(in_turn(Some(turn), try_off_thread(work)));
+        has_started.await.unwrap();
+        task.abort();
+        assert!(task.await.unwrap_err().is_cancelled());
+        assert_eq!(lanes.length("costly"), 1);
+        finish.send(()).unwrap();
+        lanes.turn("costly").await;
+    }
 
     #[tokio::test]
     async fn a_namespace_with_stuck_work_holds_up_no_other() {

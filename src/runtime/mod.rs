@@ -7,7 +7,7 @@ mod threads;
 mod timers;
 
 pub use allocator::{release_at_once, reusing_memory};
-pub use lanes::{Lanes, Turn};
+pub use lanes::Lanes;
 pub use supervisor::Tasks;
-pub use threads::{off_thread, rest_after};
+pub use threads::{Turn, in_turn, off_thread, rest_after, try_off_thread};
 pub use timers::timer;

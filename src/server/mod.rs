@@ -127,6 +127,7 @@ impl Server {
         let namespace = &self.config.service.namespace;
         background.start("watching", cluster::follow_watches(cluster.clone(), store.clone(), namespace.clone()));
         background.start("filling stubs", cluster::fill_stubs(cluster.clone(), store.clone()));
+        background.start("reading the CRDs", cluster::follow_crds(cluster.clone(), store.clone()));
         background.start("expiring keys", kms.clone().expire_keys());
         background.start("planning", cluster::merge_continuously(store.clone(), kms.clone()));
         let reconciling = reconcile::run(
@@ -176,7 +177,7 @@ impl Server {
 
     /// The port stays shut until verdicts can be trusted, so that callers go to another replica.
     async fn admit(&self, threads: &[Handle]) -> anyhow::Result<()> {
-        while !(self.serving.is_loaded() && self.store.is_synced()) {
+        while !(self.serving.is_loaded() && self.store.is_ready()) {
             let pause = tokio::time::sleep(Duration::from_millis(20));
             if self.shutdown.draining.run_until_cancelled(pause).await.is_none() {
                 return Ok(());

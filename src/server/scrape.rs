@@ -33,6 +33,8 @@ pub fn encode(metrics: &Metrics, store: &Store, is_leader: bool) -> Result<Strin
     leader.set(Vec::new(), is_leader.into());
     let failing = Gauges::new(&mut registry, "mergegate_watches_failing", "Watches that are not known to be alive");
     failing.set(Vec::new(), snapshot.failures.len());
+    let outdated = Gauges::new(&mut registry, "mergegate_crds_outdated", "Whether the CRDs are older than the server");
+    outdated.set(Vec::new(), snapshot.outdated_crds().is_some().into());
     let unmanaged = Gauges::new(
         &mut registry,
         "mergegate_unmanaged_entries",
@@ -90,7 +92,9 @@ fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState
         // Another replica sees the leader's calls to EKS only minutes later, and would take them for held up.
         let still_let_in = remaining_access(&merge, if is_leader { &assessed } else { &Synced::Soon });
         let principals: HashSet<_> = still_let_in.iter().map(|remaining| &remaining.identity).collect();
-        remaining.set(named(&target.name, []), principals.len());
+        // What a tenant does in a target of its own must not raise the alert.
+        let is_admins = state.snapshot.settings.is_admin(&target.name.namespace);
+        remaining.set(named(&target.name, []), if is_admins { principals.len() } else { 0 });
 
         let is_synced = match assessed {
             Synced::Yes => true,

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use regex::{Regex, RegexBuilder};
+use regex_automata::nfa::thompson;
 use serde_json::Value;
 
 use super::Error;
+use super::age::LONGEST_WRAPPED_KEY;
 use crate::k8s::items;
 use crate::text::go_regex;
 
@@ -16,7 +18,10 @@ const OTHER_KEY_TYPES: [&str; 5] = ["pgp", "gcp_kms", "azure_kv", "hc_vault", "h
 
 /// The data key, or a share of it, as one master key encrypted it.
 pub enum Wrapped {
-    Age(String),
+    Age {
+        recipient: String,
+        armored: String,
+    },
     Kms(KmsKey),
     /// The name of a type of key that we lack.
     Other(&'static str),
@@ -33,8 +38,9 @@ pub struct KmsKey {
 }
 
 pub enum Rule {
-    /// Whether values are encrypted under a key that matches, or everywhere else.
-    ByKey { encrypted: bool, pattern: Regex },
+    /// Whether values are encrypted under a key that matches, or everywhere else. Matching one byte can take a step
+    /// for each of the pattern's `states`.
+    ByKey { encrypted: bool, pattern: Regex, states: usize },
     /// Comments decide. They are not read, so a value that looks encrypted is taken to be.
     ByLook,
 }
@@ -63,6 +69,11 @@ impl Metadata {
         if !(1..=MOST_KEYS).contains(&groups.iter().map(Vec::len).sum()) || groups.len() > MOST_KEYS {
             return Err(Error::Damaged(format!("it must name 1 to {MOST_KEYS} keys")));
         }
+        let is_too_long =
+            |key: &Wrapped| matches!(key, Wrapped::Age { armored, .. } if armored.len() > LONGEST_WRAPPED_KEY);
+        if groups.iter().flatten().any(is_too_long) {
+            return Err(Error::Damaged(format!("the enc of an age key is longer than {LONGEST_WRAPPED_KEY} bytes")));
+        }
         // In a dotenv file every field is text.
         let spelling = |field: &str| sops[field].as_str().map_or_else(|| sops[field].to_string(), str::to_owned);
         let threshold = spelling("shamir_threshold")
@@ -85,7 +96,7 @@ fn keys(group: &Value) -> Vec<Wrapped> {
     let field = |key: &Value, name: &str| text(key, name).unwrap_or_default().to_owned();
     let age = items(&group["age"]).iter().map(|key| match text(key, "recipient") {
         Some(recipient) if recipient.starts_with("ssh-") => Wrapped::Other("age with an SSH key"),
-        _ => Wrapped::Age(field(key, "enc")),
+        _ => Wrapped::Age { recipient: field(key, "recipient").trim().to_owned(), armored: field(key, "enc") },
     });
     let kms = items(&group["kms"]).iter().map(|key| {
         let context = key["context"]
@@ -124,9 +135,9 @@ fn rule(sops: &Value) -> Result<Rule, Error> {
         return Ok(Rule::ByLook);
     }
     let pattern = if name.ends_with("suffix") { regex::escape(value) + "$" } else { go_regex::translate(value) };
-    let pattern = RegexBuilder::new(&pattern)
-        .size_limit(LARGEST_REGEX)
-        .build()
-        .map_err(|_| Error::Damaged(format!("sops.{name} does not compile")))?;
-    Ok(Rule::ByKey { encrypted: name.starts_with("encrypted"), pattern })
+    let invalid = || Error::Damaged(format!("sops.{name} does not compile"));
+    let limit = thompson::Config::new().nfa_size_limit(Some(LARGEST_REGEX));
+    let states = thompson::Compiler::new().configure(limit).build(&pattern).map_err(|_| invalid())?.states().len();
+    let pattern = RegexBuilder::new(&pattern).size_limit(LARGEST_REGEX).build().map_err(|_| invalid())?;
+    Ok(Rule::ByKey { encrypted: name.starts_with("encrypted"), pattern, states })
 }

@@ -12,11 +12,13 @@ mod tree;
 use zeroize::Zeroizing;
 
 use crate::yaml::{self, Content, Node};
-use metadata::Metadata;
 pub use metadata::{KmsKey, MOST_KEYS, Wrapped};
+use metadata::{Metadata, Rule};
 
 /// How every encrypted value begins.
 pub const MARKER: &str = "ENC[AES256_GCM,";
+
+const STEPS_TO_COMPILE_A_STATE: usize = 64;
 
 /// A data key, or a share of one. Wiped when dropped.
 pub type Key = Zeroizing<Vec<u8>>;
@@ -31,6 +33,8 @@ pub enum Error {
     Ini,
     #[error("it is several files joined into one, which sops cannot decrypt; give each file a key of its own")]
     Joined,
+    #[error("decrypting it would take too long; shorten its keys, simplify its encrypted_regex, or split it up")]
+    TooCostly,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,6 +93,19 @@ impl File {
         Some(Metadata::read(metadata).map(|metadata| Self { syntax, documents, metadata }))
     }
 
+    /// Whether its keys are encrypted too, and not only its values.
+    pub fn is_binary(&self) -> bool {
+        self.syntax == Syntax::Binary
+    }
+
+    /// The work of compiling its rule for which values are encrypted.
+    pub fn steps_to_parse(&self) -> usize {
+        match self.metadata.rule {
+            Rule::ByKey { states, .. } => states * STEPS_TO_COMPILE_A_STATE,
+            Rule::ByLook => 0,
+        }
+    }
+
     /// The keys of each group. Any one key opens its group.
     pub fn groups(&self) -> &[Vec<Wrapped>] {
         &self.metadata.groups
@@ -99,15 +116,15 @@ impl File {
         self.metadata.threshold
     }
 
-    /// `opened` is what each opened group gave. The MAC is always verified.
-    pub fn decrypt(mut self, opened: &[Key]) -> Result<Plaintext, Error> {
+    /// `opened` is what each opened group gave. The MAC is always verified. The work is added to `steps`.
+    pub fn decrypt(mut self, opened: &[Key], steps: &mut usize) -> Result<Plaintext, Error> {
         let key = match opened {
             [only] if self.groups().len() == 1 => only.clone(),
             shares => {
                 shamir::combine(shares).ok_or_else(|| Error::Damaged("its key groups do not fit together".into()))?
             }
         };
-        let secrets = tree::decrypt(&mut self.documents, &self.metadata, &cipher::Cipher::new(&key)?)?;
+        let secrets = tree::decrypt(&mut self.documents, &self.metadata, &cipher::Cipher::new(&key)?, steps)?;
         let first = self.documents.first();
         let text = match self.syntax {
             Syntax::Yaml => self.documents.iter().map(yaml::write).collect::<Vec<_>>().join("---\n"),
@@ -118,6 +135,26 @@ impl File {
             }
         };
         Ok(Plaintext { text: text.into(), secrets })
+    }
+}
+
+/// The paths that an encrypted YAML or JSON file shows, with a null at each. It takes no key, and works on most
+/// damaged files too. A binary file shows none.
+pub fn outline(text: &str) -> Option<Node> {
+    let mut root = yaml::read_file(text).ok()?.first()?.flattened().0;
+    let Content::Map(pairs) = &mut root.content else { return None };
+    pairs.retain(|(key, _)| key.spelling() != Some("sops"));
+    if matches!(&pairs[..], [(key, value)] if key.spelling() == Some("data") && value.as_text().is_some()) {
+        return None;
+    }
+    blank_out(&mut root);
+    Some(root)
+}
+
+fn blank_out(node: &mut Node) {
+    match &mut node.content {
+        Content::Map(pairs) => pairs.iter_mut().for_each(|(_, value)| blank_out(value)),
+        _ => *node = Node::plain("null"),
     }
 }
 

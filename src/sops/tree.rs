@@ -10,9 +10,18 @@ use crate::finding::quote;
 use crate::text::bytes;
 use crate::yaml::{BINARY, Content, Node, Scalar};
 
-/// Gives the number of values that were encrypted.
-pub fn decrypt(documents: &mut [Node], metadata: &Metadata, cipher: &Cipher) -> Result<usize, Error> {
-    let mut walk = Walk { metadata, cipher, mac: Context::new(&SHA512), path: Vec::new(), secrets: 0 };
+/// Each key is matched with a pattern, and each value is authenticated with all the keys above it. A file's author
+/// chooses both factors of both products. A step takes some ten nanoseconds at worst.
+const MOST_STEPS: usize = 20_000_000;
+
+/// Gives the number of values that were encrypted, and adds the work that it took to `steps`.
+pub fn decrypt(
+    documents: &mut [Node],
+    metadata: &Metadata,
+    cipher: &Cipher,
+    steps: &mut usize,
+) -> Result<usize, Error> {
+    let mut walk = Walk { metadata, cipher, mac: Context::new(&SHA512), path: Vec::new(), secrets: 0, steps };
     if metadata.mac_only_encrypted {
         walk.mac.update(digest(&SHA256, b"sops").as_ref());
     }
@@ -33,6 +42,7 @@ struct Walk<'a> {
     /// Map keys only: a list position is no part of a value's place.
     path: Vec<String>,
     secrets: usize,
+    steps: &'a mut usize,
 }
 
 impl Walk<'_> {
@@ -52,8 +62,7 @@ impl Walk<'_> {
                         continue;
                     }
                     let name = key.spelling().unwrap_or_default();
-                    let matched =
-                        matched || matches!(&self.metadata.rule, Rule::ByKey { pattern, .. } if pattern.is_match(name));
+                    let matched = matched || self.fits_rule(name)?;
                     self.path.push(name.to_owned());
                     if !self.node(value, matched)? {
                         return Err(self.tampered("is a comment where a value should be"));
@@ -68,6 +77,20 @@ impl Walk<'_> {
             Content::Scalar(..) => return self.leaf(node, matched),
         }
         Ok(true)
+    }
+
+    fn fits_rule(&mut self, key: &str) -> Result<bool, Error> {
+        let Rule::ByKey { pattern, states, .. } = &self.metadata.rule else { return Ok(false) };
+        self.spend(key.len() * states)?;
+        Ok(pattern.is_match(key))
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Error> {
+        if *self.steps + steps > MOST_STEPS {
+            return Err(Error::TooCostly);
+        }
+        *self.steps += steps;
+        Ok(())
     }
 
     fn leaf(&mut self, node: &mut Node, matched: bool) -> Result<bool, Error> {
@@ -86,8 +109,9 @@ impl Walk<'_> {
             }
             return Ok(true);
         }
-        let (plaintext, kind) =
-            self.cipher.open(text, &(self.path.join(":") + ":")).ok_or_else(|| self.tampered("does not decrypt"))?;
+        let place = self.path.join(":") + ":";
+        self.spend(place.len())?;
+        let (plaintext, kind) = self.cipher.open(text, &place).ok_or_else(|| self.tampered("does not decrypt"))?;
         if kind == "comment" {
             return Ok(false);
         }

@@ -15,6 +15,8 @@ const ADDED_CONDITION: &str = "mergegate.io/";
 const FRAGMENTS: &str = "fragments.mergegate.io";
 /// The installed conditions that added entries get too.
 const INHERITED: [&str; 2] = ["not-mergegate", "may-change"];
+/// The installed condition that only the added entries for fragments get.
+const SOMETHING_CHANGED: &str = "something-changed";
 const INJECTED: [&str; 2] = ["cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret"];
 
 /// Either kind of configuration. A validating entry is a mutating one without `reinvocationPolicy`.
@@ -110,7 +112,9 @@ fn added(template: &MutatingWebhook, index: usize, entry: Entry, is_mutating: bo
         scope: Some("Namespaced".into()),
     };
     let installed = template.match_conditions.iter().flatten();
-    let inherited = installed.filter(|condition| INHERITED.contains(&condition.name.as_str())).cloned();
+    let is_inherited =
+        |name: &str| INHERITED.contains(&name) || (name == SOMETHING_CHANGED && entry.role == Role::Fragments);
+    let inherited = installed.filter(|condition| is_inherited(&condition.name)).cloned();
     let own = entry.conditions.iter().filter(|(name, _)| !(is_mutating && *name == NOT_A_TARGET));
     let fails_closed = !is_mutating && entry.role == Role::Fragments;
     MutatingWebhook {

@@ -8,6 +8,7 @@ mod body;
 pub mod certificates;
 mod configuration;
 mod entries;
+mod first_merges;
 pub mod listener;
 pub mod registration;
 mod review;

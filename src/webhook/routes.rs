@@ -13,6 +13,7 @@ use http::{StatusCode, header};
 use tracing::Instrument;
 
 use super::body::{self, Large, Refusal, Start};
+use super::first_merges::{self, FirstMerges};
 use super::review::{Response, Review};
 use super::verdict_log::VerdictLog;
 use crate::aws::Kms;
@@ -39,8 +40,9 @@ pub struct Webhook {
     kms: Arc<Kms>,
     store: Arc<Store>,
     metrics: Arc<Metrics>,
-    /// Admin namespaces and the guard never wait for a tenant.
     verdicts: VerdictLog,
+    first_merges: FirstMerges,
+    /// Admin namespaces and the guard never wait for a tenant.
     admins: Queues,
     tenants: Queues,
 }
@@ -86,7 +88,16 @@ impl Webhook {
     pub fn new(cluster: Cluster, kms: Arc<Kms>, store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         let admins = Queues { bodies: Lanes::new(2, 4), work: Lanes::new(2, 8) };
         let tenants = Queues { bodies: Lanes::new(1, 4), work: Lanes::new(1, 4) };
-        Self { cluster, kms, store, metrics, verdicts: VerdictLog::default(), admins, tenants }
+        Self {
+            cluster,
+            kms,
+            store,
+            metrics,
+            verdicts: VerdictLog::default(),
+            first_merges: FirstMerges::default(),
+            admins,
+            tenants,
+        }
     }
 
     fn is_admin(state: &ClusterState, namespace: &str) -> bool {
@@ -141,8 +152,11 @@ impl Webhook {
         Ok((result, Response::verdict(&review.uid, &verdict).to_bytes()))
     }
 
-    async fn validate(&self, state: Arc<ClusterState>, review: &Arc<Review>) -> Result<Verdict, Refusal> {
+    async fn validate(&self, mut state: Arc<ClusterState>, review: &Arc<Review>) -> Result<Verdict, Refusal> {
         let request = review.request();
+        if !self.first_merges.are_done(&state) {
+            state = Box::pin(first_merges::wait_for(&self.store, request.new)).await;
+        }
         let mut resources = request.old.into_iter().chain(request.new);
         let is_light = review.unread.is_none() && resources.all(|resource| admit::is_light(&state, resource));
         let verdict = if is_light {

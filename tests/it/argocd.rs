@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
+const KEY: &str = "policy.teams.csv";
 const TARGET: &str = "argocd/argocd-rbac-cm";
 const MERGE_TARGET: &str = "/apis/config.cmmc.k8s.cash.app/v1beta1/namespaces/kube-system/mergetargets/argocd-rbac";
 const MERGE: &str = "examples/argocd-rbac/merge.yaml";
-/// Without a final newline, as Argo CD's chart can leave it.
+/// Somebody else's lines in our key, without a final newline.
 const ADMINS: &str = "# The platform team\ng, platform, role:admin";
 
 fn rbac(name: &str, text: &str) -> Value {
@@ -22,13 +23,13 @@ fn own(namespace: &str) -> String {
 }
 
 fn policy(cluster: &Cluster) -> String {
-    cluster.text(TARGET, "policy.csv")
+    cluster.text(TARGET, KEY)
 }
 
 /// With the example's MergeTarget, and the lines of the teams a and b.
 fn sharing() -> Cluster {
     let cluster = Cluster::running();
-    let existing = config_map(TARGET, json!({"policy.csv": ADMINS, "policy.default": "role:readonly"}));
+    let existing = config_map(TARGET, json!({KEY: ADMINS, "policy.default": "role:readonly"}));
     cluster.apply(&list([object("v1", "Namespace", "argocd", json!({})), existing])).ok();
     assert_eq!(cluster.kubectl(&format!("apply -f {MERGE}"), "").ok().err.matches("no effect").count(), 0);
     eventually_holds(|| cluster.condition(MERGE_TARGET, "cmmc/Validation"), "1 MergeSources");
@@ -56,11 +57,19 @@ fn a_team_is_kept_to_its_own_project() {
         "p, role:a:dev, *, *, a/*, allow",
         "p, role:a:dev, applications, *, a/*, deny",
         "g, role:readonly, role:a:dev",
+        "g, \"role:readonly\", role:a:dev",
+        "g,\u{a0}role:readonly, role:a:dev",
         "g, a\"devs, role:a:dev",
+        "p, role:a:dev, repositories, create, a/*, allow",
+        "p, role:a:dev, clusters, *, a/*, allow",
+        "p, role:a:dev, exec, get, a/*, allow",
+        "p, role:a:dev, applications, action/restart, a/*, allow",
+        "p, role:a:dev, applications, sync, a/MyApp, allow",
+        "g, a-devs , role:a:dev",
         "g, a-devs, role:admin, role:a:dev",
     ] {
         let edited = rbac("a/rbac", &format!("{}\n{line}\n", own("a")));
-        cluster.apply_as("dev-a", &edited).denied("a/rbac policy.csv line 3: breaks the MergeTarget's tenantSchema");
+        cluster.apply_as("dev-a", &edited).denied("a/rbac policy.csv line 3: breaks the MergeTarget's ");
     }
     cluster.apply_as("dev-a", &rbac("a/rbac", "g, a-devs, role:admin")).denied("or \"g, GROUP, role:a:NAME\"");
     cluster.apply_as("dev-a", &rbac("a/rbac", "# x\rg, a-devs, role:admin")).denied("U+000D");
@@ -89,7 +98,7 @@ fn a_line_that_gets_past_the_webhook_is_not_merged_and_stops_no_revocation() {
 #[test]
 fn the_admins_line_can_be_replaced_and_the_teams_lines_come_back() {
     let cluster = sharing();
-    let edit = json!({"data": {"policy.csv": "g, sre, role:admin\n"}});
+    let edit = json!({"data": {KEY: "g, sre, role:admin\n"}});
     cluster
         .apply(&with(config_map(TARGET, json!({})), edit))
         .warned("belongs to a/rbac policy.csv: it will be restored");
@@ -120,7 +129,7 @@ fn lines_go_when_their_fragment_expires() {
 #[test]
 fn the_status_names_a_policy_and_an_init_that_do_nothing() {
     let cluster = sharing();
-    let patch = json!({"spec": {"policy": {"allowedGroups": ["x"]}, "data": {"policy.csv": {"init": "g, x, y"}}}});
+    let patch = json!({"spec": {"policy": {"allowedGroups": ["x"]}, "data": {KEY: {"init": "g, x, y"}}}});
     let patched =
         cluster.kubectl("patch -n kube-system mergetarget argocd-rbac --type=merge --patch-file=/dev/stdin", patch);
     for says in ["no effect from allowedGroups", "init: it has no effect"] {
@@ -155,11 +164,85 @@ fn diff_lists_each_line_that_comes_or_goes() {
 
 #[test]
 fn diff_calls_dropping_the_tenant_schema_a_loosening() {
-    let open = custom(
-        "MergeTarget",
-        "kube-system/argocd-rbac",
-        json!({"target": TARGET, "data": {"policy.csv": {"format": "Lines"}}}),
-    );
+    let open =
+        custom("MergeTarget", "kube-system/argocd-rbac", json!({"target": TARGET, "data": {KEY: {"format": "Lines"}}}));
     let shown = mergegate(&["diff", "--from", MERGE, "-"], open.to_string());
-    assert_holds(&shown.out, &["- spec.data.policy.csv.tenantSchema  LOOSENED"]);
+    assert_holds(&shown.out, &["- spec.data.policy.teams.csv.tenantSchema  LOOSENED"]);
+}
+
+#[test]
+fn real_subjects_actions_and_resources_pass() {
+    let subjects =
+        ["/team/devs", "kim+ops@example.org", "auth0|123", "CiQwOGE4=", "\"cn=devs,ou=groups\"", "Équipe Paiement"];
+    let rights = [
+        "applications, action/apps/Deployment/restart, a/web-*",
+        "applications, action//Pod/maintenance-off, a/other-namespace/web",
+        "applications, action/*, a/*",
+        "applications, delete/*/Pod/*/*, a/*",
+        "applications, update/apps/Deployment/a/web, a/*",
+        "exec, create, a/*",
+        "repositories, get, a/https://git.example.org/a/web.git",
+        "clusters, get, a/*",
+        "projects, get, a",
+    ];
+    let lines = subjects.map(|subject| format!("g, {subject}, role:a:dev\n")).concat()
+        + &rights.map(|right| format!("p, role:a:dev, {right}, allow\n")).concat();
+    mergegate(&["check", "--strict", MERGE, "-"], rbac("a/rbac", &lines).to_string()).ok();
+}
+
+#[test]
+fn a_comment_that_swallows_only_some_lines_is_found_in_a_file() {
+    let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x, namespace: a, labels: {cmmc.k8s.cash.app/merge: argocd-rbac}}\ndata:\n  policy.csv: >\n    g, one, role:a:dev\n\n    # The others\n    g, two, role:a:dev\n";
+    let checked = mergegate(&["check", "--strict", MERGE, "-"], manifest);
+    assert!(checked.code == 1 && checked.out.contains("a comment swallows"), "{checked:?}");
+}
+
+#[test]
+fn a_direct_write_is_denied_only_for_the_bad_lines_that_it_adds() {
+    let cluster = sharing();
+    let write = |text: &str| {
+        cluster
+            .kubectl("patch -n argocd configmap argocd-rbac-cm --patch-file=/dev/stdin", json!({"data": {KEY: text}}))
+    };
+    write(&(policy(&cluster) + "g, kim role:readonly\n"))
+        .denied("policy.teams.csv line 7: breaks the MergeTarget's jsonSchema");
+    write(&(policy(&cluster) + "# A comment\ng, kim, role:readonly\n")).ok();
+}
+
+#[test]
+fn a_copy_with_other_spacing_is_named_as_remaining_access() {
+    let cluster = sharing();
+    let respaced = policy(&cluster).replace("g, a-devs, role:a:dev", "g,a-devs,role:a:dev");
+    cluster.api.call("PATCH", &path(&config_map(TARGET, json!({}))), &json!({"data": {KEY: respaced}})).unwrap();
+    eventually_holds(|| policy(&cluster), "g, a-devs, role:a:dev");
+    cluster.kubectl("delete --as=dev-a -n a configmap rbac", "").ok();
+    let remaining = || cluster.api.get(MERGE_TARGET)["status"]["remaining"].clone();
+    eventually(|| remaining()[0]["principal"].clone(), "g,a-devs,role:a:dev");
+    assert_holds(&remaining().to_string(), &["\"lines\"", "kubectl edit -n argocd configmap argocd-rbac-cm"]);
+    assert_eq!(cluster.gauge("mergegate_remaining_access"), 1.);
+}
+
+#[test]
+fn argo_cds_chart_can_be_upgraded_beside_the_teams_lines() {
+    let cluster = Cluster::running();
+    let chart = tempfile::tempdir().unwrap();
+    std::fs::create_dir(chart.path().join("templates")).unwrap();
+    std::fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: argo-cd, version: 1.0.0}").unwrap();
+    let template = config_map(TARGET, json!({"policy.csv": "g, {{ .Values.admins }}, role:admin\n"}));
+    std::fs::write(chart.path().join("templates/rbac.yaml"), template.to_string()).unwrap();
+    let upgrade = |admins: &str| {
+        let mut helm = tool("helm", chart.path());
+        helm.env("KUBECONFIG", cluster.plane.kubeconfig()).args(["upgrade", "--install", "argo-cd"]).arg(chart.path());
+        helm.args(["-n", "argocd", "--create-namespace", "--server-side=true", "--set", &format!("admins={admins}")]);
+        Ran::of(helm, "").ok();
+    };
+    upgrade("platform");
+    cluster.kubectl(&format!("apply -f {MERGE}"), "").ok();
+    cluster.apply(&rbac("a/rbac", &own("a"))).ok();
+    eventually(|| policy(&cluster), own("a") + "\n");
+    upgrade("sre");
+    assert_eq!(
+        (cluster.text(TARGET, "policy.csv"), policy(&cluster)),
+        ("g, sre, role:admin\n".into(), own("a") + "\n")
+    );
 }

@@ -1,7 +1,9 @@
 //! What one tenant can send to cost the server as much as possible. The tests check how each input is
 //! refused or bounded, and the benchmark measures what it does to others.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use xtask::sops::Sops;
 
 use crate::harness::*;
 
@@ -13,14 +15,16 @@ pub struct Input {
     /// What has to be there first. All of it is admitted.
     pub setting: Vec<Value>,
     pub objects: Vec<Value>,
+    /// What is deleted and created again, over and over, once the rest is there.
+    pub recreated: Vec<Value>,
 }
 
 /// What the API server said to each object, or nothing if it was admitted.
 pub type Answers = Vec<Option<String>>;
 
 impl Input {
-    fn of(objects: impl IntoIterator<Item = Value>) -> Self {
-        Self { setting: Vec::new(), objects: objects.into_iter().collect() }
+    pub fn of(objects: impl IntoIterator<Item = Value>) -> Self {
+        Self { objects: objects.into_iter().collect(), ..Self::default() }
     }
 
     pub fn prepare(&self, cluster: &Cluster) {
@@ -45,6 +49,15 @@ impl Input {
         cluster.remove_webhooks();
         let answers = self.send(cluster);
         assert!(answers.iter().flatten().all(|answer| answer.contains("already exists")), "{answers:?}");
+    }
+
+    /// Without its finalizer, an object goes at once, while its merge is still running.
+    pub fn recreate(&self, cluster: &Cluster) {
+        for object in &self.recreated {
+            let _ = cluster.api.call("PATCH", &path(object), &json!({"metadata": {"finalizers": null}}));
+            let _ = cluster.api.delete(&path(object));
+            let _ = cluster.api.create(object);
+        }
     }
 
     fn post(&self, cluster: &Cluster, query: &str) -> Answers {
@@ -89,7 +102,11 @@ pub fn aliases_inside_the_limits() -> Input {
 
 pub fn aliased_yaml() -> Input {
     let text = |n| format!("a{n}: &a [{}]\nb{n}: [{}]\n", "1,".repeat(700), "*a,".repeat(360));
-    Input { setting: own_merge(TENANT, "out", json!({"format": "Yaml"})), objects: fragments(40, "out", text) }
+    Input {
+        setting: own_merge(TENANT, "out", json!({"format": "Yaml"})),
+        objects: fragments(40, "out", text),
+        ..Input::default()
+    }
 }
 
 pub fn unselected() -> Input {
@@ -113,7 +130,7 @@ pub fn slow_patterns() -> Input {
         let username: String = (0..if n == 0 { 28_000 } else { 3100 }).map(|_| random.char('a'..='b')).collect();
         format!("- rolearn: {}\n  username: {username}\n", arn(&format!("slow-{n}")))
     };
-    Input { setting: slow_merge(20), objects: fragments(21, "out", text) }
+    Input { setting: slow_merge(20), objects: fragments(21, "out", text), ..Input::default() }
 }
 
 pub fn slow_merge(patterns: usize) -> Vec<Value> {
@@ -163,6 +180,7 @@ pub fn many_merge_targets() -> Input {
     Input {
         setting: (0..17).map(|n| object("v1", "Namespace", &format!("t{n}"), json!({}))).collect(),
         objects: (0..544).flat_map(merge).collect(),
+        ..Input::default()
     }
 }
 
@@ -170,7 +188,11 @@ pub fn many_merge_targets() -> Input {
 pub fn many_namespaces() -> Input {
     let spec = json!({"selector": {"roles": "yes"}, "namespaceSelector": {"tenant": "yes"}, "source": {"data": "mapRoles"}, "target": {"name": "main"}});
     let namespace = |n| labelled(object("v1", "Namespace", &format!("n{n:062}"), json!({})), json!({"tenant": "yes"}));
-    Input { setting: vec![custom("MergeSource", "default/tenants", spec)], objects: (0..1600).map(namespace).collect() }
+    Input {
+        setting: vec![custom("MergeSource", "default/tenants", spec)],
+        objects: (0..1600).map(namespace).collect(),
+        ..Input::default()
+    }
 }
 
 /// The API server stores each `<` of a message as six bytes.
@@ -187,4 +209,46 @@ pub fn review_of_small_maps() -> String {
     let kind = json!({"group": "config.cmmc.k8s.cash.app", "version": "v1beta1", "kind": "MergeTarget"});
     let request = json!({"uid": "large", "kind": kind, "namespace": TENANT, "object": object});
     json!({"request": request}).to_string().replace(r#""SPEC""#, &spec)
+}
+
+/// A Secret that an admin's MergeSource decrypts into for every namespace, and the tenant's keys.
+fn shared_decryption(identities: &str) -> Vec<Value> {
+    let mut setting = own_merge("default", "values", json!({"format": "HelmValues"}));
+    setting[0]["spec"]["kind"] = "Secret".into();
+    setting[1]["spec"]["decryption"] = json!({"secretName": "sops-keys"});
+    let data = json!({"data": {"id.agekey": BASE64_STANDARD.encode(identities)}});
+    setting.push(object("v1", "Secret", &format!("{TENANT}/sops-keys"), data));
+    setting
+}
+
+/// A file for as many recipients as it may have, none of which is in the Secret.
+pub fn many_identities() -> Input {
+    let (writer, reader) = (Sops::new().unwrap(), Sops::new().unwrap());
+    let mut file: Value = serde_json::from_str(&writer.encrypt("f.json", r#"{"a": "b"}"#, &[]).unwrap()).unwrap();
+    file["sops"]["age"] = vec![file["sops"]["age"][0].clone(); 64].into();
+    let identity = reader.identity.lines().next_back().unwrap();
+    let setting = shared_decryption(&format!("{identity}\n").repeat(13_000));
+    Input { setting, objects: fragments(60, "values", |_| file.to_string()), ..Input::default() }
+}
+
+/// Files that can be decrypted, whose pattern is slow on their keys, or whose long keys stand above many values.
+pub fn slow_decryption() -> Input {
+    let sops = Sops::new().unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut key = |length| (0..length).map(|_| random.char('a'..='b')).collect::<String>();
+    let wide: Value = (0..6).map(|_| (key(1000), json!("x"))).collect();
+    let deep = (0..40).fold(json!(vec!["x"; 450]), |inner, _| json!({key(1000): inner}));
+    let files = [
+        sops.encrypt("f.json", wide.to_string(), &["--unencrypted-regex", "a[ab]{1000}[ab]{1000}[ab]{1000}c"]).unwrap(),
+        sops.encrypt("f.json", deep.to_string(), &[]).unwrap(),
+    ];
+    let objects = fragments(60, "values", |n| files[n % 2].clone());
+    Input { setting: shared_decryption(&sops.identity), objects, ..Input::default() }
+}
+
+/// A MergeTarget whose merge takes seconds and most of the namespace's memory.
+pub fn recreated_merge_target() -> Input {
+    let mut input = slow_patterns();
+    input.recreated.push(input.setting[0].clone());
+    input
 }

@@ -115,3 +115,51 @@ fn the_health_checks_follow_synced_and_ignore_a_tenants_typo() {
     cluster.start(&[]);
     expect_health(&cluster, "failed", "Degraded");
 }
+
+#[test]
+fn while_no_replica_answers_an_unchanged_fragment_passes_a_dry_run_and_a_changed_one_does_not() {
+    let mut cluster = Cluster::merging(json!({}));
+    let other = json!({"selector": {"roles": "yes"}, "source": {"data": "mapRoles"}, "target": {"name": "main"}});
+    cluster.apply(&custom("MergeSource", "default/other", other)).ok();
+    let selected = labelled(config_map("b/x", json!({"mapRoles": role("b", "b")})), json!({"roles": "yes"}));
+    eventually(|| cluster.times_sent(&selected), 1.);
+    let sync = |cluster: &Cluster, flags: &str, object: &Value| {
+        cluster.kubectl(&format!("apply --server-side --field-manager=kustomize-controller {flags} -f -"), object)
+    };
+    let fragments = [fragment("a/x", &role("app", "a")), selected];
+    for (name, fragment) in ["a/x", "b/x"].iter().zip(&fragments) {
+        sync(&cluster, "", fragment).ok();
+        eventually(|| cluster.status(name), "Merged");
+    }
+    cluster.server = None;
+    for fragment in fragments {
+        sync(&cluster, "--dry-run=server", &fragment).ok();
+        for change in [
+            json!({"data": {"mapRoles": "[]"}}),
+            json!({"binaryData": {"mapUsers": "AA=="}}),
+            json!({"metadata": {"labels": {"more": "x"}}}),
+            json!({"metadata": {"annotations": {"mergegate.io/expires": "2099-01-01T00:00:00Z"}}}),
+        ] {
+            sync(&cluster, "--dry-run=server", &with(fragment.clone(), change)).refused();
+        }
+    }
+}
+
+#[test]
+fn a_controller_that_replaces_a_fragment_at_each_change_is_not_fought() {
+    let cluster = Cluster::with_app();
+    cluster.remove_webhooks();
+    let mut replacements = 0;
+    // Each edit of another fragment takes the server through a round of annotating.
+    for round in 0..12 {
+        if !cluster.api.get(&path(&fragment("a/x", "")))["metadata"]["annotations"].is_null() {
+            cluster.api.put(&fragment("a/x", &role("app", "a"))).unwrap();
+            replacements += 1;
+        }
+        let other = format!("b/r{round}");
+        cluster.api.put(&fragment(&other, "[]")).unwrap();
+        eventually(|| cluster.status(&other), "Merged");
+    }
+    assert!(replacements <= 8, "{replacements}");
+    eventually(|| cluster.status("a/x"), "Merged");
+}

@@ -144,3 +144,22 @@ fn hypershifts_nine_classes_are_built_once_the_crd_arrives() {
     cluster.server = None;
     cluster.apply(&broken("a/x")).ok();
 }
+
+#[test]
+fn a_classes_merge_target_can_be_deleted_once_the_crd_is_gone() {
+    for restarts in [false, true] {
+        let mut cluster = Cluster::running();
+        let crd = stand_in_crd("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClass", "secretproviderclasses");
+        cluster.apply(&crd).ok();
+        cluster.apply(&list(building("aws", "objects", json!({})))).ok();
+        cluster.apply(&fragment_of("a/x", "objects", "- {objectName: db, objectType: secretsmanager}")).ok();
+        eventually(|| cluster.status("a/x"), "Merged");
+        cluster.kubectl("delete -f -", &crd).ok();
+        if restarts {
+            cluster.start(&[]);
+        }
+        eventually_holds(|| cluster.condition(MAIN, "Synced"), "is not installed");
+        cluster.kubectl("delete mergesources,mergetargets --all", "").ok();
+        assert_eq!(cluster.records().len(), 0);
+    }
+}

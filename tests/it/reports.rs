@@ -46,6 +46,11 @@ checks! {
     a_space_in_a_secrets_name: "vague-sync.yaml" exits 1 with ["invalid-sync"], saying "\"shop -db\" holds a space";
     a_misspelt_expiry: "expiry-misspelt.yaml" exits 1 with ["invalid-expiry"], saying "rename it to mergegate.io/expires";
     an_identity_center_role_without_its_suffix: "--strict sso-name.yaml" exits 1 with ["invalid-arn"], saying "suffix";
+    an_action_that_argo_cd_lacks: "../../../examples/argocd-rbac/merge.yaml argo-dead-line.yaml" exits 1 with ["schema"], saying "action/GROUP/KIND/NAME";
+    real_group_names: "--strict ../../../examples/argocd-rbac/merge.yaml argo-group-names.yaml" exits 0 with [], saying "[]";
+    a_lost_comma_in_a_trusted_line: "../../../examples/argocd-rbac/merge.yaml argo-platform-line.yaml" exits 1 with ["schema"], saying "g, SUBJECT, ROLE";
+    a_projects_own_resources: "--strict ../../../examples/argocd-rbac/merge.yaml argo-resources.yaml" exits 0 with [], saying "[]";
+    a_comment_that_swallows_the_lines: "--strict ../../../examples/argocd-rbac/merge.yaml lines-folded.yaml" exits 1 with ["no-effect"], saying "gives no line";
     a_fleet_defines_objects_twice: "fleet" exits 0 with ["defined-twice"; 3], saying "fleet/prod/roles.yaml";
 }
 

@@ -88,7 +88,7 @@ fn a_fragment_that_was_too_much_to_hold_is_merged_once_there_is_room() {
     let setting = costly::own_merge(TENANT, "out", json!({}));
     let padded =
         |n| with(fragment_of(&format!("c/f{n:02}"), "out", "x"), json!({"data": {"more": "x".repeat(1_000_000)}}));
-    let input = Input { setting, objects: (0..34).map(padded).collect() };
+    let input = Input { setting, objects: (0..34).map(padded).collect(), ..Input::default() };
     input.prepare(&cluster);
     input.send_past_webhook(&cluster);
     eventually(|| rejection_codes(&cluster, "c/out"), ["namespace-budget"]);
@@ -131,7 +131,7 @@ fn start_up_and_revocations_do_not_wait_for_a_tenants_slow_merge() {
     input.prepare(&cluster);
     // So many that the tenant's merge outlasts every wait in this test.
     let copy = |n| with(input.objects[1].clone(), json!({"metadata": {"name": format!("copy-{n}")}}));
-    assert_survives_when_stored(&mut cluster, &Input { setting: Vec::new(), objects: (0..600).map(copy).collect() });
+    assert_survives_when_stored(&mut cluster, &Input::of((0..600).map(copy)));
 }
 
 #[test]
@@ -205,4 +205,35 @@ fn hundreds_of_rejections_fit_the_status_and_hide_no_other_teams() {
     eventually_holds(|| status(&cluster, "default/main")["notes"].to_string(), "more fragments are rejected");
     let column = cluster.condition(MAIN, "cmmc/Validation");
     assert!(column.contains("and 520 more") && column.len() < 500, "{column}");
+}
+
+#[test]
+fn thousands_of_identities_are_bounded_and_charged() {
+    let (mut cluster, input) = (Cluster::with_app_and_secrets(), costly::many_identities());
+    input.prepare(&cluster);
+    assert_survives_when_stored(&mut cluster, &input);
+    eventually(|| rejection_codes(&cluster, "default/values").last().cloned(), Some("namespace-budget".to_owned()));
+    assert_holds(&status(&cluster, "default/values").to_string(), &["only the first 64 age identities"]);
+}
+
+#[test]
+fn slow_decryption_is_charged() {
+    let (mut cluster, input) = (Cluster::with_app_and_secrets(), costly::slow_decryption());
+    input.prepare(&cluster);
+    assert_survives_when_stored(&mut cluster, &input);
+    eventually(|| rejection_codes(&cluster, "default/values").len(), 58);
+}
+
+#[test]
+fn a_merge_target_that_is_deleted_in_mid_merge_gets_no_more_memory() {
+    let (cluster, input) = (Cluster::with_app(), costly::recreated_merge_target());
+    input.prepare(&cluster);
+    input.send_past_webhook(&cluster);
+    for round in 0..12 {
+        input.recreate(&cluster);
+        // The server has seen the new MergeTarget by the time that it has merged a later edit.
+        cluster.api.put(&fragment("b/x", &role(&format!("r{round}"), "b"))).unwrap();
+        eventually_holds(|| cluster.roles(), &format!("role/r{round}"));
+    }
+    assert_memory_is_bounded(&cluster);
 }

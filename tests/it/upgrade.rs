@@ -62,14 +62,44 @@ fn the_record_is_migrated_in_place_and_in_a_form_that_stops_the_first_release() 
     assert_eq!(names(&cluster), before);
 }
 
-#[test]
-fn a_crd_that_was_not_upgraded_causes_no_stream_of_writes() {
-    let cluster = Cluster::with_app();
-    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
-    let removal = json!([{"op": "remove", "path": field}]);
+fn remove_from_crd(cluster: &Cluster, field: &str) {
+    let path = format!("/spec/versions/0/schema/openAPIV3Schema/properties/{field}");
+    let removal = json!([{"op": "remove", "path": path}]);
     cluster
         .kubectl("patch crd mergetargets.config.cmmc.k8s.cash.app --type=json --patch-file=/dev/stdin", removal)
         .ok();
+}
+
+fn with_app_and_short_timers() -> Cluster {
+    let mut cluster = Cluster::installed("deploy");
+    cluster.start_with(with_short_timers);
+    cluster.merge_aws_auth(json!({}));
+    cluster.merge_app();
+    cluster
+}
+
+#[test]
+fn an_old_crd_is_reported_and_the_status_catches_up_with_the_new_one() {
+    let cluster = with_app_and_short_timers();
+    remove_from_crd(&cluster, "status/properties/observedGeneration");
+    remove_from_crd(&cluster, "spec/properties/policy/properties/mode");
+    eventually_holds(|| cluster.condition(MAIN, "OutdatedCRDs"), "MergeTarget spec.policy.mode");
+    assert_eq!(cluster.gauge("mergegate_crds_outdated"), 1.);
+    cluster.apply(&target(json!({"labels": {"a": "b"}}))).warned("the installed CRDs are older than the server");
+    assert!(cluster.has_found("outdated-crds"));
+    eventually_holds(|| cluster.condition(MAIN, "Synced"), "True");
+    assert!(cluster.api.get(MAIN)["status"]["observedGeneration"].is_null());
+
+    cluster.kubectl("apply -f crds", "").ok();
+    eventually(|| cluster.api.get(MAIN)["status"]["observedGeneration"].clone(), 2);
+    eventually(|| cluster.condition(MAIN, "OutdatedCRDs"), "");
+}
+
+#[test]
+fn a_crd_that_was_not_upgraded_causes_no_stream_of_writes() {
+    let cluster = with_app_and_short_timers();
+    remove_from_crd(&cluster, "status/properties/observedGeneration");
+    eventually_holds(|| cluster.condition(MAIN, "OutdatedCRDs"), "True");
     eventually(|| cluster.api.get(MAIN)["status"]["observedGeneration"].is_null(), true);
     let status_writes = || -> f64 {
         let metrics = cluster.kubectl("get --raw /metrics", "").out;

@@ -325,13 +325,13 @@ spec:
                       description: What remains, and the way to end it.
                       type: string
                     principal:
-                      description: The ARN that can still log in.
+                      description: The ARN that can still log in, or the line that still counts.
                       type: string
                     reason:
                       description: denied, foreign, orphan or pending.
                       type: string
                     store:
-                      description: aws-auth or accessEntries.
+                      description: aws-auth, accessEntries or lines.
                       type: string
                   required:
                   - message

@@ -50,6 +50,11 @@ webhooks:
     expression: >-
       oldObject == null || object.metadata.?labels != oldObject.metadata.?labels ||
       [object, oldObject].exists(o, o.metadata.?annotations[?'mergegate.io/changed-by'].orValue('') != request.userInfo.username)
+  # A dry run of an unchanged fragment need not wait for a server that does not answer.
+  - name: something-changed
+    expression: >-
+      oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData ||
+      object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
   - name: still-labelled
     expression: has(object.metadata.labels) && 'cmmc.k8s.cash.app/merge' in object.metadata.labels
   - name: not-aws-auth

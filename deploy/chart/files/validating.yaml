@@ -68,6 +68,11 @@ webhooks:
   matchConditions:
   - name: not-mergegate
     expression: request.userInfo.username != 'system:serviceaccount:mergegate-system:mergegate'
+  # Flux makes a dry run of every object at each sync, and one that fails stops the whole Kustomization.
+  - name: something-changed
+    expression: >-
+      oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData ||
+      object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
   - name: still-labelled
     expression: has(object.metadata.labels) && 'cmmc.k8s.cash.app/merge' in object.metadata.labels
   - name: not-aws-auth

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
-use crate::api::{Kind, MERGE_LABEL};
+use crate::api::{Format, Kind, MERGE_LABEL};
 use crate::cli::input::{Document, Input, Located, Unjudged, definitions};
 use crate::engine::{Resource, Snapshot};
 use crate::finding::{Code, Finding};
+use crate::format::lines::meaningful_lines;
 use crate::k8s::Place;
+use crate::yaml::{Content, Style};
 
 /// The errors that a patch to a MergeTarget could lift, besides those that `mode` stages.
 const SET_BY_THE_SPEC: [Code; 7] = [
@@ -30,6 +32,7 @@ pub fn on_input(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
             located.push(Located::in_document(document, warning.at(&document.place)));
         }
     }
+    located.extend(input.documents.iter().flat_map(|document| folded_lines(document, snapshot)));
     for (earlier, later) in definitions_that_matter(input, snapshot) {
         let message = format!(
             "this object is also defined in {}; each definition is judged, but a cluster keeps only the last",
@@ -84,6 +87,24 @@ pub(super) fn qualify(found: &mut Vec<(&Document, Finding)>, documents: &[&Docum
         }
     }
     found.append(&mut guesses);
+}
+
+/// Under `>` a comment swallows the lines after it. Only a file shows that, since the API server gets the joined text.
+fn folded_lines(document: &Document, snapshot: &Snapshot) -> Vec<Located> {
+    let Some(object) = document.usable().and_then(Resource::as_object) else { return Vec::new() };
+    let mut located = Vec::new();
+    for destination in snapshot.destinations(object).iter().filter(|own| own.key.format == Format::Lines) {
+        let key = &*destination.reader.key;
+        let value = document.node.get("data").and_then(|data| data.get(key));
+        let Some(Content::Scalar(text, Style::Folded)) = value.map(|value| &value.content) else { continue };
+        // A text that gives no line at all has a warning already.
+        if text.lines().any(|line| line.starts_with('#')) && meaningful_lines(text).next().is_some() {
+            let message = "> joins lines, so a comment swallows those after it; write | there";
+            let warning = Finding::warning(Code::NoEffect, message).at(&document.place.key(key));
+            located.push(Located::in_document(document, warning));
+        }
+    }
+    located
 }
 
 fn not_judged(document: &Document, snapshot: &Snapshot) -> Option<Finding> {

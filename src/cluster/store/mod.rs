@@ -212,19 +212,14 @@ impl Store {
         self.state().merges.get(target).cloned()
     }
 
-    /// Whether the webhook's verdicts can be trusted: every watch is listed or is known to fail, and
-    /// every MergeTarget is merged. Tenants' own are not waited for, or one could keep the server from starting.
-    pub fn is_synced(&self) -> bool {
+    /// Whether the verdicts on aws-auth and its fragments can be trusted. No other target is waited for, or a costly
+    /// one could keep the server from starting.
+    pub fn is_ready(&self) -> bool {
         let state = self.state();
         let snapshot = &state.snapshot;
-        let merged = |name| {
-            state
-                .merges
-                .get(name)
-                .is_some_and(|merge: &Arc<MergeResult>| !matches!(merge.phase, crate::engine::Phase::Waiting(None)))
-        };
-        snapshot.has_settled(&snapshot.admin_watch_ids())
-            && snapshot.targets.of_admins().map(|target| &target.name).all(merged)
+        let aws_auth = ObjectRef::aws_auth();
+        snapshot.has_settled(&snapshot.aws_auth_watch_ids())
+            && snapshot.owner_of(&aws_auth).is_none_or(|owner| state.is_merged(&owner.name))
     }
 
     /// Has a MergeTarget merged again, though nothing in the cluster changed.
@@ -238,6 +233,13 @@ impl Store {
         self.change(|inner| {
             inner.snapshot().uninstalling = uninstalling;
             inner.touch_all();
+            false
+        });
+    }
+
+    pub fn set_missing_from_crds(&self, missing: Vec<String>) {
+        self.change(|inner| {
+            inner.snapshot().missing_from_crds = missing.into();
             false
         });
     }

@@ -145,3 +145,19 @@ fn a_role_causes_a_merge_only_where_it_can_make_an_admin() {
     assert_eq!(merges_after(secret_reader("kube-system")), 1);
     assert_eq!(merges_after(secret_reader("b")), 0);
 }
+
+#[test]
+fn readiness_waits_for_aws_auth_and_for_no_other_target() {
+    let (sim, store) = (Sim::empty(), store());
+    let other = crate::engine::tests::custom("MergeTarget", "default/other", json!({"target": "out"}));
+    let targets = vec![sim.resource(&target(json!({}))), sim.resource(&other)];
+    store.listed(&WatchId::MergeTargets, targets, &store.on_relist());
+    for watch_id in store.state().snapshot.aws_auth_watch_ids().iter().filter(|own| **own != WatchId::MergeTargets) {
+        store.listed(watch_id, Vec::new(), &store.on_relist());
+    }
+    assert!(!store.is_ready());
+    let snapshot = store.snapshot_now();
+    let merge = MergeResult::new(&snapshot, &snapshot.targets[&Name::new("default", "main")], None);
+    store.publish(1, Arc::new(merge), Duration::ZERO);
+    assert!(store.is_ready());
+}

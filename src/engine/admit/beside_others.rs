@@ -13,6 +13,7 @@ use crate::access::GivenName;
 use crate::api::BindingsMode;
 use crate::engine::decide::conflicts::{self, contribution};
 use crate::engine::decide::mounts::TakenFiles;
+use crate::engine::decide::placeholders::{self, SecretKey};
 use crate::engine::decide::{self, Context, Decision, Fragment, FragmentInput, Judgement, Neighbours, Overlap};
 use crate::engine::fragment::{Content, FragmentOrigin};
 use crate::engine::merge::{Claim, Claims, run_ons, shared_without_owner};
@@ -107,6 +108,9 @@ impl LastMerge<'_> {
             let findings = run_ons(&self.merge.fragments, fragment);
             report(fragment, findings);
         }
+        if format.overrides() && self.target.rules.spec.kind.is_secret() {
+            self.hold_placeholders(fragment);
+        }
         if format.has_conflicts() {
             self.judge_clashes(fragment, |fragment, others| {
                 conflicts::judge(format, fragment, others.iter().map(|other| contribution(other)))
@@ -118,6 +122,22 @@ impl LastMerge<'_> {
         let (_, mut all) = self.predecessors_and_others(&fragment.origin);
         all.insert(all.partition_point(|other| other.origin.id < fragment.origin.id), fragment);
         Some(conflicts::combine(format, all.into_iter().map(contribution)).merged.text())
+    }
+
+    fn hold_placeholders(&self, fragment: &mut Fragment) {
+        let name = &fragment.origin.key;
+        let record = self.context.snapshot.record(self.target).and_then(|record| record.keys.get(name));
+        let key = SecretKey {
+            present: self.merge.texts.get(name).map_or("", |text| text),
+            unclaimed: record.and_then(|record| record.unclaimed.as_ref()).map(|unclaimed| &*unclaimed.text),
+            has_tenant_schema: self.key.tenant_schema().is_some(),
+        };
+        let is_later = |other: &&Fragment| other.origin.key == *name && other.origin.id > fragment.origin.id;
+        let from_this_on: Vec<_> =
+            [&*fragment].into_iter().chain(self.merge.fragments.iter().filter(is_later)).collect();
+        if let Some((0, judgement)) = placeholders::judge_all(&key, &from_this_on).pop() {
+            fragment.add(self.context, judgement);
+        }
     }
 
     /// A clash with an earlier version of the same fragment is no fault, because a generator is about to prune that.

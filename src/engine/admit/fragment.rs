@@ -159,14 +159,16 @@ fn read(
     let id = FragmentId { object: object.id.clone(), key: reader.key.clone() };
     let origin = FragmentOrigin::new(target, &reader.target_key, id, Some(object));
     let merged = merge.fragment(&origin.key, &origin.id);
+    let keyring = Keyring::new(snapshot, reader, object);
     let validation = match merged.and_then(|merged| merge.clean_validation(target, merged, object)) {
         Some(known) if !reader.decrypts() => known,
-        _ => Arc::new(validate_fragment(&origin, object, &target.rules, key, &Keyring::new(snapshot, reader, object))),
+        _ => Arc::new(validate_fragment(&origin, object, &target.rules, key, &keyring)),
     };
     let added_memory = validation.cost.saturating_sub(merged.map_or(0, |merged| merged.memory_cost));
 
     let mut input = FragmentInput::new(Arc::new(origin), FragmentState::Selected, validation);
     input.object = Some(object.clone());
+    input.is_encrypted = target.rules.spec.kind.is_secret() && keyring.is_encrypted(object);
     if let Some(merged) = merged {
         input.recorded = merged.content().cloned();
         input.recorded_end = merged.expires();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::Verdict;
 use super::lock_out::{check_aws_auth, introduced};
 use crate::access::Policy;
-use crate::api::BREAK_GLASS;
+use crate::api::{BREAK_GLASS, Format};
 use crate::engine::model::{KeyRules, MergeTarget};
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::finding::{Code, Finding, any_error, cut, printable, quote, soften_existing};
-use crate::format::{Entry, EntryFormat, Merger};
+use crate::format::{Entry, EntryFormat, Merger, lines};
 use crate::k8s::Object;
 
 pub fn check(state: &ClusterState, old: Option<&Object>, new: Option<&Object>, user: &str) -> Verdict {
@@ -130,11 +130,15 @@ impl KeyWrite<'_> {
                 };
                 let mut findings = if self.guarded { Vec::new() } else { introduced(&**format, &old, &new) };
                 findings.extend(soften_existing(whole(&new), || whole(&old)));
+                findings.extend(self.bad_lines(&old, &new));
                 findings.extend(self.owned_entries(&**format, merge, (&old, &new), when));
                 findings
             }
             Merger::Whole(format) => {
                 let check = |text: &Arc<str>| match (format.read(text), self.key.schema()) {
+                    (Err(findings), _) if self.target.rules.spec.kind.is_secret() => {
+                        findings.into_iter().map(Finding::without_keys).collect()
+                    }
                     (Err(findings), _) => findings,
                     (_, Ok(Some(schema))) => schema.check_text(text),
                     _ => Vec::new(),
@@ -158,6 +162,14 @@ impl KeyWrite<'_> {
             findings = findings.into_iter().map(Finding::softened).collect();
         }
         findings
+    }
+
+    /// A consumer may fail on one bad line, whoever wrote it. Those that were there already can stay.
+    fn bad_lines(&self, old: &str, new: &str) -> Vec<Finding> {
+        match self.key.schema() {
+            Ok(Some(schema)) if self.key.format == Format::Lines => schema.check_items(lines::added_lines(old, new)),
+            _ => Vec::new(),
+        }
     }
 
     fn owned_entries(

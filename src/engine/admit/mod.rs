@@ -85,6 +85,7 @@ pub fn check_object(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let mut verdict = guard::check(state, old.map(|old| &**old), new.map(|new| &**new), request.user);
     if let Some(custom @ (Resource::MergeTarget(_) | Resource::MergeSource(_))) = request.new {
         verdict.findings = resource::check(&state.snapshot, request.old, custom);
+        verdict.findings.extend(state.snapshot.outdated_crds());
     }
     // A target's guard and an inspection can find the same fault.
     let guarded: Vec<_> = verdict.findings.iter().take(LISTED).cloned().collect();

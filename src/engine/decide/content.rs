@@ -11,7 +11,9 @@ use crate::access::{Grant, Tenant};
 use crate::api::PolicyMode;
 use crate::engine::fragment::{Content, growth};
 use crate::finding::{Code, Finding, quote};
-use crate::format::{Entry, Merger};
+use crate::format::paths::{self, Path, Values};
+use crate::format::{Entry, Merger, Part};
+use crate::yaml::Node;
 
 /// What the rules have said of one fragment so far, and what follows from it.
 pub struct Decision {
@@ -196,7 +198,22 @@ fn choose(context: &Context<'_>, input: &FragmentInput, holds: &[Hold]) -> Chose
         }
         content = Some(Arc::new(Content::of_entries(&**format, without_held_entries(entries, holds))));
     }
+    for hold in holds {
+        if let (Hold::Paths(held), Some(whole)) = (hold, &content) {
+            content = Some(Arc::new(without_held_paths(whole, live, held)));
+        }
+    }
     Chosen { content, is_renewed }
+}
+
+fn without_held_paths(content: &Content, live: Option<&Arc<Content>>, held: &HashMap<Path, bool>) -> Content {
+    let live = Values::of(live.and_then(|live| live.node()));
+    let choose = |path: Path, value: &Node| match held.get(&path) {
+        None => Some(value.clone()),
+        Some(true) => live.get(path).cloned(),
+        Some(false) => None,
+    };
+    Content::of_part(Part::of_node(content.node().and_then(|root| paths::rebuild(root, choose))))
 }
 
 /// Each with its line.

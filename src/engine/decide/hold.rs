@@ -1,5 +1,6 @@
 //! What a rule is given, and what it returns.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -10,6 +11,7 @@ use crate::access::{BindingsWithin, GivenName, Policy, TimeLimit};
 use crate::engine::fragment::Content;
 use crate::engine::model::{Rules, Snapshot};
 use crate::finding::Finding;
+use crate::format::paths::Path;
 use crate::format::{Fingerprint, Merger};
 
 /// What is the same for all the fragments of one key.
@@ -79,6 +81,8 @@ pub enum Hold {
     Entry(Fingerprint),
     /// These names are left out of an entry, and so is the entry if it has no others.
     Names { entry: Fingerprint, username: bool, groups: Vec<CompactString> },
+    /// The values at these paths are not merged. Each path says whether it keeps its live value or is left out.
+    Paths(HashMap<Path, bool>),
 }
 
 #[derive(Default)]

@@ -44,6 +44,8 @@ pub struct FragmentInput {
     pub recorded_end: Option<Timestamp>,
     /// Whether the record has it as an orphan.
     pub was_orphan: bool,
+    /// Whether it is, or may be, a SOPS file for a Secret, even one that cannot be read.
+    pub is_encrypted: bool,
 }
 
 impl FragmentInput {
@@ -60,6 +62,7 @@ impl FragmentInput {
             recorded: None,
             recorded_end: None,
             was_orphan: false,
+            is_encrypted: false,
         }
     }
 
@@ -97,6 +100,7 @@ impl FragmentInput {
             sources: if self.state == FragmentState::Orphaned { Arc::default() } else { self.sources.clone() },
             text,
             full_arns: entries.iter().filter_map(|entry| entry.grant.as_ref()?.full_arn.clone()).collect(),
+            encrypted: self.is_encrypted,
             expires: end.map(|end| end.to_string().into()),
         }
     }

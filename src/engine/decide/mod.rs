@@ -4,8 +4,8 @@
 //! One function, in `content`, derives that from all the holds so far, and ends with expiry, `mode: Revoke` and
 //! `deniedArns`. So no rule can bring back what those take away. [`Outcome`] says how it went.
 //!
-//! Three more rules need every other fragment of the key to be decided first, and so come after those below:
-//! `orphans`, `mounts` and `conflicts`.
+//! Four more rules need every other fragment of the key to be decided first, and so come after those below:
+//! `orphans`, `mounts`, `placeholders` and `conflicts`.
 
 mod bindings;
 pub mod conflicts;
@@ -18,6 +18,7 @@ pub mod mounts;
 pub mod orphans;
 mod outcome;
 mod overlap;
+pub mod placeholders;
 mod rules;
 
 pub use bindings::unread_bindings;

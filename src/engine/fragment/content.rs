@@ -7,6 +7,7 @@ use crate::access::arn;
 use crate::engine::limits::memory;
 use crate::engine::record::LiveContent;
 use crate::format::{Entry, EntryFormat, Merger, Part};
+use crate::yaml::Node;
 
 /// What a fragment contributes: entries, or a part of a whole value.
 pub struct Content {
@@ -62,6 +63,11 @@ impl Content {
         }
         let kept = self.entries.iter().filter(|(entry, _)| keep(entry)).cloned().collect();
         Arc::new(Self::of_entries(&**format, kept))
+    }
+
+    /// The map or list of a part.
+    pub fn node(&self) -> Option<&Node> {
+        self.part.as_ref()?.node.as_ref()
     }
 
     pub fn memory_cost(&self) -> usize {

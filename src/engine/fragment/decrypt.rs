@@ -6,10 +6,12 @@ use std::sync::Arc;
 use super::validate::Validation;
 use crate::access::pattern;
 use crate::api::Kind;
+use crate::engine::limits::memory;
 use crate::engine::model::{MergeSource, Snapshot};
 use crate::finding::{Code, Finding, quote};
+use crate::format::Part;
 use crate::k8s::{Name, Object, ObjectRef};
-use crate::sops::age::Identities;
+use crate::sops::age::{Identities, MOST_IDENTITIES};
 use crate::sops::{self, File, Key, KmsKey, MARKER, Wrapped};
 
 /// How one source's fragments in one namespace are opened.
@@ -52,6 +54,14 @@ impl<'a> Keyring<'a> {
         Some(format!("{name} {}", self.secret().map_or("", |secret| &secret.meta.resource_version)))
     }
 
+    /// Whether the fragment in `object` holds ciphertext. One whose text is not known may, if its source decrypts.
+    pub fn is_encrypted(&self, object: &Object) -> bool {
+        match object.text(&self.source.key) {
+            Some(text) if !object.is_stub => text.contains(MARKER),
+            _ => self.source.decrypts(),
+        }
+    }
+
     /// The Secret that holds the age identities.
     fn secret(&self) -> Option<&'a Arc<Object>> {
         self.snapshot
@@ -61,9 +71,29 @@ impl<'a> Keyring<'a> {
 
     /// Validates `text`, or its plaintext if it is a SOPS file.
     pub fn open(&self, text: &Arc<str>, validate: impl FnOnce(&Arc<str>) -> Validation) -> Validation {
+        let file = File::parse(&self.source.key, text);
+        let is_binary = matches!(&file, Some(Ok(file)) if file.is_binary());
+        let mut cost = 0;
+        let mut validation = self.read(text, file, validate, &mut cost);
+        validation.has_secret_keys = is_binary || self.source.kind.is_secret();
+        if validation.content.is_none() && text.contains(MARKER) {
+            validation.outline = sops::outline(text).map(|outline| Box::new(Part::of_node(Some(outline))));
+        }
+        validation.cost = cost + validation.outline.as_deref().map_or(0, memory::cost_of_part);
+        validation
+    }
+
+    /// Adds what decrypting takes to `cost`, whether or not it succeeds.
+    fn read(
+        &self,
+        text: &Arc<str>,
+        file: Option<Result<File, sops::Error>>,
+        validate: impl FnOnce(&Arc<str>) -> Validation,
+        cost: &mut usize,
+    ) -> Validation {
         let refused = |code, message: &str| Validation::refused(Finding::error(code, message));
         let decrypts = self.source.decrypts();
-        let file = match File::parse(&self.source.key, text) {
+        let file = match file {
             None if decrypts && text.contains(MARKER) => {
                 return refused(
                     Code::Ciphertext,
@@ -83,8 +113,14 @@ impl<'a> Keyring<'a> {
             Some(Err(error)) => return refused(Code::SopsInvalid, &error.to_string()),
             Some(Ok(file)) => file,
         };
-        let plaintext = match self.data_keys(&file) {
-            Ok(keys) => file.decrypt(&keys),
+        *cost += file.steps_to_parse();
+        let plaintext = match self.data_keys(&file, cost) {
+            Ok(keys) => {
+                let mut steps = 0;
+                let plaintext = file.decrypt(&keys, &mut steps);
+                *cost += steps;
+                plaintext
+            }
             Err(locked) => return *locked,
         };
         let sops::Plaintext { text, secrets } = match plaintext {
@@ -105,7 +141,7 @@ impl<'a> Keyring<'a> {
     }
 
     /// What enough groups gave, or the verdict on a fragment that stays locked.
-    fn data_keys(&self, file: &File) -> Result<Vec<Key>, Box<Validation>> {
+    fn data_keys(&self, file: &File, cost: &mut usize) -> Result<Vec<Key>, Box<Validation>> {
         let files = self
             .secret()
             .into_iter()
@@ -113,11 +149,12 @@ impl<'a> Keyring<'a> {
             .filter(|(name, _)| name.ends_with(".agekey"))
             .map(|(_, text)| &**text);
         let identities = Identities::read(files.chain(self.snapshot.settings.age_identities.as_deref()));
+        *cost += memory::cost_of_identities(identities.count, self.secret().map_or(0, |secret| secret.size()));
         let mut opened = Vec::new();
         let mut failures = Vec::new();
         let mut kms_requests = Vec::new();
         for group in file.groups() {
-            match self.open_group(group, &identities) {
+            match self.open_group(group, &identities, cost) {
                 Ok(key) => opened.push(key),
                 Err(mut locked) => {
                     failures.append(&mut locked.failures);
@@ -148,9 +185,14 @@ impl<'a> Keyring<'a> {
     }
 
     /// Any one key of a group opens it.
-    fn open_group(&self, group: &[Wrapped], identities: &Identities) -> Result<Key, LockedGroup> {
+    fn open_group(&self, group: &[Wrapped], identities: &Identities, cost: &mut usize) -> Result<Key, LockedGroup> {
         let mut locked = LockedGroup::default();
         for key in group {
+            if let Wrapped::Age { recipient, armored } = key
+                && identities.has(recipient)
+            {
+                *cost += memory::cost_of_unwrapping(armored);
+            }
             match self.unwrap(key, identities, &mut locked.kms_requests) {
                 Ok(key) => return Ok(key),
                 Err(failure) => locked.failures.push(failure),
@@ -170,9 +212,9 @@ impl<'a> Keyring<'a> {
                 Code::KeyType,
                 format!("keys of the type {kind} are not supported; add an age or AWS KMS key"),
             )),
-            Wrapped::Age(armored) => {
-                identities.open(armored).ok_or_else(|| KeyFailure::Unreachable(self.why_no_identity(identities)))
-            }
+            Wrapped::Age { recipient, armored } => identities
+                .open(recipient, armored)
+                .ok_or_else(|| KeyFailure::Unreachable(self.why_no_identity(identities))),
             Wrapped::Kms(key) => {
                 let access = self
                     .snapshot
@@ -210,6 +252,11 @@ impl<'a> Keyring<'a> {
 
     fn why_no_identity(&self, identities: &Identities) -> String {
         match (self.source.key_secret(), self.secret()) {
+            _ if identities.has_more => {
+                format!(
+                    "only the first {MOST_IDENTITIES} age identities are read, and none of those opens it; remove some"
+                )
+            }
             (_, None) if self.snapshot.synced.is_none() => "no age identity in SOPS_AGE_KEY_FILE opens it".into(),
             (None, _) => "the MergeSource names no decryption.secretName for age identities".into(),
             (Some(name), None) => format!("the Secret {}/{name} does not exist or cannot be read", self.namespace),

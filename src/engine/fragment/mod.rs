@@ -33,6 +33,6 @@ pub fn validate_fragment(
     let tenant = origin.tenant().map(|namespace| &**namespace);
     let mut validation = keyring.open(text, |text| validate(key, &rules.policy, tenant, text));
     let kept = validation.content.as_deref().map_or(0, Content::memory_cost);
-    validation.cost = memory::cost_of_fragment(text, kept, &validation.findings);
+    validation.cost += memory::cost_of_fragment(text, kept, &validation.findings);
     validation
 }

@@ -8,7 +8,7 @@ use crate::access::{MappingPart, Objection, Policy, Tenant, TimeLimit};
 use crate::engine::model::KeyRules;
 use crate::finding::{Code, Finding, any_error, is_full};
 use crate::format::schema::{Schema, TenantSchema, Violation};
-use crate::format::{Entry, EntryFormat, Fingerprint, Merger, WholeFormat, Written};
+use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part, WholeFormat, Written};
 use crate::k8s::Place;
 use crate::sops::KmsKey;
 use crate::yaml::Node;
@@ -56,9 +56,12 @@ pub struct Validation {
     pub kms_requests: Vec<KmsKey>,
     /// The memory that reading the fragment took.
     pub cost: usize,
-
     /// Whether lines mean nothing, because they are those of a plaintext.
     pub decrypted: bool,
+    /// Whether its keys are as secret as its values, because it is a binary SOPS file or comes from a Secret.
+    pub has_secret_keys: bool,
+    /// The paths that an encrypted file shows although it has no content.
+    pub outline: Option<Box<Part>>,
 }
 
 impl Validation {
@@ -70,7 +73,18 @@ impl Validation {
         if self.decrypted {
             finding.line = None;
         }
+        if self.has_secret_keys {
+            finding = finding.without_keys();
+        }
         finding.at(place)
+    }
+
+    /// What it asks for, or else its outline. Either has the paths at which it is to give values.
+    pub fn shape(&self) -> Option<&Part> {
+        match &self.content {
+            Some(content) => content.part.as_ref(),
+            None => self.outline.as_deref(),
+        }
     }
 
     /// What stays of `previous` while this text is not merged. No fault may keep a leaver's access

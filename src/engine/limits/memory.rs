@@ -20,6 +20,9 @@ const PER_BYTE_READ: usize = 4;
 const PER_NODE: usize = 64;
 const PER_ENTRY: usize = 512;
 const PER_FINDING: usize = 200;
+// Decrypting takes time and little memory, and is charged as a byte for about every ten nanoseconds.
+const PER_IDENTITY: usize = 2048;
+const PER_BYTE_UNWRAPPED: usize = 32;
 
 pub fn cost_of_entry(entry: &Entry) -> usize {
     PER_ENTRY + entry.text.len() * PER_BYTE_READ
@@ -27,6 +30,16 @@ pub fn cost_of_entry(entry: &Entry) -> usize {
 
 pub fn cost_of_part(part: &Part) -> usize {
     part.text.len() + part.nodes * PER_NODE
+}
+
+/// What it cost to find `count` age identities in a Secret of so many bytes.
+pub fn cost_of_identities(count: usize, bytes: usize) -> usize {
+    count * PER_IDENTITY + bytes
+}
+
+/// What it cost to try an age identity on a wrapped key, which can call for many key exchanges.
+pub fn cost_of_unwrapping(armored: &str) -> usize {
+    armored.len() * PER_BYTE_UNWRAPPED
 }
 
 /// What it cost to read `text`. `kept` is the cost of its entries or its part.

@@ -33,6 +33,10 @@ impl<'a> Inputs<'a> {
         &self.target.rules.policy
     }
 
+    pub fn is_secret(&self) -> bool {
+        self.record.target.kind.is_secret()
+    }
+
     /// The place of one key of the object.
     pub fn place(&self, key: &str) -> Place {
         self.record.target.place().key(key)

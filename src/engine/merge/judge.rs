@@ -11,6 +11,7 @@ use super::ownership::Ownership;
 use super::sizes::{self, ForeignBytes, Overlaps};
 use crate::access::{GivenName, Grant};
 use crate::engine::decide::mounts::TakenFiles;
+use crate::engine::decide::placeholders::{self, SecretKey};
 use crate::engine::decide::{
     self, Context, Decision, Fragment, FragmentInput, Judgement, KeyState, Neighbours, conflicts, orphans,
 };
@@ -69,6 +70,9 @@ pub fn judge(
                 }
             }
             Merger::Whole(format) => {
+                if inputs.is_secret() && format.overrides() {
+                    hold_placeholders(context, key, own);
+                }
                 texts.insert(key.name.clone(), merge_parts(context, *format, own));
             }
         }
@@ -125,6 +129,16 @@ fn keep_files_apart(context: &Context<'_>, fragments: &mut [Fragment], ownership
             taken.add(&fragment.origin, content);
         }
     }
+}
+
+fn hold_placeholders(context: &Context<'_>, key: &GatheredKey<'_>, fragments: &mut [Fragment]) {
+    let key = SecretKey {
+        present: key.present.map_or("", |text| text),
+        unclaimed: key.record.unclaimed.as_ref().map(|unclaimed| &*unclaimed.text),
+        has_tenant_schema: key.rules.is_some_and(|rules| rules.tenant_schema().is_some()),
+    };
+    let judgements = placeholders::judge_all(&key, &Vec::from_iter(fragments.iter()));
+    add_all(context, fragments, judgements);
 }
 
 fn merge_parts(context: &Context<'_>, format: &dyn WholeFormat, fragments: &mut [Fragment]) -> String {

@@ -18,7 +18,7 @@ use crate::access::Rbac;
 use crate::api::Kind;
 use crate::engine::limits::cached_bytes::CachedBytes;
 use crate::engine::record::{Record, Unreadable};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, cut};
 use crate::k8s::{Endpoint, MERGE_SOURCES, MERGE_TARGETS, Meta, NAMESPACES, Name, Object, ObjectRef};
 use crate::sops::{Key, KmsKey};
 
@@ -54,6 +54,8 @@ pub struct Snapshot {
     pub failures: OrdMap<WatchId, String>,
     /// One of our CRDs is being deleted, which must change no data.
     pub uninstalling: bool,
+    /// The fields that the installed CRDs lack, because they are older than the server.
+    pub missing_from_crds: Arc<[String]>,
     /// Files need not hold the Namespaces of their objects. A `namespaceSelector` then selects those that
     /// are missing, so that their fragments are judged.
     pub may_lack_namespaces: bool,
@@ -164,6 +166,18 @@ impl Snapshot {
 
     pub fn record(&self, target: &MergeTarget) -> Option<&Arc<Record>> {
         self.records.get(&target.meta.uid)?.record.as_ref().ok()
+    }
+
+    /// What to tell a user if the installed CRDs are older than the server.
+    pub fn outdated_crds(&self) -> Option<Finding> {
+        if self.missing_from_crds.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "the installed CRDs are older than the server, so these fields are dropped: {}; apply this release's crds folder, and then your MergeTargets and MergeSources again",
+            cut(&self.missing_from_crds.join(", "), 500)
+        );
+        Some(Finding::warning(Code::OutdatedCrds, message))
     }
 
     /// Whether EKS is called, and says that the cluster has stopped reading aws-auth.

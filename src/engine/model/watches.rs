@@ -14,6 +14,12 @@ impl Snapshot {
         self.synced.as_ref().is_none_or(|synced| synced.contains(watch_id))
     }
 
+    /// Whether this is the watch of a target that cannot exist, because the CRD of its kind is not installed.
+    pub fn is_kind_gone(&self, watch_id: &WatchId) -> bool {
+        let WatchId::Named(id) = watch_id else { return false };
+        self.failures.get(watch_id).is_some_and(|why| *why == id.kind.endpoint().not_installed())
+    }
+
     /// Whether each of these watches is listed, or is known to fail and not needed by all.
     pub fn has_settled(&self, watch_ids: &BTreeSet<WatchId>) -> bool {
         watch_ids.iter().all(|watch_id| {
@@ -44,6 +50,13 @@ impl Snapshot {
     /// Those that do not exist only for tenants.
     pub fn admin_watch_ids(&self) -> BTreeSet<WatchId> {
         self.watch_ids_of(self.targets.of_admins(), self.sources.of_admins())
+    }
+
+    /// Those that aws-auth needs.
+    pub fn aws_auth_watch_ids(&self) -> BTreeSet<WatchId> {
+        let aws_auth = ObjectRef::aws_auth();
+        let owner = self.owner_of(&aws_auth);
+        self.watch_ids_of(owner.into_iter(), owner.into_iter().flat_map(|owner| self.sources_of(&owner.name)))
     }
 
     fn watch_ids_of<'a>(

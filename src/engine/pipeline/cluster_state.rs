@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::result::MergeResult;
+use super::result::{MergeResult, Phase};
 use crate::engine::effective::{AccessTable, EksFacts};
 use crate::engine::model::{MergeTarget, Snapshot};
 use crate::format::Table;
@@ -37,6 +37,11 @@ impl ClusterState {
 
     pub fn merge_of(&self, id: &ObjectRef) -> Option<&Arc<MergeResult>> {
         self.merges.values().find(|merge| merge.id.as_ref() == Some(id))
+    }
+
+    /// Whether a MergeTarget has a merge that saw all of its fragments, or that says why it could not.
+    pub fn is_merged(&self, target: &Name) -> bool {
+        self.merges.get(target).is_some_and(|merge| !matches!(merge.phase, Phase::Waiting(None)))
     }
 
     /// What is known of EKS, for a table of the access in effect.

@@ -65,7 +65,9 @@ impl MergeResult {
             }
         }
 
-        if let Some(unlisted) = watch_ids.iter().find(|watch_id| !snapshot.is_synced(watch_id)) {
+        // What a watch brought before its kind's CRD was deleted no longer exists.
+        let is_unlisted = |watch_id: &&WatchId| !snapshot.is_synced(watch_id) || snapshot.is_kind_gone(watch_id);
+        if let Some(unlisted) = watch_ids.iter().find(is_unlisted) {
             merge.wait_for(snapshot, unlisted);
         }
         merge
@@ -117,7 +119,7 @@ impl MergeResult {
         let mut access_entries = plan_access_entries(&inputs, &keys, &desired);
         let plan = plan_and_audit(&inputs, &keys, &desired, encoded.keys, &access_entries);
 
-        let remaining = remaining::find(&inputs, &desired, &access_entries);
+        let remaining = remaining::find(&inputs, &keys, &desired, &access_entries);
         remaining::tell_fragments(&inputs, &mut desired, &remaining);
         // Orphans have notes of their own.
         let foreign = remaining.iter().filter(|remaining| remaining.why <= WhyRemaining::Foreign);
@@ -166,10 +168,14 @@ impl MergeResult {
     fn wait_for(&mut self, snapshot: &Snapshot, unlisted: &WatchId) {
         let failure = snapshot.failures.get(unlisted).cloned();
         let orphans = self.id.as_ref().is_none_or(|id| self.action(snapshot, id) == Action::Orphan);
-        let has_nothing_to_revoke = self.stored.is_none() || orphans;
+        let is_target_gone = snapshot.is_kind_gone(unlisted);
+        let has_nothing_to_revoke = self.stored.is_none() || orphans || is_target_gone;
         // A target that we cannot read holds up its MergeTarget's deletion only while there is something to revoke.
         let may_go = failure.is_some() && has_nothing_to_revoke && !WatchId::BASIC.contains(unlisted);
         self.plan = Plan { finalizes: may_go && self.target.meta.deleting(), ..Plan::default() };
+        if self.plan.finalizes && is_target_gone && self.stored.is_some() {
+            self.plan.record = RecordChange::Delete;
+        }
         self.access_entries.tasks.clear();
         self.access_entries.to_check.clear();
         self.phase = Phase::Waiting(failure);
@@ -209,7 +215,9 @@ fn plan_and_audit(
     eks: &AccessEntryPlan,
 ) -> Plan {
     // Ownership must not be given up, or first recorded, over a key that cannot be read.
-    let changes_hands = inputs.action == Action::Revoke || inputs.record_origin == RecordOrigin::AwaitingTakeover;
+    let changes_hands = inputs.action == Action::Revoke
+        || inputs.record_origin == RecordOrigin::AwaitingTakeover
+        || (inputs.record_origin == RecordOrigin::Lost && inputs.is_secret());
     if changes_hands && keys.iter().any(|key| key.is_frozen) {
         return Plan::default();
     }

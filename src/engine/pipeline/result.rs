@@ -1,6 +1,6 @@
 //! Everything that one merge found out. The reconciler takes the plan from it, and admission looks things up in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -20,6 +20,8 @@ use crate::finding::Finding;
 use crate::format::{Entry, Table};
 use crate::k8s::{Name, Object, ObjectRef};
 use crate::sops::KmsKey;
+
+const MOST_KMS_REQUESTS_PER_NAMESPACE: usize = 256;
 
 pub enum Phase {
     Active,
@@ -168,9 +170,22 @@ impl MergeResult {
         ends.filter(|(_, end)| self.now.duration_until(*end) <= expiry::NOTICE)
     }
 
-    /// The answers from KMS that could unlock fragments.
+    /// The answers from KMS that could unlock fragments. They share one deadline, so namespaces take turns, and
+    /// each asks for only so many. Its other fragments are unlocked by later merges.
     pub fn kms_requests(&self) -> Vec<KmsKey> {
-        self.fragments.iter().flat_map(|fragment| &fragment.validation.kms_requests).cloned().collect()
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        let mut requests = Vec::new();
+        for fragment in &self.fragments {
+            for request in &fragment.validation.kms_requests {
+                let turn = counts.entry(fragment.origin.namespace()).or_default();
+                *turn += 1;
+                if *turn <= MOST_KMS_REQUESTS_PER_NAMESPACE {
+                    requests.push((*turn, request));
+                }
+            }
+        }
+        requests.sort_by_key(|(turn, _)| *turn);
+        requests.into_iter().map(|(_, request)| request.clone()).collect()
     }
 
     /// The objects whose live content the plan revokes.

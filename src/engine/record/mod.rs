@@ -142,6 +142,9 @@ pub struct LiveContent {
     /// When this content ends, in RFC 3339. Kept for as long as the content is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Box<str>>,
+    /// Whether it came from a SOPS file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encrypted: bool,
 }
 
 impl LiveContent {

@@ -257,7 +257,9 @@ fn delay_of_edit(target: &MergeTarget, merge: &MergeResult, key: &str) -> Option
     // The blocker's own message may quote the target, which a tenant may not read.
     if let Some(blocker) = merge.blockers.iter().find(|blocker| blocks(blocker, target, key)) {
         if blocker.code == Code::KeyUnreachable {
-            return Some(format!("not merged until every fragment for this key of {name} can be decrypted"));
+            return Some(format!(
+                "not merged until every encrypted fragment for this key of {name} can be decrypted and merged"
+            ));
         }
         return Some(format!("not merged until the target of {name} is mended ({})", blocker.code.name()));
     }

@@ -77,6 +77,11 @@ pub fn of_target(
         values.push(("Stalled", ConditionValue::new("True", SyncCause::InvalidSpec.name(), why)));
     }
 
+    // Every CRD since cmmc's keeps conditions, whatever else of the status it drops.
+    if let Some(finding) = snapshot.outdated_crds() {
+        values.push(("OutdatedCRDs", ConditionValue::new("True", "outdatedCRDs", finding.message)));
+    }
+
     let mut status = target.status.clone();
     status.observed_generation = target.meta.generation;
     status.conditions = conditions(&target.status.conditions, &target.meta, values, now);

@@ -159,7 +159,10 @@ fn denied_but_let_in(merge: &MergeResult) -> impl Iterator<Item = &Finding> {
 fn lasting_access(merge: &MergeResult) -> impl Iterator<Item = &Remaining> {
     // Any other target can hold mappings too, but lets nobody in.
     let is_aws_auth = merge.id.as_ref().is_some_and(ObjectRef::is_aws_auth);
-    merge.remaining.iter().filter(move |remaining| is_aws_auth && !remaining.is_accepted)
+    merge
+        .remaining
+        .iter()
+        .filter(move |remaining| (is_aws_auth || remaining.store == MappingStore::Lines) && !remaining.is_accepted)
 }
 
 /// What `status.remaining` names and its gauge counts. A revocation that is simply on its way is not among it, or
@@ -170,7 +173,7 @@ pub fn remaining_access<'a>(merge: &'a MergeResult, synced: &Synced) -> Vec<&'a 
         Synced::No(..) => {
             let eks = &merge.access_entries;
             let is_on_its_way = match remaining.store {
-                MappingStore::AwsAuth => merge.plan.write.is_some() || !eks.to_check.is_empty(),
+                MappingStore::AwsAuth | MappingStore::Lines => merge.plan.write.is_some() || !eks.to_check.is_empty(),
                 MappingStore::AccessEntries => {
                     eks.tasks.iter().any(|task| task.identity == remaining.identity && task.basis.refusal.is_none())
                 }

@@ -7,11 +7,13 @@ pub mod eks;
 pub mod remaining;
 pub mod text;
 
-/// The two places in which a mapping can be.
+/// The places in which access can be given.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MappingStore {
     AwsAuth,
     AccessEntries,
+    /// A key in the format `Lines`, such as Argo CD's policy.
+    Lines,
 }
 
 impl MappingStore {
@@ -20,6 +22,7 @@ impl MappingStore {
         match self {
             Self::AwsAuth => "aws-auth",
             Self::AccessEntries => "accessEntries",
+            Self::Lines => "lines",
         }
     }
 }

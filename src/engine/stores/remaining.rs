@@ -1,17 +1,20 @@
 //! Finds the access that was ended and is still in effect, in either store.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::MappingStore;
 use super::eks::AccessEntryPlan;
 use crate::access::{Grant, List, Mapping, arn, pattern};
+use crate::api::Format;
+use crate::engine::decide::Fragment;
 use crate::engine::effective::AccessTable;
-use crate::engine::merge::{Desired, Inputs, may_be_orphan};
+use crate::engine::merge::{Desired, GatheredKey, Inputs, may_be_orphan};
 use crate::engine::model::HeldEntry;
 use crate::engine::record::EksRecord;
 use crate::finding::{Code, Finding, quote};
 use crate::format::Entry;
+use crate::format::lines::without_spacing;
 
 pub struct Remaining {
     pub identity: Arc<str>,
@@ -47,9 +50,10 @@ impl WhyRemaining {
     }
 }
 
-pub fn find(inputs: &Inputs<'_>, desired: &Desired, eks: &AccessEntryPlan) -> Vec<Remaining> {
+pub fn find(inputs: &Inputs<'_>, keys: &[GatheredKey<'_>], desired: &Desired, eks: &AccessEntryPlan) -> Vec<Remaining> {
     let mut search = Search { inputs, desired, eks, found: Vec::new() };
     search.orphaned_fragments();
+    keys.iter().for_each(|key| search.copied_lines(key));
     if !inputs.is_api_only() {
         search.foreign_text();
         search.mapped_accounts();
@@ -130,6 +134,24 @@ impl Search<'_> {
         }
     }
 
+    fn copied_lines(&mut self, key: &GatheredKey<'_>) {
+        let Some(own) = self.desired.entry_keys.get(&key.name) else { return };
+        if own.left_foreign.is_empty() || key.record.format != Format::Lines {
+            return;
+        }
+        let given = self.desired.fragments[key.range.clone()].iter().flat_map(Fragment::entries);
+        let given: HashSet<_> = given.map(|(entry, _)| without_spacing(&entry.identity)).collect();
+        for entry in own.ownership.foreign().filter(|entry| own.left_foreign.contains(&entry.fingerprint)) {
+            if !given.contains(&without_spacing(&entry.identity)) {
+                let says = format!(
+                    "is a foreign copy of a line that no fragment gives any more; {}",
+                    self.edit_key(&key.name)
+                );
+                self.add(entry, entry.label(), MappingStore::Lines, WhyRemaining::Foreign, &says);
+            }
+        }
+    }
+
     /// `mapAccounts` lets every principal of an account log in under its ARN, a denied one too.
     fn mapped_accounts(&mut self) {
         let policy = self.inputs.policy();
@@ -153,8 +175,11 @@ impl Search<'_> {
     }
 
     fn edit(&self, entry: &Entry) -> String {
+        self.edit_key(entry.grant.as_ref().map_or("", |grant| grant.list.key()))
+    }
+
+    fn edit_key(&self, key: &str) -> String {
         let name = &self.inputs.record.target.name;
-        let key = entry.grant.as_ref().map_or("", |grant| grant.list.key());
         format!("remove it from {key} with: kubectl edit -n {} configmap {}", name.namespace, name.name)
     }
 
@@ -234,6 +259,8 @@ impl Search<'_> {
 pub fn tell_fragments(inputs: &Inputs<'_>, desired: &mut Desired, remaining: &[Remaining]) {
     let lasting = remaining.iter().filter(|remaining| remaining.why != WhyRemaining::Pending);
     let lasting: HashMap<_, _> = lasting.map(|remaining| (&remaining.identity, remaining)).collect();
+    let lines = remaining.iter().filter(|remaining| remaining.store == MappingStore::Lines);
+    let copied_lines: HashSet<_> = lines.map(|remaining| without_spacing(&remaining.identity)).collect();
     let Desired { fragments, resolution, outlook, .. } = desired;
     let planned = AccessTable::planned(&resolution.after, inputs.eks_facts(), Some(outlook));
     for fragment in fragments {
@@ -252,7 +279,8 @@ pub fn tell_fragments(inputs: &Inputs<'_>, desired: &mut Desired, remaining: &[R
             let repeats = planned.get(&entry.identity).zip(entry.grant.as_ref()).is_some_and(|(access, grant)| {
                 access.grant.gives_the_same(grant) && !resolution.is_asked_for(&entry.identity, grant)
             });
-            if repeats || lasting.contains_key(&entry.identity) {
+            let is_copied = !copied_lines.is_empty() && copied_lines.contains(&without_spacing(&entry.identity));
+            if repeats || is_copied || lasting.contains_key(&entry.identity) {
                 stay.push(entry.label());
             }
         }

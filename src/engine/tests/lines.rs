@@ -256,3 +256,99 @@ fn what_cmmc_joined_becomes_lines_of_ours() {
     sim.settle();
     assert_eq!(all(&sim), ["g, ops, admin"; 2]);
 }
+
+fn remaining(sim: &Sim) -> Vec<String> {
+    let merge = sim.merge();
+    let remaining = crate::engine::status::remaining_access(&merge, &crate::engine::status::Synced::Yes);
+    remaining.into_iter().map(|remaining| remaining.principal.clone()).collect()
+}
+
+/// A formatter goes over the whole key.
+fn respace(sim: &mut Sim) {
+    let text = out(sim).unwrap().replace("g, a, b", "g,a,b");
+    write_directly(sim, &text);
+}
+
+fn with_a_rule() -> Sim {
+    let mut sim = lines();
+    sim.apply(part("a/x", "g, a, b"));
+    sim
+}
+
+#[test]
+fn a_copy_with_other_spacing_remains_from_the_revocation_until_it_is_removed() {
+    let mut sim = with_a_rule();
+    respace(&mut sim);
+    assert_eq!((ours(&sim), remaining(&sim)), ("g,a,b\ng, a, b\n", vec![]));
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(remaining(&sim), ["g,a,b"]);
+    write_directly(&mut sim, FOREIGN);
+    assert_eq!(remaining(&sim), [""; 0]);
+}
+
+#[test]
+fn a_copy_that_was_made_while_the_server_was_down_remains_too() {
+    let mut sim = with_a_rule();
+    sim.remove("ConfigMap", "a/x");
+    respace(&mut sim);
+    assert_eq!(remaining(&sim), ["g,a,b"]);
+}
+
+#[test]
+fn an_exact_copy_remains_too() {
+    let mut sim = with_a_rule();
+    write_directly(&mut sim, &format!("{FOREIGN}g, a, b\ng, a, b\n"));
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!(remaining(&sim), ["g, a, b"]);
+}
+
+#[test]
+fn a_formatter_that_keeps_running_makes_no_more_than_two_copies() {
+    let mut sim = with_a_rule();
+    (0..5).for_each(|_| respace(&mut sim));
+    assert_eq!(ours(&sim), "g,a,b\ng,a,b\n");
+    assert_warned(
+        &Verdict { findings: sim.merge().fragments[0].findings(&sim.merge().target), overridden: None },
+        Code::Waiting,
+        "keeps changing its spacing",
+    );
+    write_directly(&mut sim, FOREIGN);
+    assert_eq!(ours(&sim), "g, a, b\n");
+}
+
+#[test]
+fn a_fragment_with_a_copied_line_is_not_called_expired_without_a_word() {
+    let mut sim = lines();
+    sim.apply(expiring(part("a/x", "g, a, b"), 60));
+    respace(&mut sim);
+    sim.wait_until(61);
+    let merge = sim.merge();
+    assert_eq!(merge.fragments[0].access_that_stays(&merge.target).len(), 1);
+}
+
+#[test]
+fn a_tenant_cannot_make_a_foreign_line_remain_by_imitating_it() {
+    let mut sim = lines();
+    sim.apply(part("a/x", "g,ops,admin\ng, ops, admin"));
+    sim.remove("ConfigMap", "a/x");
+    sim.settle();
+    assert_eq!((ours(&sim), remaining(&sim)), ("", vec![]));
+}
+
+#[test]
+fn a_bad_line_that_was_there_does_not_stop_a_direct_write() {
+    let sim = merging(json!({"format": "Lines", "jsonSchema": "items: {pattern: '^g,'}"}), Some("bad\n"));
+    assert_clean(&sim.admit(config_map("default/out", json!({"k": "g, new\n  bad\n"}))));
+    assert_denied(&sim.admit(config_map("default/out", json!({"k": "bad\nworse\n"}))), Code::Schema, "line 2");
+}
+
+#[test]
+fn lines_move_to_another_key_in_one_write() {
+    let mut sim = with_two();
+    sim.apply(with(spec(json!({"format": "Lines"})), json!({"spec": {"data": {"new": {"format": "Lines"}}}})));
+    let writes = sim.writes;
+    sim.apply(with(source("k"), json!({"spec": {"target": {"data": "new"}}})));
+    assert_eq!((ours(&sim), sim.text("default/out", "new"), sim.writes - writes), ("", Some("one\ntwo\n"), 1));
+}

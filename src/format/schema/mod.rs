@@ -21,7 +21,9 @@ const LISTING_BUDGET: usize = 2_000_000;
 /// The same past this many possible errors, because the validator holds them all at once.
 const MOST_ERRORS: usize = 100_000;
 const MOST_LISTED: usize = LISTED * 5;
+const LONGEST_DESCRIPTION: usize = 300;
 const LARGEST_REGEX: usize = 1 << 20;
+const BYTES_PER_COPIED_NODE: usize = 128;
 const LARGEST_SEARCH_CACHE: usize = 64 << 10;
 /// About a second of matching, at worst.
 const MOST_PATTERN_STEPS: usize = 200_000_000;
@@ -60,6 +62,8 @@ pub struct Schema {
     validator: Validator,
     cost: Cost,
     patterns: Originals,
+    /// The schema as it was written, if it has alternatives. The error for those says nothing without a description.
+    source: Option<Value>,
     /// Whether merging valid fragments can still break it.
     pub constrains_whole: bool,
     /// Whether values must stay out of messages.
@@ -70,7 +74,12 @@ impl Schema {
     /// `None` for an empty text.
     pub fn compile(text: &str, limits: Limits) -> Result<Option<Self>, Finding> {
         let Some((node, schema)) = read(text)? else { return Ok(None) };
-        Self::new("jsonSchema", schema, &node, limits).map(Some)
+        let mut compiled = Self::new("jsonSchema", schema.clone(), &node, limits)?;
+        if compiled.cost.has_alternatives {
+            compiled.cost.bytes += node.nodes() * BYTES_PER_COPIED_NODE + text.len();
+            compiled.source = Some(schema);
+        }
+        Ok(Some(compiled))
     }
 
     /// `node` is the text from which `schema` was read.
@@ -79,7 +88,7 @@ impl Schema {
         let mut patterns = Originals::default();
         patterns.translate(&mut schema);
         // The validator copies constants and enums, which have no parts of their own.
-        let copies = node.nodes() * 128;
+        let copies = node.nodes() * BYTES_PER_COPIED_NODE;
         let mut cost = cost::weigh(&schema, trusted, room.saturating_sub(copies)).map_err(invalid)?;
         cost.bytes += copies;
         let constrains_whole = constrains_whole(&schema);
@@ -87,7 +96,7 @@ impl Schema {
             let path = error.instance_path().as_str();
             invalid(format!("{} at {}", cut(&error.to_string(), 400), quote(path))).line(line_at(node, path))
         })?;
-        Ok(Self { field, validator, cost, patterns, constrains_whole, secret })
+        Ok(Self { field, validator, cost, patterns, source: None, constrains_whole, secret })
     }
 
     /// Whether checking a small fragment is sure to be quick.
@@ -117,6 +126,16 @@ impl Schema {
         self.check(node, |error, value, _| is_local(error, value))
     }
 
+    /// The same for items of a list, each by itself. It stops once it has found enough to list.
+    pub fn check_items(&self, items: impl Iterator<Item = Node>) -> Vec<Finding> {
+        let items: Vec<_> = items.collect();
+        let bytes = items.iter().filter_map(Node::spelling).map(str::len).sum();
+        if let Some(refusal) = self.too_slow_for(bytes) {
+            return vec![refusal];
+        }
+        items.into_iter().flat_map(|item| self.check_part(&Node::list([item]))).take(MOST_LISTED).collect()
+    }
+
     /// The violations of a merged value that no single fragment is to blame for.
     pub fn check_whole(&self, text: &str) -> Vec<Finding> {
         self.check_text_with(text, |error, value, complete| !complete || !is_local(error, value))
@@ -124,7 +143,8 @@ impl Schema {
 
     /// Every violation in a text that stands for the whole value.
     pub fn check_text(&self, text: &str) -> Vec<Finding> {
-        self.check_text_with(text, |_, _, _| true)
+        let findings = self.check_text_with(text, |_, _, _| true);
+        if self.secret { findings.into_iter().map(Finding::without_keys).collect() } else { findings }
     }
 
     fn check_text_with(&self, text: &str, keep: impl Fn(&ValidationError<'_>, &Value, bool) -> bool) -> Vec<Finding> {
@@ -150,7 +170,8 @@ impl Schema {
         let finding = |error: &ValidationError<'_>| {
             // Any other value may be another team's.
             let is_own = is_complete && is_local(error, &value);
-            self.finding(error, node, is_own)
+            let description = self.source.as_ref().and_then(|source| description(source, error));
+            described(self.finding(error, node, is_own), description)
         };
         Ok(found.iter().filter(|error| keep(error, &value, is_complete)).take(MOST_LISTED).map(finding).collect())
     }
@@ -187,7 +208,11 @@ impl Schema {
         let path = error.instance_path().as_str();
         // Only a scalar is echoed, since anything else is long.
         let masked = self.secret || !may_echo || error.instance().is_array() || error.instance().is_object();
+        // The merged text of a Secret can hold keys that are as secret as its values.
+        let hides_keys = self.secret && !may_echo;
         let what = match error.kind() {
+            ValidationErrorKind::Required { .. } => error.masked().to_string(),
+            _ if hides_keys => "a value does not fit".to_owned(),
             ValidationErrorKind::Pattern { pattern } | ValidationErrorKind::Custom { message: pattern, .. } => {
                 let value = if masked { "value".to_owned() } else { error.instance().to_string() };
                 format!("{value} does not match \"{}\"", self.patterns.of(pattern))
@@ -198,7 +223,8 @@ impl Schema {
         let what = cut(&what, 400);
         // List positions are left out, so that a fault reads the same after an item is added above it.
         let fields: Vec<_> = path.split('/').skip(1).filter(|step| step.parse::<usize>().is_err()).collect();
-        let at = if fields.is_empty() { String::new() } else { format!(" at {}", quote(&fields.join("."))) };
+        let at =
+            if fields.is_empty() || hides_keys { String::new() } else { format!(" at {}", quote(&fields.join("."))) };
         let message = format!("breaks the MergeTarget's {}{at}: {what} (rule {})", self.field, error.schema_path());
         Finding::error(Code::Schema, message).line(line_at(node, path))
     }
@@ -208,6 +234,18 @@ struct Errors<'a> {
     found: Vec<ValidationError<'a>>,
     /// False if the search stopped at the first.
     is_complete: bool,
+}
+
+/// The `description` of the rule that is broken. A tenant cannot read the schema, so this has to say what to write.
+fn description(schema: &Value, error: &ValidationError<'_>) -> Option<String> {
+    let (subschema, _) = error.schema_path().as_str().rsplit_once('/')?;
+    let description = schema.pointer(&format!("{subschema}/description"))?.as_str()?;
+    Some(cut(description.trim(), LONGEST_DESCRIPTION))
+}
+
+fn described(finding: Finding, description: Option<String>) -> Finding {
+    let Some(description) = description else { return finding };
+    Finding { line: finding.line, ..Finding::error(finding.code, format!("{}; {description}", finding.message)) }
 }
 
 fn invalid(why: String) -> Finding {

@@ -48,7 +48,10 @@ pub fn compile(
         Ok(Box::new(Pattern { text: pattern.to_owned(), matcher: matcher.clone(), cache }))
     });
     let validator = behind_reference(schema, options).map_err(|error| cut(&error.to_string(), 400))?;
-    Ok((Schema { field, validator, cost, patterns, constrains_whole: true, secret: limits.secret }, matchers))
+    Ok((
+        Schema { field, validator, cost, patterns, source: None, constrains_whole: true, secret: limits.secret },
+        matchers,
+    ))
 }
 
 /// Leaves out those that are not valid, and adds what the others cost to `cost`.

@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::quick::{self, Matchers};
-use super::{Errors, Limits, MOST_LISTED, Schema, invalid, read};
+use super::{Errors, Limits, MOST_LISTED, Schema, described, description, invalid, read};
 use crate::access::pattern::NAMESPACE;
-use crate::finding::{Code, Finding, cut, quote};
+use crate::finding::{Code, Finding, quote};
 use crate::yaml::{self, Node};
 
 const FIELD: &str = "tenantSchema";
@@ -22,7 +22,6 @@ const FIELD: &str = "tenantSchema";
 const ROOM_WITH_NAMESPACE: usize = 8 << 20;
 const LONGEST_NAMESPACE: usize = 63;
 const LONGEST_ECHOED: usize = 200;
-const LONGEST_DESCRIPTION: usize = 300;
 /// The schema is also held as it was written.
 const BYTES_PER_NODE: usize = 256;
 
@@ -124,7 +123,8 @@ impl TenantSchema {
         let mut violations = Vec::new();
         for error in found.iter().take(MOST_LISTED) {
             let is_short = error.instance().as_str().is_none_or(|text| text.len() <= LONGEST_ECHOED);
-            let finding = self.with_description(schema.finding(error, fragment, is_short), error, namespace);
+            let description = description(&self.source, error).map(|text| text.replace(NAMESPACE, namespace));
+            let finding = described(schema.finding(error, fragment, is_short), description);
             let item = if names_all && value.is_array() { item_of(error) } else { None };
             violations.push(Violation { item, finding });
         }
@@ -147,16 +147,6 @@ impl TenantSchema {
     fn compile_for(&self, namespace: &str) -> Result<Schema, String> {
         let (schema, _) = quick::compile(FIELD, filled(&self.source, namespace)?, self.limits, &self.shared)?;
         Ok(schema)
-    }
-
-    /// A tenant cannot read the schema, so the broken rule's `description` has to tell it what to write.
-    fn with_description(&self, finding: Finding, error: &ValidationError<'_>, namespace: &str) -> Finding {
-        let (subschema, _) = error.schema_path().as_str().rsplit_once('/').unwrap_or_default();
-        let Some(Value::String(description)) = self.source.pointer(&format!("{subschema}/description")) else {
-            return finding;
-        };
-        let description = cut(description.trim(), LONGEST_DESCRIPTION).replace(NAMESPACE, namespace);
-        Finding { line: finding.line, ..Finding::error(finding.code, format!("{}; {description}", finding.message)) }
     }
 }
 

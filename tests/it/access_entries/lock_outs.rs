@@ -163,7 +163,9 @@ fn parity_looks_at_the_mappings_that_have_left_aws_auth() {
     let both = Both::with_admin("Only");
     both.eks.state().entries.insert(arn("node"), Entry::for_nodes());
     both.run("parity", "").ok();
-    both.eks.state().roles.insert("admin".into(), Some((arn("admin"), SystemTime::now())));
+    // IAM gives whole seconds, and the entry may have been made in this one.
+    let later = SystemTime::now() + std::time::Duration::from_secs(2);
+    both.eks.state().roles.insert("admin".into(), Some((arn("admin"), later)));
     let ran = both.run("parity", "");
     assert_eq!(ran.code, 1);
     assert_holds(&ran.out, &["role/admin", "made again"]);

@@ -77,6 +77,15 @@ impl Cluster {
         cluster
     }
 
+    /// The same, with access to Secrets.
+    pub fn with_app_and_secrets() -> Self {
+        let mut cluster = Self::installed("deploy/with-secrets");
+        cluster.start(&[]);
+        cluster.merge_aws_auth(json!({}));
+        cluster.merge_app();
+        cluster
+    }
+
     pub fn merge_app(&self) {
         self.apply(&fragment("a/x", &role("app", "a"))).ok();
         eventually(|| self.roles(), NODE.to_owned() + &role("app", "a"));

@@ -86,11 +86,12 @@ impl Age {
     }
 
     /// Each with what its denial says.
-    fn bad_fragments(&self) -> [(String, &'static str); 4] {
+    fn bad_fragments(&self) -> [(String, &'static str); 5] {
         [
             (self.encrypt(&format!("port: {CANARY}")), "jsonSchema at \"port\""),
             (self.encrypt(&format!("password: {CANARY}-other")), "already set by a/x"),
-            (self.sops.encrypt("f.bin", format!("a: *{CANARY}"), &[]).unwrap(), "alias"),
+            (self.sops.encrypt("f.bin", format!("a: *{CANARY}"), &[]).unwrap(), "not valid YAML"),
+            (self.sops.encrypt("f.bin", format!("{CANARY}: 1\n{CANARY}: 2"), &[]).unwrap(), "given twice"),
             (self.sops.encrypt("f.env", format!("A={CANARY}"), &[]).unwrap(), "list or map"),
         ]
     }
@@ -134,7 +135,11 @@ fn a_bad_fragment_or_direct_write_is_denied_without_its_values() {
     for (text, says) in age.bad_fragments() {
         age.apply(&fragment_of("a/y", KEY, &text), Ran::denied, says);
     }
-    age.apply(&secret("a/out", KEY, &format!("password: not-{CANARY}")), Ran::denied, "jsonSchema at \"password\"");
+    age.apply(
+        &secret("a/out", KEY, &format!("password: not-{CANARY}")),
+        Ran::denied,
+        "(rule /properties/password/pattern)",
+    );
 }
 
 #[test]
@@ -188,7 +193,7 @@ fn fragments_past_the_webhook_and_a_policy_that_quotes_the_secret_leak_nothing()
     bad.iter()
         .enumerate()
         .for_each(|(n, (text, _))| _ = cluster.api.put(&fragment_of(&format!("a/z{n}"), KEY, text)).unwrap());
-    eventually_holds(|| cluster.events("a"), "z3 FragmentRejected");
+    eventually_holds(|| cluster.events("a"), "z4 FragmentRejected");
     let (version, rules) = (
         "admissionregistration.k8s.io/v1",
         json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["UPDATE"], "resourceNames": ["out"]}]),

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod files;
+mod placeholders;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};

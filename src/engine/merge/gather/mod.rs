@@ -1,11 +1,14 @@
 //! The first stage: reads each key of the target, and finds its fragments.
 //!
 //! For each key, `selected` validates the fragments that sources select now, `present` parses the key's text,
-//! and `recall` adds what the record says is live.
+//! and `recall` adds what the record says is live. In a key without entries, `recover_text` makes up for a lost record,
+//! and `successors` hands values on from a deleted encrypted file to its replacement.
 
 mod present;
 mod recall;
+mod recover_text;
 mod selected;
+mod successors;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -141,6 +144,9 @@ impl<'a> Gathered<'a> {
         }
 
         recall(inputs, &key, &mut fragments);
+        if let Merger::Whole(format) = key.merger {
+            successors::hand_on(format, key.present.map_or("", |text| text), &mut fragments, inputs.snapshot.now);
+        }
         if let Some(mut ownership) = ownership {
             reconcile_with_target(inputs, &key, &mut fragments, &mut ownership);
             self.ownerships.insert(key.name.clone(), ownership);

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::engine::decide::{FragmentInput, by_tag};
+use super::recover_text::recover_first_content;
+use crate::engine::decide::FragmentInput;
 use crate::engine::fragment::{Content, Validation, validate};
-use crate::engine::merge::inputs::{GatheredKey, Inputs, RecordOrigin};
+use crate::engine::merge::inputs::{GatheredKey, Inputs};
 use crate::engine::merge::ownership::Ownership;
 use crate::engine::merge::parsed::ParsedTexts;
-use crate::engine::record::KeyRecord;
 use crate::finding::{Code, Finding};
 use crate::format::{Merger, WholeFormat};
 
@@ -74,51 +74,6 @@ pub fn read(
     Ok(present)
 }
 
-/// After a loss of the record, tells the first content of a key without entries from its fragments' text.
-fn recover_first_content(
-    inputs: &Inputs<'_>,
-    key: &mut GatheredKey<'_>,
-    format: &dyn WholeFormat,
-    selected: &[FragmentInput],
-) -> Result<(), Finding> {
-    if key.record.mark.is_some() && !key.record.to_mut().match_text(&key.name, format, key.present) {
-        let message = "the record is lost and the text does not fit its mark, so the first content cannot be told from the fragments'; restore the record, or remove the key from the target to have it merged afresh";
-        return Err(Finding::error(Code::OwnershipLost, message).at(&inputs.place(&key.name)));
-    }
-    if let Some(present) = key.present
-        && inputs.record_origin == RecordOrigin::Lost
-    {
-        let parts = selected.iter().rev().filter_map(|fragment| fragment.validation.content.as_ref()?.part.as_ref());
-        let first = parts.fold(present.to_string(), |text, part| format.unmerge(&text, part));
-        key.record.to_mut().first = Some(first.into());
-    }
-    if key.record.unclaimed.is_some() {
-        claim(key.record.to_mut(), format, selected, key.present.is_some());
-    }
-    Ok(())
-}
-
-/// Takes each fragment that has come back out of the unclaimed text, so that nothing is doubled.
-fn claim(record: &mut KeyRecord, format: &dyn WholeFormat, selected: &[FragmentInput], key_is_present: bool) {
-    let Some(mut unclaimed) = record.unclaimed.take() else { return };
-    if !key_is_present {
-        return;
-    }
-    for (name, index) in by_tag(selected) {
-        let Some(part) = selected[index].validation.content.as_ref().and_then(|content| content.part.as_ref()) else {
-            continue;
-        };
-        if unclaimed.awaited.remove(&name) {
-            unclaimed.text = format.unmerge(&unclaimed.text, part).into();
-        }
-    }
-    if !unclaimed.awaited.is_empty() {
-        record.unclaimed = Some(unclaimed);
-    } else if unclaimed.holds_first {
-        record.first = Some(unclaimed.text);
-    }
-}
-
 /// The old first content leaves the record, so that deleting the MergeTarget does not bring it back.
 fn force_init(key: &mut GatheredKey<'_>) {
     let Some(rules) = key.rules.filter(|rules| rules.forces_init) else { return };
@@ -144,6 +99,7 @@ fn first_content(
 }
 
 fn unreadable(inputs: &Inputs<'_>, key: &GatheredKey<'_>, what: &str, finding: Finding) -> Finding {
+    let finding = if inputs.is_secret() { finding.without_keys() } else { finding };
     let message =
         format!("{what} cannot be parsed, so the key is not written until that is mended: {}", finding.message);
     Finding { code: Code::UnreadableTarget, message, ..finding }.at(&inputs.place(&key.name))

@@ -54,7 +54,8 @@ fn without_object(
 ) -> FragmentInput {
     let mut origin = FragmentOrigin::new(inputs.target, &key.name, live.id.clone(), None);
     origin.orphan = state == FragmentState::Orphaned;
-    FragmentInput { sources: live.sources.clone(), ..FragmentInput::new(Arc::new(origin), state, Arc::default()) }
+    let fragment = FragmentInput::new(Arc::new(origin), state, Arc::default());
+    FragmentInput { sources: live.sources.clone(), is_encrypted: live.encrypted, ..fragment }
 }
 
 /// The fragments of the sources that are being deleted with `Orphan`.

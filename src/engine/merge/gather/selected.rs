@@ -120,7 +120,15 @@ impl Validator<'_> {
             validation = None;
         }
         let fragment = FragmentInput::new(origin, FragmentState::Selected, validation.unwrap_or_default());
-        FragmentInput { object: Some(object.clone()), keys_version, memory_cost, is_over_budget, ..fragment }
+        let is_encrypted = self.target.rules.spec.kind.is_secret() && keyring.is_encrypted(object);
+        FragmentInput {
+            object: Some(object.clone()),
+            keys_version,
+            memory_cost,
+            is_over_budget,
+            is_encrypted,
+            ..fragment
+        }
     }
 
     fn validate(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::access_entries::OtherEntries;
 use super::claim::Claim;
 use super::claims::{Claims, ClaimsByIdentity, leaves_out};
+use super::copies::Copies;
 use crate::access::{Grant, Policy};
 use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::effective::vital::{self, Change, Loss, Vital};
@@ -24,11 +25,18 @@ pub struct EntryKey {
     pub moved: Vec<Arc<Entry>>,
     /// The foreign entries that are reported for as long as they are there.
     pub left_foreign: BTreeSet<Fingerprint>,
+    pub(super) copies: Copies,
 }
 
 impl EntryKey {
     pub fn new(ownership: Ownership) -> Self {
-        Self { ownership, desired: Vec::new(), moved: Vec::new(), left_foreign: BTreeSet::new() }
+        Self {
+            ownership,
+            desired: Vec::new(),
+            moved: Vec::new(),
+            left_foreign: BTreeSet::new(),
+            copies: Copies::default(),
+        }
     }
 
     /// Has an entry of ours stay for now, in place of what was to follow it.
@@ -213,7 +221,7 @@ impl Round {
                 let Some(key) = keys.get_mut(name) else { continue };
                 let claims = &round.claims_by_identity[&claim.entry.identity];
 
-                let verdict = claims.verdict(claim, policy);
+                let verdict = key.copies.verdict(&claim.entry).or_else(|| claims.verdict(claim, policy));
                 let is_left_out = verdict.as_ref().is_some_and(leaves_out);
                 round.findings.extend(verdict.map(|finding| (position, finding.line(*line))));
                 if is_left_out {

@@ -11,6 +11,7 @@
 mod access_entries;
 mod claim;
 mod claims;
+mod copies;
 mod entries;
 mod handover;
 mod outlook;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use super::inputs::{GatheredKey, Inputs, RecordOrigin, Scope};
 use super::ownership::Ownership;
+use crate::api::Format;
 use crate::engine::decide::Fragment;
 use crate::engine::effective::{AccessTable, Outlook};
 use crate::engine::record::KeyRecord;
@@ -30,6 +32,7 @@ use crate::format::{Entry, Fingerprint, Table};
 pub use access_entries::wrong_node_type;
 pub use claim::Claim;
 pub use claims::{Claims, ClaimsByIdentity, shared_without_owner};
+use copies::Copies;
 use entries::EntryKeys;
 pub use entries::{EntryKey, Resolution};
 pub use handover::Handover;
@@ -73,6 +76,11 @@ pub fn rank(
 
     let mut entry_keys: EntryKeys =
         ownerships.into_iter().map(|(name, ownership)| (name, EntryKey::new(ownership))).collect();
+    for key in keys.iter().filter(|key| key.record.format == Format::Lines) {
+        if let Some(own) = entry_keys.get_mut(&key.name) {
+            own.copies = Copies::find(&key.record, &own.ownership, &fragments[key.range.clone()]);
+        }
+    }
     let mut outlook = outlook::without_grants(inputs, keys, &fragments);
     let mut resolution = entries::decide(inputs, &mut entry_keys, &mut fragments, unmerged, &outlook);
     let mut granted = Table::default();
@@ -98,6 +106,7 @@ pub fn rank(
     for key in keys {
         if let Some(entry_key) = entry_keys.get_mut(&key.name) {
             entry_key.left_foreign = left_foreign(inputs, &key.record, &entry_key.ownership, &resolution);
+            entry_key.left_foreign.extend(&entry_key.copies.fingerprints);
         }
     }
     Desired { fragments, entry_keys, texts, resolution, granted, complete_text, outlook, handover, blockers }

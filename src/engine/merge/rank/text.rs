@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::decide::{Fragment, FragmentState};
+use crate::engine::decide::{Fragment, FragmentState, placeholders};
 use crate::engine::merge::inputs::{Action, GatheredKey, Inputs, RecordOrigin, Scope};
 use crate::engine::merge::orphans;
 use crate::engine::record::KeyRecord;
@@ -48,19 +48,22 @@ pub fn decide(
     Ok(Some(DesiredText::Merged(merged)))
 }
 
-/// Names a fragment that cannot be decrypted yet, if nothing has been merged into the key so far. Whoever
-/// reads the key would take the placeholders in the other fragments for the real values.
+/// Names an encrypted file that is not merged, if nothing has been merged into the key so far. Whoever reads the key
+/// would go ahead without its values.
 fn awaited_fragment(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &[Fragment]) -> Option<String> {
     let is_recorded = !key.record.fragments.is_empty() || key.record.unclaimed.is_some();
     if is_recorded || inputs.record_origin == RecordOrigin::Lost || inputs.snapshot.settings.merges_without_locked {
         return None;
     }
-    fragments.iter().find_map(|fragment| {
-        let locked = fragment.validation.findings.iter().find(|finding| finding.code == Code::KeyUnreachable)?;
-        let why = locked.message.split_once(": ").map_or(&*locked.message, |(_, why)| why);
-        let label = fragment.origin.label();
-        Some(format!("the key is not written for the first time until {label} can be decrypted: {why}"))
-    })
+    let awaited = fragments.iter().find(|fragment| placeholders::is_awaited(fragment))?;
+    let label = awaited.origin.label();
+    let (until, why) = match awaited.obstacles(inputs.target).into_iter().next() {
+        Some(Finding { code: Code::KeyUnreachable, message, .. }) => {
+            ("can be decrypted", message.split_once(": ").map_or(&*message, |(_, why)| why).to_owned())
+        }
+        other => ("can be merged", other.map(|finding| finding.message).unwrap_or_default()),
+    };
+    Some(format!("the key is not written for the first time until {label} {until}: {why}"))
 }
 
 /// What a key without entries holds once it is no longer ours; `None` if it is removed.
