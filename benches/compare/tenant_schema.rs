@@ -42,9 +42,10 @@ fn time_review(webhook: &Api, teams: usize, n: usize) -> f64 {
     milliseconds(|| assert_eq!(webhook.call("POST", "/validate", &request).unwrap()["response"]["allowed"], is_good))
 }
 
-/// The seconds that a new process spends on merging until it is ready, and its peak memory then.
+/// The seconds that a new process spends on merging until it has caught up, and its peak memory then.
 fn restart(cluster: &mut Cluster) -> (f64, f64) {
     cluster.start(&[]);
+    eventually(|| cluster.gauge("mergegate_target_synced"), 1.);
     (cluster.gauge("mergegate_merge_seconds_total"), cluster.server().daemon.peak_memory().unwrap())
 }
 

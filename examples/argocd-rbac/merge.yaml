@@ -35,10 +35,10 @@ spec:
           # No line may deny, since a team could then lock admins out of its project.
           # Whoever writes ApplicationSets, repositories or clusters can reach beyond a project, so teams only read them.
           anyOf:
-          - pattern: '^p, *role:{namespace}:[\w-]+, *(applications, *(\*|get|create|update|delete|sync|override|(action|update|delete)/[\w./-]*\*[\w*./-]*|action/[\w.-]*/\w+/[\w-]+|(update|delete)/[\w.-]*/\w+/[\w-]*/[\w.:-]+)|(applicationsets|logs), *get|logs, *\*|exec, *(create|\*)), *{namespace}(/[a-z0-9*?.-]+){1,2}, *allow$'
-          - pattern: '^p, *role:{namespace}:[\w-]+, *(repositories|clusters), *get, *{namespace}/[\w*?./:@~-]+, *allow$'
-          - pattern: '^p, *role:{namespace}:[\w-]+, *projects, *get, *{namespace}, *allow$'
-          - pattern: '^g, *("[^"]+"|[^",\s\p{Z}][^",]*), *role:{namespace}:[\w-]+$'
+          - pattern: '^p, *role:{namespace}:[\w.-]+, *(applications, *(\*|get|create|update|delete|sync|override|(action|update|delete)/[\w./-]*\*[\w*./-]*|action/[\w.-]*/\w+/[\w-]+|(update|delete)/[\w.-]*/\w+/[\w-]*/[\w.:-]+)|(applicationsets|logs), *get|logs, *\*|exec, *(create|\*)), *{namespace}(/[a-z0-9*?\[\].-]+){1,2}, *allow$'
+          - pattern: '^p, *role:{namespace}:[\w.-]+, *(repositories|clusters), *get, *{namespace}/[\w*?./:@~%+-]+, *allow$'
+          - pattern: '^p, *role:{namespace}:[\w.-]+, *projects, *get, *{namespace}, *allow$'
+          - pattern: '^g, *("[^"]+"|[^",\s\p{Z}][^",]*), *role:{namespace}:[\w.-]+$'
           allOf:
           - description: give a role to a user or a group, not to another role
             not: {pattern: '^g, *"?(role|proj):'}

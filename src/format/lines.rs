@@ -97,10 +97,11 @@ pub fn without_spacing(line: &str) -> String {
     text
 }
 
-/// The lines of `after` that `before` does not have, each with its number.
+/// The lines of `after` that `before` does not have, each with its number. We write nothing of these, so a byte
+/// order mark stays in them and counts.
 pub fn added_lines<'a>(before: &'a str, after: &'a str) -> impl Iterator<Item = Node> + 'a {
-    let known: HashSet<_> = meaningful_lines(before).collect();
-    let lines = after.lines().map(trimmed).zip(1..);
+    let known: HashSet<_> = before.lines().map(str::trim).collect();
+    let lines = after.lines().map(str::trim).zip(1..);
     let added = lines.filter(move |(line, _)| !says_nothing(line) && !known.contains(line));
     added.map(|(line, number)| Node { line: number, ..Node::text(line) })
 }

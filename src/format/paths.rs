@@ -38,10 +38,6 @@ impl<'a> Values<'a> {
         self.get(path).is_some_and(|own| own.means_the_same(value))
     }
 
-    pub fn insert(&mut self, path: Path, value: &'a Node) {
-        self.0.insert(path, value);
-    }
-
     /// Takes out the values at the paths that `shape` has, and gives them as a map.
     pub fn take(&mut self, shape: &Node) -> Option<Node> {
         rebuild(shape, |path, _| self.0.remove(&path).cloned())

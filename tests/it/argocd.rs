@@ -182,6 +182,8 @@ fn real_subjects_actions_and_resources_pass() {
         "applications, update/apps/Deployment/a/web, a/*",
         "exec, create, a/*",
         "repositories, get, a/https://git.example.org/a/web.git",
+        "repositories, get, a/https://git.example.org/My%20Project/web",
+        "applications, get, a/web-[0-9]",
         "clusters, get, a/*",
         "projects, get, a",
     ];

@@ -46,6 +46,8 @@ pub struct FragmentInput {
     pub was_orphan: bool,
     /// Whether it is, or may be, a SOPS file for a Secret, even one that cannot be read.
     pub is_encrypted: bool,
+    /// The fragment from which some of `recorded` was handed on to it.
+    pub keeps_values_of: Option<Box<str>>,
 }
 
 impl FragmentInput {
@@ -63,6 +65,7 @@ impl FragmentInput {
             recorded_end: None,
             was_orphan: false,
             is_encrypted: false,
+            keeps_values_of: None,
         }
     }
 
@@ -95,7 +98,9 @@ impl FragmentInput {
 
     /// What the record keeps of it. `text` is that of `entries`, in a format that has any.
     pub fn to_record(&self, text: Arc<str>, entries: &[Arc<Entry>], end: Option<Timestamp>) -> LiveContent {
+        let is_its_own = self.validation.content.as_ref().is_some_and(|asked| asked.text == text);
         LiveContent {
+            keeps_values_of: self.keeps_values_of.clone().filter(|_| !is_its_own),
             id: self.origin.id.clone(),
             sources: if self.state == FragmentState::Orphaned { Arc::default() } else { self.sources.clone() },
             text,

@@ -29,6 +29,14 @@ pub fn is_awaited(fragment: &Fragment) -> bool {
     fragment.is_encrypted && fragment.object.is_some() && fragment.decision.holds_the_text() && !has_ended
 }
 
+/// Says that values stay although the fragment that gave them no longer does.
+pub fn kept_values(fragment: &Fragment) -> Option<Finding> {
+    let giver = fragment.keeps_values_of.as_ref().filter(|_| is_awaited(fragment))?;
+    let message =
+        format!("values that {giver} no longer gives stay in the target until this file is merged or deleted");
+    Some(Finding::warning(Code::Waiting, message))
+}
+
 /// `fragments` are those of one key, in their order. Each judgement comes with its fragment's position.
 pub fn judge_all(key: &SecretKey<'_>, fragments: &[&Fragment]) -> Vec<(usize, Judgement)> {
     if key.unclaimed.is_none() && !fragments.iter().any(|fragment| is_awaited(fragment)) {
@@ -45,7 +53,7 @@ pub fn judge_all(key: &SecretKey<'_>, fragments: &[&Fragment]) -> Vec<(usize, Ju
     for (position, fragment) in fragments.iter().enumerate().rev() {
         if fragment.is_encrypted {
             later.add_encrypted(fragment, key.has_tenant_schema);
-        } else if !fragment.origin.id.is_init() {
+        } else {
             judgements.extend(later.judge_and_add(fragment).map(|judgement| (position, judgement)));
         }
     }

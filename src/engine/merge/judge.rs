@@ -74,6 +74,11 @@ pub fn judge(
                     hold_placeholders(context, key, own);
                 }
                 texts.insert(key.name.clone(), merge_parts(context, *format, own));
+                for fragment in own {
+                    placeholders::kept_values(fragment)
+                        .into_iter()
+                        .for_each(|finding| fragment.decision.report(finding));
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::inputs::{Action, GatheredKey, Inputs};
 use super::orphans;
 use super::rank::{Desired, EntryKey, Resolution, shared_without_owner};
-use crate::engine::decide::{Fragment, FragmentState};
+use crate::engine::decide::{Fragment, FragmentState, placeholders};
 use crate::engine::model::Snapshot;
 use crate::finding::{Code, Finding, quote};
 use crate::k8s::Place;
@@ -80,6 +80,11 @@ impl TargetReport {
                 )
             };
             self.orphans.add(message, place);
+        }
+        for fragment in &desired.fragments[key.range.clone()] {
+            let id = &fragment.origin.id;
+            self.warnings
+                .extend(placeholders::kept_values(fragment).map(|kept| kept.at(&id.object.place().key(&*id.key))));
         }
     }
 

@@ -145,6 +145,9 @@ pub struct LiveContent {
     /// Whether it came from a SOPS file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encrypted: bool,
+    /// What a message calls the fragment that some of it came from, if this one has never been able to give that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeps_values_of: Option<Box<str>>,
 }
 
 impl LiveContent {

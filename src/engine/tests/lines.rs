@@ -345,6 +345,14 @@ fn a_bad_line_that_was_there_does_not_stop_a_direct_write() {
 }
 
 #[test]
+fn a_byte_order_mark_in_a_direct_write_counts_as_part_of_its_line() {
+    let sim = merging(json!({"format": "Lines", "jsonSchema": "items: {pattern: '^g,'}"}), Some("g, old\n"));
+    for text in ["g, old\n\u{feff}g, new\n", "\u{feff}g, old\n", "\u{feff}# comment\n"] {
+        assert_denied(&sim.admit(config_map("default/out", json!({"k": text}))), Code::Schema, "does not match");
+    }
+}
+
+#[test]
 fn lines_move_to_another_key_in_one_write() {
     let mut sim = with_two();
     sim.apply(with(spec(json!({"format": "Lines"})), json!({"spec": {"data": {"new": {"format": "Lines"}}}})));

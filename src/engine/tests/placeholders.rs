@@ -249,6 +249,51 @@ fn a_value_with_an_end_is_not_handed_on() {
     assert_eq!(values(&sim), json!({"replicas": 2}));
 }
 
+#[test]
+fn a_deleted_override_gives_way_to_an_unreadable_files_own_last_value() {
+    let mut sim = merged();
+    sim.slip(file("a/30-override", &json!({"db": {"password": "for now"}})));
+    lose_key(&mut sim);
+    delete(&mut sim, "a/30-override");
+    assert_eq!(values(&sim), written(2, "live"));
+}
+
+#[test]
+fn values_that_outlive_their_fragment_are_named_for_as_long_as_they_do() {
+    let mut sim = merged();
+    lose_key(&mut sim);
+    sim.put(secrets("a/20-renamed", "new"));
+    delete(&mut sim, "a/20-secrets");
+    let says = "a/20-renamed k: values that a/20-secrets k no longer gives stay in the target";
+    assert!(sim.merge().problems[0].to_string().starts_with(says));
+    sim.slip(keys("a", &identity()));
+    lose_key(&mut sim);
+    assert_eq!(sim.merge().problems, []);
+}
+
+#[test]
+fn a_placeholder_in_init_waits_too() {
+    let mut sim = merged();
+    sim.slip(file("c/api", &encrypted(json!({"token": "real"}))));
+    sim.patch(
+        "MergeTarget",
+        "default/main",
+        json!({"spec": {"data": {"k": {"init": "token: ''", "forceInit": true}}}}),
+    );
+    sim.settle();
+    assert_eq!(values(&sim), written(2, "live"));
+}
+
+#[test]
+fn nothing_is_called_an_orphan_once_all_of_its_text_has_gone() {
+    let mut sim = merged();
+    sim.remove("ConfigMap", "a/20-secrets");
+    sim.lose_records();
+    sim.settle();
+    sim.slip(secrets("a/20-another-name", "new"));
+    assert_eq!(sim.orphans(), [""; 0]);
+}
+
 /// Whatever happens to the record, the key and the file's name, the password stays until its file is really gone.
 #[test]
 fn no_order_of_events_writes_the_placeholder() {

@@ -83,7 +83,7 @@ impl Recovery<'_> {
             back.retain(|fragment| fragment.is_encrypted);
             unexplained(&self.without(&unclaimed.text, &back), selected)
         };
-        if !unclaimed.awaited.is_empty() {
+        if !unclaimed.awaited.is_empty() && !unclaimed.text.is_empty() {
             record.unclaimed = Some(unclaimed);
         } else if unclaimed.holds_first {
             record.first = Some(unclaimed.text);

@@ -3,6 +3,7 @@
 //! A file is renamed by applying the new one and deleting the old. The old one's values become the new one's last good
 //! content, and so go when that is deleted. They never pass to another namespace, so no team can keep another's alive.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -26,14 +27,23 @@ pub fn hand_on(format: &dyn WholeFormat, present: &str, fragments: &mut [Fragmen
         if format.overrides() {
             handed.extend(values_at_paths(format, &in_effect, neighbours, now));
         }
-        for (position, content) in handed {
+        for Handed { position, content, from } in handed {
             let successor = &mut neighbours[position];
+            successor.keeps_values_of = Some(from.into());
             if successor.live_at(now).is_none() {
                 successor.recorded_end = None;
             }
             successor.recorded = Some(content);
         }
     }
+}
+
+struct Handed {
+    /// That of the file that takes it.
+    position: usize,
+    content: Arc<Content>,
+    /// What a message calls the fragment that gave it.
+    from: String,
 }
 
 /// Whether it is an encrypted file whose present text has yet to be merged.
@@ -55,22 +65,24 @@ fn shape<'a>(format: &dyn WholeFormat, fragment: &'a FragmentInput) -> Option<&'
     fragment.validation.shape()?.node.as_ref().filter(|_| format.overrides())
 }
 
-/// Where paths say nothing, a new file takes all of one deleted encrypted file. Each comes with its position.
-fn whole_files(format: &dyn WholeFormat, fragments: &[FragmentInput], now: Timestamp) -> Vec<(usize, Arc<Content>)> {
+/// Where paths say nothing, a new file takes all of one deleted encrypted file.
+fn whole_files(format: &dyn WholeFormat, fragments: &[FragmentInput], now: Timestamp) -> Vec<Handed> {
     let is_new = |fragment: &FragmentInput| may_succeed(fragment, now) && fragment.live_at(now).is_none();
     let new = (0..fragments.len()).filter(|at| is_new(&fragments[*at]) && shape(format, &fragments[*at]).is_none());
     let deleted = fragments.iter().filter(|old| old.is_encrypted && old.state == FragmentState::Revoked);
-    new.zip(deleted.filter_map(lasting).cloned()).collect()
+    let given = deleted.filter_map(|old| Some((lasting(old)?.clone(), old.origin.label())));
+    new.zip(given).map(|(position, (content, from))| Handed { position, content, from }).collect()
 }
 
-/// Each file takes the values in effect that it shows the paths of, and that their fragments no longer give.
+/// Each file takes the values in effect that their fragments no longer give, at the paths that it shows and has no
+/// value of its own for.
 fn values_at_paths(
     format: &dyn WholeFormat,
     in_effect: &Values<'_>,
     fragments: &[FragmentInput],
     now: Timestamp,
-) -> Vec<(usize, Arc<Content>)> {
-    let mut leaving = Values::default();
+) -> Vec<Handed> {
+    let mut leaving = HashMap::new();
     for fragment in fragments {
         let still_given = match (&fragment.validation.content, fragment.state) {
             (_, FragmentState::Revoked) => Values::default(),
@@ -79,7 +91,7 @@ fn values_at_paths(
         };
         for (path, value) in paths::each(lasting(fragment).and_then(|content| content.node())) {
             if !still_given.has(path) && in_effect.has_the_same(path, value) {
-                leaving.insert(path, value);
+                leaving.insert(path, (value, &fragment.origin));
             }
         }
     }
@@ -87,10 +99,23 @@ fn values_at_paths(
     let mut handed = Vec::new();
     // Where two show one path, the value is the later one's.
     for (position, fragment) in fragments.iter().enumerate().rev().filter(|(_, own)| may_succeed(own, now)) {
-        let Some(taken) = shape(format, fragment).and_then(|shape| leaving.take(shape)) else { continue };
-        let taken = Part::of_node(Some(taken));
+        let Some(shape) = shape(format, fragment).filter(|_| !leaving.is_empty()) else { continue };
         let own = fragment.live_at(now).and_then(|live| live.part.as_ref());
-        handed.extend(joined(format, own, &taken).map(|content| (position, content)));
+        let own_values = Values::of(own.and_then(|own| own.node.as_ref()));
+        let mut giver = None;
+        let taken = paths::rebuild(shape, |path, _| {
+            if own_values.has(path) {
+                return None;
+            }
+            let (value, origin) = leaving.remove(&path)?;
+            giver = Some(origin);
+            Some(value.clone())
+        });
+        if let Some(giver) = giver
+            && let Some(content) = joined(format, own, &Part::of_node(taken))
+        {
+            handed.push(Handed { position, content, from: giver.label() });
+        }
     }
     handed
 }
