@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::permission_set;
 use crate::finding::{quote, suggest};
 use crate::text::ascii::{all_bytes, is_graphic};
 
@@ -40,6 +41,9 @@ impl<'a> Arn<'a> {
         if !PARTITIONS.iter().any(|known| known.eq_ignore_ascii_case(partition)) {
             return Err(format!("the partition {} is unknown{}", quote(partition), suggest(partition, PARTITIONS)));
         }
+        if service.eq_ignore_ascii_case("sso") {
+            return Err("it names a permission set, and only that one's role can log in; in a fragment, write permissionSet: NAME in its place".into());
+        }
         if !is_account(account) {
             return Err(format!("the account ID {} must be 12 digits", quote(account)));
         }
@@ -73,20 +77,9 @@ impl<'a> Arn<'a> {
 
     /// Why it can match nobody, if it is an Identity Center role without the suffix that each of those has.
     pub fn missing_suffix(&self) -> Option<&'static str> {
-        const PREFIX: &str = "AWSReservedSSO_";
-        let (start, rest) = self.name.split_at_checked(PREFIX.len())?;
-        if self.principal != Principal::Role || !start.eq_ignore_ascii_case(PREFIX) {
-            return None;
-        }
-        // A permission set's own name may hold underscores, so a last part that is a word is no suffix.
-        let is_suffix = |last: &str| {
-            let is_hex = !last.is_empty() && last.bytes().all(|b| b.is_ascii_hexdigit());
-            is_hex || (last.len() == 16 && last.bytes().all(|b| b.is_ascii_alphanumeric()))
-        };
-        if rest.rsplit_once('_').is_some_and(|(_, last)| is_suffix(last)) {
-            return None;
-        }
-        Some(
+        let role = format!(":role/{}", self.name);
+        let lacks_it = permission_set::after_prefix(&role).is_some() && permission_set::of_role(&role).is_none();
+        (self.principal == Principal::Role && lacks_it).then_some(
             "an Identity Center role's name ends in _ and a suffix of 16 characters, so this matches nobody; copy the whole name from IAM",
         )
     }
@@ -147,6 +140,10 @@ pub fn is_account(text: &str) -> bool {
 
 pub fn is_name(text: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_+=,.@-".contains(&b))
+}
+
+pub fn is_permission_set_name(text: &str) -> bool {
+    is_name(text, 32)
 }
 
 /// Whether `name` stands in a text that may not even parse, and is not just the start of a longer name.

@@ -98,6 +98,15 @@ impl Grant {
         self.username == other.username && self.group_set().is_subset(&other.group_set())
     }
 
+    /// The same principal and username, with its own groups and those of `others`, in their alphabetical order.
+    pub fn united_with<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut groups: BTreeSet<_> = self.groups.iter().cloned().collect();
+        for other in others {
+            groups.extend(other.groups.iter().cloned());
+        }
+        Self { groups: groups.into_iter().collect(), ..self.clone() }
+    }
+
     /// Whether only a trusted namespace could grant it.
     pub fn is_privileged(&self) -> bool {
         let reserved = |name: &CompactString| {

@@ -10,7 +10,7 @@ use super::grant::RESERVED_PREFIXES;
 use super::names::{GivenName, NameKind};
 use super::policy::Policy;
 use super::teams::{self, parse_lifetime};
-use super::{pattern, template};
+use super::{pattern, permission_set, template};
 use crate::api::{BindingsMode, PolicyMode, PolicySpec};
 use crate::finding::{Code, Finding, is_full, quote};
 use crate::k8s::{Place, name};
@@ -22,7 +22,7 @@ pub fn check_spec(spec: &PolicySpec, compiled: &Policy, has_mappings: bool, plac
     lint.each("allowedAccounts", spec.allowed_accounts.iter().flatten(), account);
     lint.each("allowedGroups", spec.allowed_groups.iter().flatten(), name_pattern);
     lint.each("allowedUsernames", spec.allowed_usernames.iter().flatten(), name_pattern);
-    lint.each("allowedArns", spec.allowed_arns.iter().flatten(), principal);
+    lint.each("allowedArns", spec.allowed_arns.iter().flatten(), allowed_principal);
     // In another format it names entries that are no principals.
     lint.each("adoptArns", &spec.adopt_arns, if has_mappings { principal } else { name_pattern });
     lint.each("sharedArns", &spec.shared_arns, principal_for_all);
@@ -48,7 +48,8 @@ pub fn check_spec(spec: &PolicySpec, compiled: &Policy, has_mappings: bool, plac
         }
         lint.each(&field("namespaces"), &team.namespaces, namespace);
         lint.each(&field("accounts"), &team.accounts, account);
-        lint.each(&field("arns"), &team.arns, principal);
+        lint.each(&field("arns"), &team.arns, allowed_principal);
+        lint.each(&field("permissionSets"), &team.permission_sets, permission_set_name);
         lint.each(&field("groups"), &team.groups, team_name_pattern);
         lint.each(&field("usernames"), &team.usernames, team_name_pattern);
         lint.each(&field("maxLifetime"), &team.max_lifetime, lifetime);
@@ -195,6 +196,25 @@ fn principal(item: &str) -> Option<Finding> {
         return invalid(item, &format!("{why}, or end it in _*"));
     }
     finding
+}
+
+fn allowed_principal(item: &str) -> Option<Finding> {
+    if let Some(finding) = principal(item) {
+        return Some(finding);
+    }
+    let name = permission_set::after_prefix(item)?.strip_suffix("_*").filter(|name| !name.contains('*'))?;
+    let message = format!(
+        "{} also matches the roles of other permission sets, such as {name}_Admin; list the name in a team's permissionSets instead",
+        quote(item)
+    );
+    Some(Finding::warning(Code::OpenPolicy, message))
+}
+
+fn permission_set_name(item: &str) -> Option<Finding> {
+    if arn::is_permission_set_name(item) && !item.to_lowercase().starts_with("awsreservedsso_") {
+        return None;
+    }
+    invalid(item, "give the permission set's exact name, such as Payments, and no pattern, ARN or role's name")
 }
 
 fn principal_for_all(item: &str) -> Option<Finding> {

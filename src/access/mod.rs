@@ -16,6 +16,7 @@ mod grant;
 mod lint;
 mod names;
 pub mod pattern;
+pub mod permission_set;
 mod policy;
 mod prefix_index;
 mod rbac;

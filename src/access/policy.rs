@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::arn;
-use super::grant::{Grant, List, Mapping};
+use super::grant::{List, Mapping};
 use super::pattern::{self, Principals};
 use super::teams::Teams;
 use crate::api::{AccessEntriesMode, PolicyMode, PolicySpec};
@@ -76,11 +76,6 @@ impl Policy {
         self.shared_in_named_accounts.has(mapping.identity(), "")
     }
 
-    /// The grant of a mapping whose principal is in `sharedArns`.
-    pub fn shared_grant<'a>(&self, mapping: &'a impl Mapping) -> Option<&'a Grant> {
-        if self.shares(mapping) { mapping.grant() } else { None }
-    }
-
     pub fn protects(&self, mapping: &impl Mapping) -> bool {
         self.protected.has(mapping.identity(), "")
     }
@@ -96,7 +91,7 @@ impl Policy {
         }
         let Some(grant) = mapping.grant() else { return false };
         let root = |partition| self.denied.has(&format!("arn:{partition}:iam::{}:root", grant.arn), "");
-        self.denied.has(mapping.identity(), "")
+        self.denied.could_have(mapping.identity())
             || (grant.list == List::Accounts && arn::PARTITIONS.into_iter().any(root))
     }
 

@@ -1,12 +1,13 @@
 //! The teams of a policy: which ones a namespace is in, and which one has reserved a name.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::names::{GivenName, NameKind};
 use super::pattern::{self, Principals};
 use super::prefix_index::PrefixIndex;
-use super::template;
+use super::{permission_set, template};
 use crate::api::TeamSpec;
 
 /// How much text the patterns with `{namespace}` may come to, once each is written out for each of its team's namespaces.
@@ -30,7 +31,13 @@ impl Team {
 
     /// A team with a `maxLifetime` that lists principals gives its names to those alone.
     pub fn gives_names_to(&self, identity: &str, namespace: &str) -> bool {
-        self.max_lifetime.is_none() || self.spec.arns.is_empty() || self.arns.has(identity, namespace)
+        self.max_lifetime.is_none() || self.arns.is_empty() || self.arns.has(identity, namespace)
+    }
+
+    /// Its principals, as a message lists them.
+    pub fn principals(&self) -> impl Iterator<Item = String> {
+        let by_name = self.spec.permission_sets.iter().map(|name| format!("permissionSet: {name}"));
+        self.spec.arns.iter().cloned().chain(by_name)
     }
 
     pub fn has_namespace(&self, namespace: &str) -> bool {
@@ -50,6 +57,8 @@ pub struct Teams {
     namespaces: PrefixIndex<Reservation>,
     /// Most ARN patterns begin alike, so these go by the start of the role's or user's name.
     arns: PrefixIndex<Reservation>,
+    /// The positions of the teams that list each name, which is in lower case.
+    permission_sets: HashMap<String, Vec<usize>>,
     groups: PrefixIndex<Reservation>,
     usernames: PrefixIndex<Reservation>,
 }
@@ -67,6 +76,9 @@ impl Teams {
                 let start = pattern::fixed_start(resource_of(&pattern)).to_owned();
                 teams.arns.insert(&start, Reservation { pattern, team });
             }
+            for name in &spec.permission_sets {
+                teams.permission_sets.entry(name.to_lowercase()).or_default().push(team);
+            }
             let lists = [
                 (&mut teams.namespaces, &spec.namespaces),
                 (&mut teams.groups, &spec.groups),
@@ -83,7 +95,7 @@ impl Teams {
             teams.teams.push(Team {
                 position: team,
                 spec: spec.clone(),
-                arns: Principals::new(&spec.arns),
+                arns: Principals::new(&spec.arns).with_permission_sets(&spec.permission_sets),
                 max_lifetime,
             });
         }
@@ -106,10 +118,17 @@ impl Teams {
         teams
     }
 
-    /// The teams that list this principal.
+    /// The teams that list this principal, or could if it is a stand-in.
     pub fn reserving_principal<'a>(&'a self, identity: &str) -> impl Iterator<Item = &'a Team> {
-        let candidates = self.arns.at_start_of(resource_of(identity));
-        candidates.filter(|own| pattern::matches(&own.pattern, identity)).map(|own| &self.teams[own.team])
+        let resource = resource_of(identity);
+        let is_stand_in = permission_set::is_stand_in(identity);
+        let longer = is_stand_in.then(|| self.arns.beyond(resource.trim_end_matches('?')));
+        let matches = if is_stand_in { pattern::matches_some_suffix } else { pattern::matches };
+        let candidates = self.arns.at_start_of(resource).chain(longer.into_iter().flatten());
+        let by_arn = candidates.filter(move |own| matches(&own.pattern, identity)).map(|own| own.team);
+        let name = if self.permission_sets.is_empty() { None } else { permission_set::of_role(identity) };
+        let by_name = name.and_then(|name| self.permission_sets.get(name)).into_iter().flatten().copied();
+        by_arn.chain(by_name).map(|team| &self.teams[team])
     }
 
     /// The teams that list a name which `name` is, or could expand to.

@@ -5,7 +5,7 @@ use super::grant::{Grant, List, Mapping, RESERVED_PREFIXES};
 use super::names::{GivenName, MappingPart, NameKind};
 use super::policy::Policy;
 use super::teams::Team;
-use super::{pattern, template};
+use super::{pattern, permission_set, template};
 use crate::api::PolicyMode;
 use crate::finding::{Code, Finding, MOST_FOUND, cut, quote};
 
@@ -36,8 +36,9 @@ impl<'a> Tenant<'a> {
         Self { policy, namespace, teams: policy.teams.of_namespace(namespace) }
     }
 
-    /// Every objection as an error, whatever the policy's `mode`.
-    pub fn objections(&self, mapping: &impl Mapping) -> Vec<Objection> {
+    /// Every objection as an error, whatever the policy's `mode`. A mapping that `has_end` needs no username, since
+    /// without one it only adds to another.
+    pub fn objections(&self, mapping: &impl Mapping, has_end: bool) -> Vec<Objection> {
         let Some(grant) = mapping.grant() else { return Vec::new() };
         let who = || quote(&grant.arn);
         if let Some(what) = trusted_only(grant) {
@@ -59,7 +60,7 @@ impl<'a> Tenant<'a> {
                 objections.extend(self.check_name(&name, mapping.identity(), grant));
             }
         }
-        if !is_shared && grant.username.is_empty() && self.allowed(NameKind::User).is_some() {
+        if !is_shared && !has_end && grant.username.is_empty() && self.allowed(NameKind::User).is_some() {
             let choices = self.name_choices(NameKind::User);
             let message = format!("{} has no username, and allowedUsernames requires one; {choices}", who());
             objections.push(Objection::new(MappingPart::Whole, Code::UsernameNotAllowed, message));
@@ -87,12 +88,15 @@ impl<'a> Tenant<'a> {
 
     fn check_account(&self, grant: &Grant) -> Option<Objection> {
         let allowed = self.policy.spec.allowed_accounts.as_ref()?;
+        if permission_set::is_stand_in(&grant.arn) {
+            return None;
+        }
         let account = arn::account(&grant.arn);
         let has_it = |list: &[String]| pattern::any_matches(list, self.namespace, account);
         if has_it(allowed) || self.teams.iter().any(|team| has_it(&team.spec.accounts)) {
             return None;
         }
-        let choices = self.choices(allowed, |team| &team.spec.accounts);
+        let choices = self.choices(allowed, |team| team.spec.accounts.clone());
         let message = format!("the account of {} is not in allowedAccounts; {choices}", quote(&grant.arn));
         Some(Objection::new(MappingPart::Arn, Code::AccountNotAllowed, message))
     }
@@ -112,8 +116,8 @@ impl<'a> Tenant<'a> {
         if self.policy.allowed_arns.as_ref()?.has(identity, self.namespace) {
             return None;
         }
-        let choices =
-            self.choices(self.policy.spec.allowed_arns.as_deref().unwrap_or_default(), |team| &team.spec.arns);
+        let choices = self
+            .choices(self.policy.spec.allowed_arns.as_deref().unwrap_or_default(), |team| team.principals().collect());
         let message = format!("{} is not in allowedArns; {choices}", quote(&grant.arn));
         Some(Objection::new(MappingPart::Arn, Code::ArnNotAllowed, message))
     }
@@ -178,7 +182,8 @@ impl<'a> Tenant<'a> {
         let what = name_in_message(name, grant);
         let team_name = quote(&team.spec.name);
         let message = if self.is_in(team) {
-            let principals = cut(&team.spec.arns.join(", ").replace(pattern::NAMESPACE, self.namespace), 300);
+            let principals =
+                cut(&Vec::from_iter(team.principals()).join(", ").replace(pattern::NAMESPACE, self.namespace), 300);
             format!("{what} is only for the principals of the team {team_name}; give it to one of {principals}")
         } else if name.is_templated() {
             format!("{FIX_TEMPLATE}: {what} can expand to a name that is reserved for the team {team_name}")
@@ -208,12 +213,12 @@ impl<'a> Tenant<'a> {
     }
 
     fn name_choices(&self, kind: NameKind) -> String {
-        self.choices(self.allowed(kind).unwrap_or_default(), |team| team.names(kind))
+        self.choices(self.allowed(kind).unwrap_or_default(), |team| team.names(kind).to_vec())
     }
 
     /// What this namespace may use, from the list for all tenants and the same list of each of its teams.
-    fn choices(&self, for_all: &[String], of_team: impl Fn(&Team) -> &[String]) -> String {
-        let patterns = for_all.iter().chain(self.teams.iter().flat_map(|team| of_team(team)));
+    fn choices(&self, for_all: &[String], of_team: impl Fn(&Team) -> Vec<String>) -> String {
+        let patterns = for_all.iter().cloned().chain(self.teams.iter().flat_map(|team| of_team(team)));
         let mut choices = Vec::new();
         for pattern in patterns.take(100) {
             let choice = pattern.replace(pattern::NAMESPACE, self.namespace);

@@ -70,6 +70,13 @@ impl Tenant<'_> {
         limits
     }
 
+    /// The longest lifetime among its teams that have one and list the principal. For so long it may add to any
+    /// namespace's mapping of that principal.
+    pub fn lifetime_for(&self, identity: &str) -> Option<Duration> {
+        let listing = self.teams.iter().filter(|team| team.arns.has(identity, self.namespace));
+        listing.filter_map(|team| team.max_lifetime).max()
+    }
+
     /// The most lenient team with a `maxLifetime` that makes a check pass, if it does not pass without any.
     fn team_needed_for(&self, passes: impl Fn(&Self) -> bool) -> Option<&Team> {
         let lasting = self.teams.iter().take_while(|team| team.max_lifetime.is_none()).count();

@@ -207,13 +207,16 @@ pub struct TeamSpec {
     /// Adds to allowedArns, and reserves these principals for the team.
     #[serde(default, skip_serializing_if = "is_default")]
     pub arns: Vec<String>,
+    /// The exact names of Identity Center permission sets. Their roles are allowed and reserved as those in arns are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub permission_sets: Vec<String>,
     /// Adds to allowedGroups, and reserves these groups for the team.
     #[serde(default, skip_serializing_if = "is_default")]
     pub groups: Vec<String>,
     /// Adds to allowedUsernames, and reserves these usernames for the team.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usernames: Vec<String>,
-    /// A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists arns, its groups and usernames are for those alone.
+    /// A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists principals, its groups and usernames are for those alone, and it may add groups to their mappings in any namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_lifetime: Option<String>,
 }

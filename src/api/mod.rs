@@ -23,21 +23,14 @@ pub const MANAGED_BY: &str = "config.cmmc.k8s.cash.app/managed-by-merge-target";
 pub const WATCHED_BY: &str = "config.cmmc.k8s.cash.app/watched-by-merge-source";
 pub const CHANGED_BY: &str = "mergegate.io/changed-by";
 pub const EXPIRES: &str = "mergegate.io/expires";
+pub const REASON: &str = "mergegate.io/reason";
 pub const STATUS: &str = "mergegate.io/status";
 pub const MARK: &str = "mergegate.io/owned";
 pub const BREAK_GLASS: &str = "mergegate.io/break-glass";
 pub const PREFIX: &str = "mergegate.io/";
 /// Every annotation under our own prefix that means something. The last two are on the Secrets that hold records.
-pub const ANNOTATIONS: [&str; 8] = [
-    EXPIRES,
-    CHANGED_BY,
-    STATUS,
-    MARK,
-    BREAK_GLASS,
-    "mergegate.io/reason",
-    "mergegate.io/written-for",
-    "mergegate.io/merge-target",
-];
+pub const ANNOTATIONS: [&str; 8] =
+    [EXPIRES, CHANGED_BY, STATUS, MARK, BREAK_GLASS, REASON, "mergegate.io/written-for", "mergegate.io/merge-target"];
 pub const TARGET_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-target-finalizer";
 pub const SOURCE_FINALIZER: &str = "config.cmmc.k8s.cash.app/merge-source-finalizer";
 

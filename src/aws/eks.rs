@@ -15,8 +15,8 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use super::answers::{AwsError, reason, timestamp};
 use super::iam::Iam;
-use crate::access::{STANDARD, admin_policy, default_username};
-use crate::engine::{Authentication, Call, EksCluster, EntryNames, HeldEntry, IamAnswer};
+use crate::access::{STANDARD, admin_policy, arn, default_username};
+use crate::engine::{Authentication, Call, EksCluster, EntryNames, HeldEntry, IamAnswer, RoleList};
 use crate::finding::quote;
 use crate::k8s::ClusterIdentity;
 
@@ -250,6 +250,16 @@ impl Eks {
             return IamAnswer::Failed("EKS has not said which account the cluster is in".into());
         };
         self.shared.iam.ask(cluster, principal, async { self.iam_pace.lock().await.tick().await }).await
+    }
+
+    /// Only for after the cluster has been described.
+    pub async fn permission_set_roles(&self) -> Result<RoleList, String> {
+        let roles = self.shared.iam.permission_set_roles(|| async { self.iam_pace.lock().await.tick().await }).await?;
+        let account = arn::account(self.shared.cluster_arn.get().map_or("", |arn| arn));
+        if let Some(other) = roles.iter().map(|role| arn::account(role)).find(|own| *own != account) {
+            return Err(format!("IAM lists the roles of the account {other}, and the cluster is in {account}"));
+        }
+        Ok(RoleList::new(roles))
     }
 }
 

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::answers::{AwsError, reason, timestamp};
 use crate::access::arn::{self, Arn, Principal};
+use crate::access::permission_set;
 use crate::engine::IamAnswer;
 use crate::runtime::timer;
 
@@ -18,6 +19,8 @@ use crate::runtime::timer;
 const LONGEST_CALL: Duration = Duration::from_secs(3);
 /// How long IAM is left alone after it has failed to answer. Otherwise each principal would wait for it in turn.
 const PAUSE: Duration = Duration::from_secs(30);
+
+const LARGEST_PAGE: i32 = 1000;
 
 pub struct Iam {
     client: aws_sdk_iam::Client,
@@ -58,6 +61,23 @@ impl Iam {
             // A user with another path is another principal.
             IamAnswer::Found { arn, .. } if arn::identity(&arn) != arn::identity(principal) => IamAnswer::Missing,
             answer => answer,
+        }
+    }
+
+    /// The ARN of every role that Identity Center has made in the caller's account. `turn` is awaited before each page.
+    pub async fn permission_set_roles<F: Future>(&self, turn: impl Fn() -> F) -> Result<Vec<String>, String> {
+        let mut roles = Vec::new();
+        let mut marker = None;
+        loop {
+            turn().await;
+            let request = self.client.list_roles().path_prefix(permission_set::PATH).max_items(LARGEST_PAGE);
+            let page = request.set_marker(marker).send().await;
+            let page = page.map_err(|error| format!("IAM failed on iam:ListRoles: {}", reason(error)))?;
+            roles.extend(page.roles.into_iter().map(|role| role.arn));
+            marker = page.marker.filter(|_| page.is_truncated);
+            if marker.is_none() {
+                return Ok(roles);
+            }
         }
     }
 

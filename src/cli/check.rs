@@ -46,11 +46,11 @@ enum Output {
 impl Check {
     pub fn run(self) -> anyhow::Result<u8> {
         let observes_eks = self.cluster && self.connection.eks_cluster.is_some();
-        let settings = Settings { observes_eks, ..self.engine.local_settings()? };
+        let has_files = !self.paths.is_empty() || !self.input.kustomize.is_empty();
+        let settings = Settings { observes_eks, only_judges: has_files, ..self.engine.local_settings()? };
         let live = self.cluster.then(|| self.connection.connect()).transpose()?;
         let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
-        let has_files = !self.paths.is_empty() || !self.input.kustomize.is_empty();
         let report = match live {
             None => Report::on_files(&input, &ClusterState::new(input.snapshot(settings))).with_idle_entries(&input),
             Some(live) if has_files => live.compare(settings, &input)?.2.with_idle_entries(&input),

@@ -17,7 +17,8 @@ use crate::access::List;
 use crate::aws::Eks;
 use crate::cluster::{self, ApiError, Cluster, records};
 use crate::engine::{
-    ClusterState, EksView, IamAnswer, MergeResult, RecordChange, Resource, Settings, Snapshot, StoredRecord, WatchId,
+    ClusterState, EksView, IamAnswer, MergeResult, RecordChange, Resource, RoleList, Settings, Snapshot, StoredRecord,
+    WatchId,
 };
 use crate::k8s::{Endpoint, RBAC_FORBIDDEN};
 
@@ -160,6 +161,7 @@ impl LiveCluster {
             }
         }
         snapshot.eks = self.access_entries(&snapshot)?;
+        self.look_up_permission_sets(&mut snapshot, input);
         if let Some(why) = snapshot.rbac_failure() {
             note(&format!("roles and bindings are left out: {why}"));
         }
@@ -188,6 +190,20 @@ impl LiveCluster {
             anyhow::Ok(eks.survey(cluster).await?)
         };
         Ok(Some(self.runtime.block_on(read).context("reading access entries")?))
+    }
+
+    /// Only if some text may name one. Otherwise, and if IAM fails, the server's last answers count.
+    fn look_up_permission_sets(&self, snapshot: &mut Snapshot, input: &Input) {
+        let Some(eks) = self.eks.as_ref().filter(|_| snapshot.eks.is_some()) else { return };
+        let objects = snapshot.objects.values().chain(input.resources().filter_map(Resource::as_object));
+        let mut texts = objects.flat_map(|object| object.data.values());
+        if !texts.any(|text| text.to_lowercase().contains("permissionset")) {
+            return;
+        }
+        snapshot.permission_sets = self.runtime.block_on(eks.permission_set_roles()).unwrap_or_else(|why| {
+            note(&format!("permission sets have the roles that the server last found: {why}"));
+            RoleList::default().failing(why)
+        });
     }
 
     /// Nothing without `--eks-cluster`. Only for after a snapshot has been taken.

@@ -1,5 +1,6 @@
 //! aws-auth as it is in a cluster, or as files would make it, with the origin of each entry.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -142,6 +143,17 @@ impl Mappings {
         self.merge.as_ref()?.expiry_of(entry)
     }
 
+    /// The groups that end before the mapping does.
+    pub fn expiring_groups(&self, entry: &Entry) -> BTreeMap<String, Timestamp> {
+        let merge = self.merge.as_ref().filter(|_| self.givers(entry).next().is_some());
+        merge.map(|merge| merge.expiring_groups(entry)).unwrap_or_default()
+    }
+
+    /// What fragments give to the permission sets whose roles are not known.
+    pub fn unresolved(&self) -> &[Arc<Entry>] {
+        self.merge.as_ref().map_or(&[], |merge| &merge.unresolved)
+    }
+
     /// A role's ARN with its path, where a fragment or another entry gives one.
     pub fn full_arn(&self, entry: &Entry) -> Option<String> {
         let claims = self.merge.as_ref().and_then(|merge| merge.claims_by_identity.get(&entry.identity));
@@ -162,7 +174,9 @@ impl Mappings {
     pub fn require_readable(&self) -> anyhow::Result<()> {
         match self.unreadable.first() {
             Some(finding) => bail!("mend this first: {finding}"),
-            None if self.entries.is_empty() => bail!("found no entry in kube-system/aws-auth"),
+            None if self.entries.is_empty() && self.unresolved().is_empty() => {
+                bail!("found no entry in kube-system/aws-auth")
+            }
             None => Ok(()),
         }
     }

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod explain;
 mod export;
+mod grant;
 mod input;
 mod live;
 mod mappings;
@@ -49,6 +50,8 @@ enum Command {
     Diff(diff::Diff),
     /// Show what a caller becomes and which fragment says so, or why nothing matches. Exits 1 if the caller is not mapped
     Explain(explain::Explain),
+    /// Print a fragment that adds groups to a principal's mapping for a time, for kubectl apply or a pull request
+    Grant(grant::Grant),
     /// Print an existing aws-auth as fragments, with the objects that take its entries over
     Split(split::Split),
     /// List who would lose access if the cluster stopped reading aws-auth, and what each needs. Exits 1 if anybody would, and 2 if a call failed
@@ -139,6 +142,7 @@ pub fn run() -> ExitCode {
         Command::Render(render) => render.run(),
         Command::Diff(diff) => diff.run(),
         Command::Explain(explain) => explain.run(),
+        Command::Grant(grant) => grant.run(),
         Command::Split(split) => split.run(),
         Command::Parity(parity) => parity.run(),
         Command::Export(export) => export.run(),

@@ -36,7 +36,7 @@ pub use limits::cached_bytes::CachedBytes;
 pub use merge::Scope;
 pub use model::{
     Authentication, Call, EksCluster, EksView, EntryNames, HeldEntry, IamAnswer, IamStatus, KmsAccess, MergeSource,
-    MergeTarget, Mode, PrincipalView, Resource, RoleFault, Settings, Snapshot, StoredRecord, WatchId,
+    MergeTarget, Mode, PrincipalView, Resource, RoleFault, RoleList, Settings, Snapshot, StoredRecord, WatchId,
 };
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;

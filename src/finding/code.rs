@@ -99,6 +99,10 @@ codes! {
         InvalidSso = "invalid-sso", "`sso` without `accountID`, or beside `rolearn`",
             "Give `permissionSetName` and `accountID`, and no `rolearn`.";
         SsoGate = "sso-gate", "Any `sso` entry", "Map the role's ARN, which works without a feature gate.";
+        UnknownRole = "unknown-role", "`permissionSet: Payments`, which is not assigned in the cluster's account",
+            "Correct the name or assign the permission set, and give the server `--eks-cluster` and `iam:ListRoles`.";
+        InvalidPermissionSet = "invalid-permission-set", "`permissionSet` beside `rolearn`, or with a role's name",
+            "Give only the permission set's own name.";
         WrongList = "wrong-list", "A role's ARN under `mapUsers`", "Move it to the other key.";
         RolePath = "role-path", "`role/ci/deployer`",
             "In a fragment nothing: the path is stripped. In aws-auth itself, add the form without the path.";

@@ -67,6 +67,11 @@ pub trait EntryFormat: Send + Sync {
     /// Reads a fragment strictly. The entries are those that passed.
     fn read_fragment(&self, text: &str, findings: &mut Vec<Finding>) -> Vec<Written>;
 
+    /// The same, with the ARN that `role_of` gives for each permission set that the fragment names.
+    fn read_with_roles(&self, text: &str, _role_of: RoleOf<'_>, findings: &mut Vec<Finding>) -> Vec<Written> {
+        self.read_fragment(text, findings)
+    }
+
     /// Reads a target's key as its consumer does, and keeps everything that other writers put there.
     fn read_target(&self, text: &str) -> Result<Listing, Finding>;
 
@@ -108,6 +113,9 @@ pub trait EntryFormat: Send + Sync {
         None
     }
 }
+
+/// Is given a permission set's name and its line.
+pub type RoleOf<'a> = &'a mut dyn FnMut(&str, u32) -> String;
 
 /// An entry of a fragment, with the node that says on which lines its fields stand.
 pub struct Written {

@@ -123,8 +123,16 @@ pub struct Annotations {
 }
 
 impl Annotations {
-    const OURS: [&'static str; 7] =
-        [api::MANAGED_BY, api::WATCHED_BY, api::CHANGED_BY, api::BREAK_GLASS, api::MARK, api::EXPIRES, api::STATUS];
+    const OURS: [&'static str; 8] = [
+        api::MANAGED_BY,
+        api::WATCHED_BY,
+        api::CHANGED_BY,
+        api::BREAK_GLASS,
+        api::MARK,
+        api::EXPIRES,
+        api::REASON,
+        api::STATUS,
+    ];
 
     const MOST_UNKNOWN: usize = 5;
 

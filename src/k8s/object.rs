@@ -122,7 +122,7 @@ impl Object {
             && self.data == other.data
             && self.binary == other.binary
             && self.meta.annotations.unknown == other.meta.annotations.unknown
-            && [api::EXPIRES, api::CHANGED_BY].into_iter().all(has_the_same)
+            && [api::EXPIRES, api::REASON, api::CHANGED_BY].into_iter().all(has_the_same)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

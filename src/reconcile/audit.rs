@@ -8,9 +8,11 @@ use crate::access::{Grant, arn};
 use crate::engine::record::FragmentId;
 use crate::engine::status::{EXPIRING, Warning, warnings};
 use crate::engine::{Cause, Change, MappingStore, MergeResult, Notice, Phase};
-use crate::finding::{printable, quote};
+use crate::finding::{cut, printable, quote};
 use crate::format::Table;
 use crate::k8s::{Endpoint, MERGE_TARGETS, Meta};
+
+const LONGEST_REASON: usize = 500;
 
 #[derive(Default)]
 pub struct Auditor {
@@ -137,6 +139,7 @@ pub fn report_in(store: MappingStore, reconciler: &Reconciler, merge: &MergeResu
         cause = change.cause.name(),
         store = store.name(),
         expires = change.expires.map(|end| end.to_string()),
+        reason = change.reason.as_deref().map(|reason| cut(&printable(reason), LONGEST_REASON)),
         fragment,
         user,
         field_manager = manager,

@@ -14,6 +14,7 @@ mod eks;
 mod events;
 mod housekeeping;
 mod pace;
+mod permission_sets;
 mod repeats;
 mod status_annotations;
 mod writer;
@@ -75,6 +76,7 @@ pub async fn run(
         result = annotations::run(&reconciler) => result,
         result = status_annotations::run(&reconciler) => result,
         result = abandoned::run(&reconciler) => result,
+        result = permission_sets::run(&reconciler, eks.clone()) => result,
         result = eks::run(&reconciler, eks) => result,
         () = sending => Ok(()),
     }

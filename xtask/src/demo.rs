@@ -33,6 +33,7 @@ pub enum Story {
     AwsAuth,
     Sops,
     AccessEntries,
+    OnCall,
     /// Shows nothing, and leaves a cluster on which to follow the getting-started page.
     Practice,
 }
@@ -59,6 +60,7 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
         Story::Sops => sops(&plane)?,
         Story::Practice => {}
         Story::AccessEntries => access_entries(&plane, &eks, &binary)?,
+        Story::OnCall => on_call(&plane, &eks, &binary)?,
     }
 
     if keep || story == Story::Practice {
@@ -161,6 +163,33 @@ fn access_entries(plane: &ControlPlane, eks: &FakeEks, binary: &Path) -> Result<
     println!();
     ensure!(is_safe()?, "parity found somebody who depends on aws-auth");
     Ok(())
+}
+
+fn on_call(plane: &ControlPlane, eks: &FakeEks, binary: &Path) -> Result<()> {
+    heading("IAM is a stand-in on loopback. Identity Center has made a role for the permission set Payments");
+    println!("{}", eks.state().assign("Payments", "0123456789abcdef"));
+    heading("The team maps it by name");
+    ensure!(show(plane, "apply -f examples/on-call", "")?, "the example was refused");
+    let merged = "get configmap aws-auth -n kube-system -o jsonpath={.data.mapRoles}";
+    wait_until_shown(plane, merged, &["AWSReservedSSO_Payments_"])?;
+    show(plane, merged, "")?;
+
+    heading("Somebody goes on call for ten seconds");
+    let arguments = "grant Payments -n payments --group payments:on-call --for 10s --reason INC-1042";
+    println!("$ mergegate {arguments}");
+    let mut grant = isolated(binary, plane.folder());
+    grant.args(arguments.split(' '));
+    ensure!(show(plane, "apply -f -", &capture(grant, b"")?)?, "the grant was refused");
+    wait_until_shown(plane, merged, &["payments:on-call"])?;
+    show(plane, merged, "")?;
+
+    heading("The time is up, and only that group goes");
+    wait_for("the end of the grant", || {
+        let text = plane.kubectl(&merged.split(' ').collect::<Vec<_>>())?;
+        ensure!(!text.contains("payments:on-call") && text.contains("AWSReservedSSO_Payments_"), "it holds {text}");
+        Ok(())
+    })?;
+    show(plane, merged, "").map(drop)
 }
 
 fn heading(text: &str) {

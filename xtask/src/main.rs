@@ -12,7 +12,7 @@ use xtask::tools::Set;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
 
-  demo [sops|access-entries] [--keep]
+  demo [sops|access-entries|on-call] [--keep]
                    show mergegate at work on a real control plane; --keep leaves it running
   demo practice    leave a control plane running on which to follow docs/getting-started.md
   test [FILTER...] run every test, or those whose names hold a FILTER, in a random order
@@ -39,6 +39,7 @@ fn run(arguments: &[&str]) -> Result<()> {
                 [] => demo::Story::AwsAuth,
                 ["sops"] => demo::Story::Sops,
                 ["access-entries"] => demo::Story::AccessEntries,
+                ["on-call"] => demo::Story::OnCall,
                 ["practice"] => demo::Story::Practice,
                 _ => bail!(USAGE),
             };

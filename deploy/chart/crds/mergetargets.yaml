@@ -186,7 +186,7 @@ spec:
                             type: string
                           type: array
                         maxLifetime:
-                          description: A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists arns, its groups and usernames are for those alone.
+                          description: A fragment with an entry that needs this team must expire within this time, such as 8h or 30d. If the team lists principals, its groups and usernames are for those alone, and it may add groups to their mappings in any namespace.
                           nullable: true
                           type: string
                         name:
@@ -194,6 +194,11 @@ spec:
                           type: string
                         namespaces:
                           description: The team's namespaces, as names or patterns. A namespace may be in several teams.
+                          items:
+                            type: string
+                          type: array
+                        permissionSets:
+                          description: The exact names of Identity Center permission sets. Their roles are allowed and reserved as those in arns are.
                           items:
                             type: string
                           type: array

@@ -28,7 +28,7 @@ spec:
     - name: payments
       namespaces: [payments, payments-staging]
       accounts: ["444455556666"]
-      arns: ["arn:aws:iam::*:role/AWSReservedSSO_Payments_*"]
+      permissionSets: [Payments]
       groups: ["payments:*"]
       usernames: ["payments:*"]
     # A fragment that grants prod-admin must expire within eight hours.

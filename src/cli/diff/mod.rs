@@ -77,7 +77,7 @@ impl Diff {
     }
 
     fn states(&self) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
-        let settings = self.engine.local_settings()?;
+        let settings = Settings { only_judges: true, ..self.engine.local_settings()? };
         if !self.from.is_empty() {
             return self.between_files(Settings { merges_without_locked: true, ..settings });
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::row::Row;
-use crate::access::Grant;
+use crate::access::{Grant, permission_set};
 use crate::cli::rights::Rights;
 use crate::engine::ClusterState;
 use crate::format::aws_auth;
@@ -16,18 +16,32 @@ use crate::k8s::ObjectRef;
 struct Access {
     grant: Grant,
     expires: Option<Timestamp>,
+    expiring_groups: BTreeMap<String, Timestamp>,
     admin_paths: Vec<String>,
 }
 
 impl Access {
     fn describe(&self) -> String {
         let until = self.expires.map(|end| format!("; until {end}")).unwrap_or_default();
-        format!("{}{until}", self.grant)
+        let groups: String = self.expiring_groups.iter().map(|(group, end)| format!("; {group} until {end}")).collect();
+        format!("{}{until}{groups}", self.grant)
+    }
+
+    fn principal(&self) -> String {
+        match permission_set::of_role(&self.grant.arn) {
+            Some(name) if permission_set::is_stand_in(&self.grant.arn) => {
+                format!("permission set {name}, whose role is not known")
+            }
+            _ => self.grant.arn.clone(),
+        }
     }
 
     /// A second way to be an admin, or a renamed binding, is no change.
     fn is_the_same(&self, other: &Self) -> bool {
-        self.grant.gives_the_same(&other.grant) && self.expires == other.expires && self.is_admin() == other.is_admin()
+        self.grant.gives_the_same(&other.grant)
+            && self.expires == other.expires
+            && self.expiring_groups == other.expiring_groups
+            && self.is_admin() == other.is_admin()
     }
 
     fn is_admin(&self) -> bool {
@@ -48,7 +62,7 @@ pub fn changes(before: &ClusterState, after: &ClusterState) -> Vec<Row> {
         }
         let is_privileged = old.into_iter().chain(new).any(|access| access.grant.is_privileged() || access.is_admin());
         rows.push(Row {
-            subject: latest.grant.arn.clone(),
+            subject: latest.principal(),
             before: old.map(Access::describe),
             after: new.map(Access::describe),
             alarm: is_privileged.then_some("privileged"),
@@ -65,10 +79,15 @@ fn access_in(state: &ClusterState) -> BTreeMap<Arc<str>, Access> {
     let merge = state.merge_of(&id);
     let mut all = BTreeMap::new();
     let text = aws_auth::table_of(&state.result(&id).unwrap_or_default());
-    for entry in state.planned_access(&text).to_entries().entries() {
+    let in_effect = state.planned_access(&text).to_entries();
+    for entry in in_effect.entries().chain(merge.iter().flat_map(|merge| &merge.unresolved)) {
         let Some(grant) = entry.grant.clone() else { continue };
         let expires = merge.and_then(|merge| merge.expiry_of(entry));
-        all.insert(entry.identity.clone(), Access { expires, admin_paths: rights.admin_paths(&grant), grant });
+        let expiring_groups = merge.map(|merge| merge.expiring_groups(entry)).unwrap_or_default();
+        all.insert(
+            entry.identity.clone(),
+            Access { expires, expiring_groups, admin_paths: rights.admin_paths(&grant), grant },
+        );
     }
     all
 }

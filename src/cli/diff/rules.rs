@@ -139,13 +139,16 @@ impl Changes {
     }
 
     fn add_team(&mut self, name: &str, old: &TeamSpec, new: &TeamSpec) {
-        let TeamSpec { name: _, namespaces, accounts, arns, groups, usernames, max_lifetime } = new;
+        let TeamSpec { name: _, namespaces, accounts, arns, permission_sets, groups, usernames, max_lifetime } = new;
         let field = |field: &str| format!("policy.teams.{name}.{field}");
         self.add(&field("namespaces"), &old.namespaces, namespaces, has_more(namespaces, &old.namespaces));
         self.add(&field("accounts"), &old.accounts, accounts, has_more(accounts, &old.accounts));
-        for (list, old, new) in
-            [("arns", &old.arns, arns), ("groups", &old.groups, groups), ("usernames", &old.usernames, usernames)]
-        {
+        for (list, old, new) in [
+            ("arns", &old.arns, arns),
+            ("permissionSets", &old.permission_sets, permission_sets),
+            ("groups", &old.groups, groups),
+            ("usernames", &old.usernames, usernames),
+        ] {
             // What a team no longer lists is no longer kept from other tenants.
             self.add(&field(list), old, new, has_more(new, old) || has_more(old, new));
         }

@@ -1,6 +1,6 @@
 //! What `explain` has found, and how it is shown to people. As JSON it is printed as it stands.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -37,6 +37,9 @@ pub struct MappingRow {
     /// The fragments that give it. None for a foreign entry.
     pub from: Vec<String>,
     pub expires: Option<String>,
+    /// The groups that end before the mapping does, each with its end.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub groups_until: BTreeMap<String, String>,
     /// Absent if roles and bindings are not known.
     pub names: Option<Vec<NameRights>>,
     pub admin_paths: Vec<String>,
@@ -61,6 +64,7 @@ impl MappingRow {
             groups: grant.groups.iter().map(ToString::to_string).collect(),
             from: Vec::new(),
             expires: None,
+            groups_until: BTreeMap::new(),
             names: None,
             admin_paths: Vec::new(),
             access_policies: Vec::new(),
@@ -78,6 +82,11 @@ impl MappingRow {
             has_our_tag: held.is_some_and(|held| held.is_ours),
             from: mappings.authors(entry),
             expires: mappings.expiry_of(entry).map(|end| end.to_string()),
+            groups_until: mappings
+                .expiring_groups(entry)
+                .into_iter()
+                .map(|(group, end)| (group, end.to_string()))
+                .collect(),
             names: rights.are_known.then(|| rights.of(grant)),
             admin_paths: rights.admin_paths(grant),
             ..Self::of(grant)
@@ -93,7 +102,12 @@ impl MappingRow {
         match (&self.status, &self.expires) {
             (Some(status), _) => format!("{fragments} ({})", status.split(':').next().unwrap_or_default()),
             (None, Some(end)) => format!("{fragments} (until {end})"),
-            (None, None) => fragments,
+            (None, None) if self.groups_until.is_empty() => fragments,
+            (None, None) => {
+                let ends: Vec<_> =
+                    self.groups_until.iter().map(|(group, end)| format!("{group} until {end}")).collect();
+                format!("{fragments} ({})", ends.join(", "))
+            }
         }
     }
 
@@ -114,6 +128,7 @@ impl MappingRow {
         lines.extend(self.access_policies.iter().map(|policy| format!("  policy:   {policy}")));
         lines.extend(self.status.iter().map(|status| format!("  status:   {status}")));
         lines.extend(self.expires.iter().map(|end| format!("  until:    {end}")));
+        lines.extend(self.groups_until.iter().map(|(group, end)| format!("  until:    {end} for {group}")));
         lines.extend(self.admin_paths.iter().map(|path| format!("  admin:    {path}")));
         for name in self.names.iter().flatten() {
             lines.extend(

@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::answer::{Answer, MappingRow};
 use crate::access::arn::{self, Arn};
-use crate::access::{Grant, List, template};
+use crate::access::{Grant, List, permission_set, template};
 use crate::cli::mappings::Mappings;
 use crate::cli::rights::Rights;
 use crate::engine::Fragment;
@@ -39,10 +39,14 @@ impl Caller {
         } else {
             argument.to_owned()
         };
+        // A file in this place is a slip, and its name could pass for a permission set's.
+        if arn::is_permission_set_name(argument) && argument != "-" && !std::path::Path::new(argument).is_file() {
+            return Ok(Self::of_role(permission_set::stand_in(argument)));
+        }
         let mut words = text.split(|c: char| c.is_whitespace() || "\"'|".contains(c));
         let given = words
             .find(|word| word.to_lowercase().starts_with("arn:"))
-            .context("found no ARN; give what `aws sts get-caller-identity` prints, and files with --filename")?;
+            .context("found no ARN; give what `aws sts get-caller-identity` prints or a permission set's name, and files with --filename")?;
         let canonical = arn::canonical(given);
         let parsed = Arn::parse(&canonical).map_err(|why| anyhow::anyhow!("{given} is no caller: {why}"))?;
         let session = match parsed.principal {
@@ -54,9 +58,46 @@ impl Caller {
         Ok(Self { identity: arn::identity(&canonical).into(), canonical, session })
     }
 
+    fn of_role(arn: String) -> Self {
+        Self { identity: arn::identity(&arn).into(), canonical: arn, session: None }
+    }
+
+    /// The role that a permission set's name stands for: the one that was looked up, or else one that is mapped.
+    pub fn resolved(self, mappings: &Mappings) -> Self {
+        let Some(name) = permission_set::of_role(&self.identity).filter(|_| self.is_by_name()) else { return self };
+        let looked_up = mappings.merge.as_ref().and_then(|merge| merge.permission_sets.roles.get(name));
+        if let Some(role) = looked_up.and_then(|role| Arn::parse(role).ok()?.without_path()) {
+            return Self::of_role(role);
+        }
+        let in_effect = mappings.access().to_entries();
+        let mapped = in_effect.entries().find(|entry| permission_set::of_role(&entry.identity) == Some(name));
+        mapped.map_or(self, |entry| Self::of_role(entry.label().to_owned()))
+    }
+
+    fn is_by_name(&self) -> bool {
+        permission_set::is_stand_in(&self.identity)
+    }
+
+    /// What an answer calls it.
+    pub fn name(&self) -> String {
+        match permission_set::of_role(&self.canonical) {
+            Some(name) if self.is_by_name() => format!("the permission set {name}"),
+            _ => self.canonical.clone(),
+        }
+    }
+
+    /// Whether an entry for `arn` is for this caller, or is for its permission set where one of the two is only a name.
+    pub fn may_be(&self, arn: &str) -> bool {
+        let identity = arn::identity(arn);
+        let has_same_set = permission_set::of_role(&identity)
+            .is_some_and(|name| Some(name) == permission_set::of_role(&self.identity));
+        identity == self.identity || (has_same_set && (self.is_by_name() || permission_set::is_stand_in(arn)))
+    }
+
     /// Templates that only the authenticator can fill stay as they are.
     fn fill(&self, text: &str) -> String {
-        let text = text.replace(template::ACCOUNT_ID, arn::account(&self.canonical));
+        let account = if self.is_by_name() { template::ACCOUNT_ID } else { arn::account(&self.canonical) };
+        let text = text.replace(template::ACCOUNT_ID, account);
         self.session.as_ref().map_or_else(
             || text.clone(),
             |session| {
@@ -69,6 +110,9 @@ impl Caller {
     pub fn explain(&self, mappings: &Mappings, rights: &Rights<'_>) -> Answer {
         let in_effect = mappings.access().to_entries();
         let found = in_effect.get(&self.identity).or_else(|| in_effect.get(arn::account(&self.identity)));
+        // Files cannot say which role a permission set has, so there it counts as mapped.
+        let by_name = mappings.unresolved().iter().find(|entry| self.may_be(entry.label()));
+        let found = found.or(by_name.filter(|_| mappings.live.is_none()));
         let grant = found.and_then(|entry| entry.grant.as_ref());
         let needs_instance = grant.is_some_and(needs_an_instance);
         let fails = needs_instance && self.session.as_deref().is_some_and(|session| !is_instance_id(session));
@@ -90,7 +134,7 @@ impl Caller {
         }
         let row = found.zip(grant).map(|(entry, grant)| MappingRow::new(mappings, rights, entry, &self.filled(grant)));
         Answer {
-            caller: self.canonical.clone(),
+            caller: self.name(),
             mapped: row.is_some() && !fails,
             mappings: Vec::from_iter(row),
             notes,
@@ -112,7 +156,9 @@ impl Caller {
 
     fn is_mentioned_in(&self, fragment: &Fragment) -> bool {
         let name = format!("/{}", self.identity.rsplit('/').next().unwrap_or_default());
-        fragment.text().is_some_and(|text| arn::mentions(&text.to_lowercase(), &name))
+        let names_its_set = |(name, _): &(String, _)| self.may_be(&permission_set::stand_in(name));
+        fragment.validation.permission_sets.iter().any(names_its_set)
+            || fragment.text().is_some_and(|text| arn::mentions(&text.to_lowercase(), &name))
     }
 
     fn expiries(&self, mappings: &Mappings) -> Vec<String> {
@@ -143,7 +189,7 @@ impl Caller {
         let is_other_role = |entry: &Entry| *entry.identity != self.identity && !entry.identity.ends_with('*');
         let earlier = mappings.entries.iter().find(|entry| has_stem(entry) && is_other_role(entry))?;
         Some(format!(
-            "{} is for the same permission set; Identity Center gives its role a new suffix when it is assigned again, so update the entry",
+            "{} is for the same permission set; Identity Center gives its role a new suffix when it is assigned again, so update the entry, or have its fragment say permissionSet",
             earlier.label()
         ))
     }
@@ -176,12 +222,18 @@ impl Caller {
 
     fn rejections(&self, mappings: &Mappings) -> Vec<String> {
         let Some(merge) = &mappings.merge else { return Vec::new() };
-        let rejected = merge
-            .fragments
-            .iter()
-            .filter(|fragment| fragment.outcome().is_rejected() && self.is_mentioned_in(fragment));
-        let errors = rejected.flat_map(|fragment| fragment.errors(&merge.target));
-        errors.map(|finding| format!("a fragment that names it is rejected: {finding}")).collect()
+        let mut notes = Vec::new();
+        for fragment in &merge.fragments {
+            let obstacles = fragment.obstacles(&merge.target);
+            if obstacles.is_empty() || !self.is_mentioned_in(fragment) {
+                continue;
+            }
+            for finding in obstacles {
+                let fate = if finding.is_error() { "is rejected" } else { "is not merged in full" };
+                notes.push(format!("a fragment that names it {fate}: {finding}"));
+            }
+        }
+        notes
     }
 
     fn nearest<'a>(&self, mappings: &'a Mappings) -> Option<&'a Entry> {

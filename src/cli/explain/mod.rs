@@ -14,7 +14,7 @@ use serde_json::json;
 use super::mappings::{MappingArgs, Mappings};
 use super::rights::Rights;
 use super::{FAILED, TextOrJson, note, print};
-use crate::access::arn;
+use crate::access::{arn, permission_set};
 use crate::engine::MappingStore;
 use crate::finding::{printable, quote};
 use crate::format::Entry;
@@ -25,7 +25,7 @@ use namespace::explain_namespace;
 
 #[derive(Args)]
 pub struct Explain {
-    /// An ARN, the output of `aws sts get-caller-identity`, or - to read either from standard input. Without it, lists every mapping
+    /// An ARN, a permission set's name, the output of `aws sts get-caller-identity`, or - to read that from standard input. Without it, lists every mapping
     #[arg(value_name = "ARN")]
     caller: Option<String>,
     /// The same as --filename
@@ -54,7 +54,7 @@ impl Explain {
                 ensure!(!has_files, "--namespace reads the cluster; leave it out to read files");
                 explain_namespace(&self.source.cluster.connect()?, namespace, caller.as_ref())?
             }
-            None => self.explain_all(caller.as_ref())?,
+            None => self.explain_all(caller)?,
         };
         match self.output {
             TextOrJson::Json => print(&format!("{:#}\n", json!(answer)))?,
@@ -63,18 +63,20 @@ impl Explain {
         Ok(if answer.mapped { 0 } else { FAILED })
     }
 
-    fn explain_all(&self, caller: Option<&Caller>) -> anyhow::Result<Answer> {
+    fn explain_all(&self, caller: Option<Caller>) -> anyhow::Result<Answer> {
         let mappings = self.source.read(&self.paths)?;
+        let caller = caller.map(|caller| caller.resolved(&mappings));
+        let caller = caller.as_ref();
         let rights = Rights::new(&mappings.state.snapshot);
         let mut answer = match caller {
             Some(caller) => caller.explain(&mappings, &rights),
             None => {
                 let row = |entry: &Arc<Entry>| Some(MappingRow::new(&mappings, &rights, entry, entry.grant.as_ref()?));
-                Answer {
-                    mapped: true,
-                    mappings: mappings.access().to_entries().entries().filter_map(row).collect(),
-                    ..Answer::default()
-                }
+                let in_files = mappings.unresolved().iter().filter(|_| mappings.live.is_none());
+                let rows = mappings.access().to_entries().entries().chain(in_files).filter_map(row).collect();
+                let names = mappings.unresolved().iter().filter_map(|entry| permission_set::of_role(entry.label()));
+                let notes = names.map(|name| format!("the role of the permission set {name} is not known")).collect();
+                Answer { mapped: true, mappings: rows, notes, ..Answer::default() }
             }
         };
         if self.admins {

@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::answer::{Answer, MappingRow};
 use super::caller::Caller;
-use crate::access::{Grant, List, arn};
+use crate::access::{Grant, List, permission_set};
 use crate::api::{self, Kind};
 use crate::cli::live::LiveCluster;
 use crate::cli::rights::Rights;
@@ -35,7 +35,7 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
         let mut has_unread_mapping = false;
         for (key, grant) in grants_in(object) {
             let grant = match caller {
-                Some(caller) if caller.identity == arn::identity(&grant.arn) => caller.filled(&grant),
+                Some(caller) if caller.may_be(&grant.arn) => caller.filled(&grant),
                 Some(_) => continue,
                 None => grant,
             };
@@ -60,8 +60,13 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
     if answer.is_incomplete && (caller.is_none() || !answer.mapped) {
         answer.notes.push(SHOWN_AS_WRITTEN.into());
     }
+    if answer.mappings.iter().any(|row| permission_set::is_stand_in(&row.principal)) {
+        answer.notes.push(
+            "a ? stands for the account and the suffix of a permission set's role, which are not known here".into(),
+        );
+    }
     if let Some(caller) = caller {
-        answer.caller = caller.canonical.clone();
+        answer.caller = caller.name();
         if answer.mappings.is_empty() {
             answer.notes.push(format!("only the fragments in {namespace} were read"));
         }
@@ -80,7 +85,10 @@ fn grants_in(object: &Object) -> Vec<(&str, Grant)> {
         for list in List::of_key(key).map_or(vec![List::Roles, List::Users], |list| vec![list]) {
             let entries = list.read_target(text).unwrap_or_default().entries;
             let named = entries.iter().filter_map(|entry| entry.grant.clone()).filter(|grant| !grant.arn.is_empty());
-            grants.extend(named.map(|grant| (key.as_str(), grant)));
+            let written =
+                list.read_fragment(text, &mut Vec::new()).into_iter().filter_map(|written| written.entry.grant);
+            let by_name = written.filter(|grant| permission_set::is_stand_in(&grant.arn));
+            grants.extend(named.chain(by_name).map(|grant| (key.as_str(), grant)));
         }
     }
     grants

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::access::{AccessEntry, Grant, translate};
+use crate::access::{AccessEntry, Grant, permission_set, translate};
 use crate::cli::mappings::Mappings;
 use crate::engine::IamAnswer;
 use crate::finding::quote;
@@ -26,6 +26,10 @@ impl Selection {
         }
         selection.note_idle_entries(mappings);
         selection.note_moved_mappings(mappings);
+        for entry in mappings.unresolved() {
+            let name = permission_set::of_role(entry.label()).unwrap_or_default();
+            selection.leave_out(name, "it is a permission set, whose role is not known here");
+        }
         selection
     }
 
@@ -98,21 +102,13 @@ fn existing_entry(mappings: &Mappings, entry: &Entry, grant: &Grant) -> Option<S
     })
 }
 
-/// A shared principal can have groups from fragments that expire, beside others that do not.
+/// A principal can have groups from fragments that expire, beside others that do not.
 fn without_expiring_groups(mappings: &Mappings, entry: &Entry, grant: &Grant, changes: &mut Vec<String>) -> Grant {
     let mut lasting = grant.clone();
-    let Some(merge) = &mappings.merge else { return lasting };
-    lasting.groups.retain(|group| {
-        let mut ends = Vec::new();
-        for (fragment, own) in merge.givers(entry) {
-            if own.grant.as_ref().is_some_and(|own| own.has_group(group)) {
-                ends.push(fragment.expires());
-            }
-        }
-        let Some(end) = ends.iter().max().copied().flatten().filter(|_| !ends.contains(&None)) else { return true };
-        changes.push(format!("the group {} is left out, because it expires at {end}", quote(group)));
-        false
-    });
+    for (group, end) in mappings.expiring_groups(entry) {
+        changes.push(format!("the group {} is left out, because it expires at {end}", quote(&group)));
+        lasting.groups.retain(|own| *own != group);
+    }
     lasting
 }
 

@@ -92,7 +92,7 @@ impl<'a> TeamPlaces<'a> {
         }
         let tenant = Tenant::new(&rules.policy, namespace);
         let mut findings: Vec<_> =
-            tenant.objections(entry).into_iter().map(|own| rules.policy.staged(own.finding)).collect();
+            tenant.objections(entry, false).into_iter().map(|own| rules.policy.staged(own.finding)).collect();
         let strong = rules.checks_bindings().then(|| rules.policy.strong_bindings(&self.snapshot.rbac));
         if let Some(limit) = tenant.time_limits(entry).iter().find(|limit| limit.counts(strong.as_ref())) {
             let message = format!("it needs the team {}, whose entries expire", quote(&limit.team));

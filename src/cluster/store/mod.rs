@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use crate::access::BoundNames;
 use crate::api;
 use crate::engine::status::Health;
-use crate::engine::{ClusterState, EksView, MergeResult, Resource, Settings, Snapshot, WatchId};
+use crate::engine::{ClusterState, EksView, MergeResult, Resource, RoleList, Settings, Snapshot, WatchId};
 use crate::k8s::{Name, ObjectRef};
 
 pub struct Store {
@@ -240,6 +240,19 @@ impl Store {
     pub fn set_missing_from_crds(&self, missing: Vec<String>) {
         self.change(|inner| {
             inner.snapshot().missing_from_crds = missing.into();
+            false
+        });
+    }
+
+    pub fn set_permission_sets(&self, roles: RoleList) {
+        if self.state().snapshot.permission_sets == roles {
+            return;
+        }
+        self.change(|inner| {
+            inner.snapshot().permission_sets = roles;
+            if let Some(owner) = inner.state.snapshot.owner_of(&ObjectRef::aws_auth()) {
+                inner.touch(&owner.name);
+            }
             false
         });
     }

@@ -42,10 +42,10 @@ impl Neighbours for LastMerge<'_> {
                     && !other.origin.is(&input.origin)
                     && let Some(content) = other.content()
                 {
-                    overlap.add(content);
+                    overlap.add(other, content);
                 }
             }
-            overlap.bytes_with(content)
+            overlap.bytes_with(input, content)
         };
         self.merge.size.check(input.origin.tenant(), growth, overlap)
     }
@@ -189,7 +189,9 @@ impl LastMerge<'_> {
         for (entry, line) in &asked.entries {
             let claims = self.merge.claims_by_identity.get(&entry.identity).unwrap_or(&uncontested);
             let live = claims.ranked.iter().filter(|claim| claim.is_live && claim.origin.is(origin));
-            let claim = Claim::new(origin, entry, live.map(|own| &own.entry), passes_policy, policy);
+            let claim =
+                Claim::new(fragment, entry, live.map(|own| &own.entry), passes_policy, (policy, self.context.now));
+            let claims = claims.with(&claim, policy);
             if let Some(finding) = claims.verdict(&claim, policy) {
                 findings.push(finding.line(*line));
             } else if let Some(other) = claims.displaced_by(&claim, policy) {

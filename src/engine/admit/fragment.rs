@@ -116,7 +116,7 @@ impl<'a> Review<'a> {
         }
         let siblings = self.fragments.iter().filter(|other| other.target.name == target.name);
         let sibling_growth = siblings.map(|other| other.fragment.decision.growth()).sum();
-        let context = Context::new(snapshot, &target.rules, &key.merger, now);
+        let context = Context { is_said_once: true, ..Context::new(snapshot, &target.rules, &key.merger, now) };
         // To find what stays of a faulty text it has to be read again, and most are denied before anybody asks.
         let mut put_off = None;
         if input.validation.mentions.is_some() && !target.rules.admits_faults() {
@@ -162,7 +162,7 @@ fn read(
     let keyring = Keyring::new(snapshot, reader, object);
     let validation = match merged.and_then(|merged| merge.clean_validation(target, merged, object)) {
         Some(known) if !reader.decrypts() => known,
-        _ => Arc::new(validate_fragment(&origin, object, &target.rules, key, &keyring)),
+        _ => Arc::new(validate_fragment(&origin, object, &target.rules, key, &keyring, merge.known_roles(snapshot))),
     };
     let added_memory = validation.cost.saturating_sub(merged.map_or(0, |merged| merged.memory_cost));
 
@@ -172,6 +172,7 @@ fn read(
     if let Some(merged) = merged {
         input.recorded = merged.content().cloned();
         input.recorded_end = merged.expires();
+        input.recorded_additions = merge.additions_of(merged);
     }
     (input, added_memory)
 }

@@ -3,9 +3,9 @@
 use crate::access::List;
 use crate::api::BindingsMode;
 use crate::engine::decide::unread_bindings;
-use crate::engine::fragment::validate;
+use crate::engine::fragment::{Circumstances, validate};
 use crate::engine::limits::{memory, resources};
-use crate::engine::model::{MergeSource, MergeTarget, Resource, Snapshot, no_effect};
+use crate::engine::model::{KnownRoles, MergeSource, MergeTarget, Resource, Snapshot, no_effect};
 use crate::engine::record::EksRecord;
 use crate::engine::stores::eks::{entries_remain, missing_flag};
 use crate::finding::{Code, Finding, quote, soften_existing};
@@ -70,13 +70,17 @@ fn check_target(snapshot: &Snapshot, target: &MergeTarget) -> Vec<Finding> {
     let recorded = snapshot.record(target).filter(|record| Some(&record.target) == rules.object.as_ref());
     let namespace = &target.name.namespace;
     let has_tenants = snapshot.settings.is_admin(namespace) || !rules.policy.trusts(namespace);
+    let known_roles = recorded.map(|record| record.permission_sets()).unwrap_or_default();
+    let is_aws_auth = rules.object.as_ref().is_some_and(|id| id.is_aws_auth());
+    let roles = KnownRoles::new(snapshot, is_aws_auth.then_some(&known_roles));
+    let circumstances = Circumstances { policy: &rules.policy, tenant: None, has_end: false, roles };
     for (name, key) in &rules.keys {
         findings
             .extend(recorded.and_then(|record| key.format_change(record.keys.get(name).filter(|key| !key.inherited)?)));
         match key.schema() {
             Err(finding) => findings.push(finding.clone()),
             Ok(_) => findings.extend(
-                validate(key, &rules.policy, None, &key.init)
+                validate(key, circumstances, &key.init)
                     .findings
                     .into_iter()
                     .map(|finding| finding.at(&key.place("init"))),

@@ -79,7 +79,8 @@ impl Edit<'_> {
     /// Whether neither another writer's entry in aws-auth nor another fragment maps the principal.
     fn is_only_giver_of(&self, identity: &Arc<str>) -> bool {
         let Some(claims) = self.merge.claims_by_identity.get(identity) else { return true };
-        let has_other_fragment = claims.ranked.iter().any(|claim| claim.is_live && !claim.origin.is(self.origin));
+        let mut mappings = claims.ranked.iter().filter(|claim| claim.is_live && !claim.only_adds());
+        let has_other_fragment = mappings.any(|claim| !claim.origin.is(self.origin));
         claims.foreign.is_empty() && !has_other_fragment
     }
 }

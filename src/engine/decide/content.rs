@@ -277,7 +277,7 @@ fn revoked(
     if input.origin.id.is_nameless() && context.policy().shares(entry) {
         return None;
     }
-    let why = match tenant.objections(entry).into_iter().next() {
+    let why = match tenant.objections(entry, end.is_some()).into_iter().next() {
         Some(objection) => objection.finding.message,
         None => {
             let limits = tenant.time_limits(entry);

@@ -90,7 +90,12 @@ fn too_lasting(
 ) -> Option<Finding> {
     let shortest = context.broken_limits(&timed.limits, end).min_by_key(|limit| limit.lifetime)?;
     let why = shortest.describe(timed.entry.grant.as_ref()?);
-    let message = format!("set the annotation {}, or bring it forward: {why}", api::EXPIRES);
+    let mut message = format!("set the annotation {}, or bring it forward: {why}", api::EXPIRES);
+    if context.is_said_once
+        && let Ok(latest) = context.now.checked_add(shortest.lifetime)
+    {
+        message += &format!("; \"{latest:.0}\" would pass");
+    }
     let finding = Finding::error(Code::Lifetime, message);
 
     // Even under `mode: Audit`, `bindings: Deny` lets nobody become an admin for longer than the team allows.

@@ -23,6 +23,8 @@ pub struct Context<'a> {
     pub key: KeyState,
     /// Whether nothing new may be written, because a watch is dead or the full write was refused.
     pub only_revokes: bool,
+    /// Whether findings go to one reader, and so may name a time. In a status they would change at every merge.
+    pub is_said_once: bool,
     /// The bindings that can make somebody an admin. Absent where names are not checked against RBAC.
     pub strong_bindings: Option<BindingsWithin<'a>>,
 }
@@ -39,7 +41,17 @@ pub enum KeyState {
 impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, merger: &'a Merger, now: Timestamp) -> Self {
         let strong_bindings = rules.checks_bindings().then(|| rules.policy.strong_bindings(&snapshot.rbac));
-        Self { snapshot, rules, merger, now, key: KeyState::Present, only_revokes: false, strong_bindings }
+        let is_said_once = snapshot.settings.only_judges;
+        Self {
+            snapshot,
+            rules,
+            merger,
+            now,
+            key: KeyState::Present,
+            only_revokes: false,
+            is_said_once,
+            strong_bindings,
+        }
     }
 
     pub fn policy(&self) -> &'a Policy {

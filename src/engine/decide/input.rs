@@ -42,6 +42,8 @@ pub struct FragmentInput {
     /// What the record says is in the target, even if its time is up.
     pub recorded: Option<Arc<Content>>,
     pub recorded_end: Option<Timestamp>,
+    /// The identities, in their order, to whose mappings it only added.
+    pub recorded_additions: Box<[Arc<str>]>,
     /// Whether the record has it as an orphan.
     pub was_orphan: bool,
     /// Whether it is, or may be, a SOPS file for a Secret, even one that cannot be read.
@@ -63,6 +65,7 @@ impl FragmentInput {
             is_over_budget: false,
             recorded: None,
             recorded_end: None,
+            recorded_additions: Box::default(),
             was_orphan: false,
             is_encrypted: false,
             keeps_values_of: None,
@@ -76,6 +79,16 @@ impl FragmentInput {
     /// The user who last changed its text, if the mutating webhook saw that.
     pub fn changed_by(&self) -> Option<&str> {
         self.object.as_ref()?.meta.annotations.get(api::CHANGED_BY)
+    }
+
+    /// Why it is there, as its author says.
+    pub fn reason(&self) -> Option<&str> {
+        self.object.as_ref()?.meta.annotations.get(api::REASON)
+    }
+
+    /// Whether its recorded entry for this principal added to another fragment's mapping.
+    pub fn was_adding(&self, identity: &Arc<str>) -> bool {
+        self.recorded_additions.binary_search(identity).is_ok()
     }
 
     /// The time in its annotation, if there is one that can be read.
@@ -105,6 +118,7 @@ impl FragmentInput {
             sources: if self.state == FragmentState::Orphaned { Arc::default() } else { self.sources.clone() },
             text,
             full_arns: entries.iter().filter_map(|entry| entry.grant.as_ref()?.full_arn.clone()).collect(),
+            additions: Box::default(),
             encrypted: self.is_encrypted,
             expires: end.map(|end| end.to_string().into()),
         }

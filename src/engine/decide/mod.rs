@@ -5,8 +5,9 @@
 //! `deniedArns`. So no rule can bring back what those take away. [`Outcome`] says how it went.
 //!
 //! Four more rules need every other fragment of the key to be decided first, and so come after those below:
-//! `orphans`, `mounts`, `placeholders` and `conflicts`.
+//! `orphans`, `mounts`, `placeholders` and `conflicts`. The last rule, `additions`, is asked while the claims are ranked.
 
+pub mod additions;
 mod bindings;
 pub mod conflicts;
 mod content;

@@ -93,7 +93,7 @@ impl Fragment {
 }
 
 fn is_a_wait(finding: &Finding) -> bool {
-    matches!(finding.code, Code::Waiting | Code::NotMerged)
+    matches!(finding.code, Code::Waiting | Code::NotMerged | Code::UnknownRole)
 }
 
 fn is_objection(finding: &Finding) -> bool {

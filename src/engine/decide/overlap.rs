@@ -4,14 +4,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::input::FragmentInput;
 use crate::access::Policy;
 use crate::engine::fragment::Content;
+use crate::format::Fingerprint;
+
+/// Of the entries with the same one of these, only one is written. An expiring entry may add its groups to the others,
+/// so it has its fingerprint beside its identity.
+type Place = (Arc<str>, Option<Fingerprint>);
 
 /// Only what is merged may be added. A fragment that is held back must not make room for another.
 pub struct Overlap<'a> {
     policy: &'a Policy,
     /// How many bytes each fragment takes for a principal, from the fewest to the most.
-    sizes: HashMap<Arc<str>, Vec<usize>>,
+    sizes: HashMap<Place, Vec<usize>>,
     bytes: usize,
 }
 
@@ -26,41 +32,42 @@ impl<'a> Overlap<'a> {
     }
 
     /// What `bytes` would be with one more fragment.
-    pub fn bytes_with(&self, content: &Content) -> usize {
+    pub fn bytes_with(&self, input: &FragmentInput, content: &Content) -> usize {
         let mut total = self.bytes;
-        for (identity, bytes) in sizes_in(self.policy, content) {
-            total += bytes.min(self.largest(identity));
+        for (place, bytes) in sizes_in(self.policy, input, content) {
+            total += bytes.min(self.largest(&place));
         }
         total
     }
 
-    pub fn add(&mut self, content: &Content) {
-        for (identity, bytes) in sizes_in(self.policy, content) {
-            self.bytes += bytes.min(self.largest(identity));
-            let sizes = self.sizes.entry(identity.clone()).or_default();
+    pub fn add(&mut self, input: &FragmentInput, content: &Content) {
+        for (place, bytes) in sizes_in(self.policy, input, content) {
+            self.bytes += bytes.min(self.largest(&place));
+            let sizes = self.sizes.entry(place).or_default();
             sizes.insert(sizes.partition_point(|size| *size <= bytes), bytes);
         }
     }
 
-    pub fn remove(&mut self, content: &Content) {
-        for (identity, bytes) in sizes_in(self.policy, content) {
-            let Some(sizes) = self.sizes.get_mut(identity) else { continue };
+    pub fn remove(&mut self, input: &FragmentInput, content: &Content) {
+        for (place, bytes) in sizes_in(self.policy, input, content) {
+            let Some(sizes) = self.sizes.get_mut(&place) else { continue };
             let Ok(position) = sizes.binary_search(&bytes) else { continue };
             sizes.remove(position);
-            self.bytes -= bytes.min(self.largest(identity));
+            self.bytes -= bytes.min(self.largest(&place));
         }
     }
 
-    fn largest(&self, identity: &str) -> usize {
-        self.sizes.get(identity).and_then(|sizes| sizes.last()).copied().unwrap_or_default()
+    fn largest(&self, place: &Place) -> usize {
+        self.sizes.get(place).and_then(|sizes| sizes.last()).copied().unwrap_or_default()
     }
 }
 
 /// Every fragment's groups for a shared principal are written, so those do not overlap.
-fn sizes_in<'c>(policy: &Policy, content: &'c Content) -> HashMap<&'c Arc<str>, usize> {
+fn sizes_in(policy: &Policy, input: &FragmentInput, content: &Content) -> HashMap<Place, usize> {
+    let may_add = input.asked_end().is_some() || input.recorded_end.is_some();
     let mut sizes = HashMap::new();
     for (entry, _) in content.entries.iter().filter(|(entry, _)| !policy.shares(entry)) {
-        *sizes.entry(&entry.identity).or_default() += entry.bytes();
+        *sizes.entry((entry.identity.clone(), may_add.then_some(entry.fingerprint))).or_default() += entry.bytes();
     }
     sizes
 }

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use super::content::Content;
-use crate::access::{MappingPart, Objection, Policy, Tenant, TimeLimit};
-use crate::engine::model::KeyRules;
-use crate::finding::{Code, Finding, any_error, is_full};
+use crate::access::{MappingPart, Objection, Policy, Tenant, TimeLimit, permission_set};
+use crate::engine::model::{KeyRules, KnownRoles, Lookup};
+use crate::finding::{Code, Finding, LISTED, any_error, is_full};
+use crate::format::aws_auth::is_mentioned;
 use crate::format::schema::{Schema, TenantSchema, Violation};
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Part, WholeFormat, Written};
 use crate::k8s::Place;
@@ -54,6 +55,8 @@ pub struct Validation {
     pub mentions: Option<Box<Mentions>>,
     /// The answers from KMS that could unlock it.
     pub kms_requests: Vec<KmsKey>,
+    /// The permission sets that it names, and what was known of each. It holds only while that stays the same.
+    pub permission_sets: Vec<(String, Lookup)>,
     /// The memory that reading the fragment took.
     pub cost: usize,
     /// Whether lines mean nothing, because they are those of a plaintext.
@@ -79,6 +82,10 @@ impl Validation {
         finding.at(place)
     }
 
+    pub fn has_the_same_roles(&self, roles: KnownRoles<'_>) -> bool {
+        self.permission_sets.iter().all(|(name, lookup)| roles.look_up(name) == *lookup)
+    }
+
     /// What it asks for, or else its outline. Either has the paths at which it is to give values.
     pub fn shape(&self) -> Option<&Part> {
         match &self.content {
@@ -99,17 +106,27 @@ impl Validation {
             (None, Some(mentioned)) => mentioned,
             (None, None) => return previous.clone(),
         };
-        previous.filtered(merger, |entry| mentioned.contains(&entry.identity))
+        previous.filtered(merger, |entry| is_mentioned(mentioned, &entry.identity))
     }
 }
 
-/// `tenant` is the fragment's namespace, unless that is trusted.
-pub fn validate(key: &KeyRules, policy: &Policy, tenant: Option<&str>, text: &Arc<str>) -> Validation {
+/// What bears on a text, besides the rules of its key.
+#[derive(Clone, Copy)]
+pub struct Circumstances<'a> {
+    pub policy: &'a Policy,
+    /// The fragment's namespace, unless that is trusted.
+    pub tenant: Option<&'a str>,
+    pub has_end: bool,
+    pub roles: KnownRoles<'a>,
+}
+
+pub fn validate(key: &KeyRules, circumstances: Circumstances<'_>, text: &Arc<str>) -> Validation {
     let Ok(schema) = key.schema() else {
         let finding = Finding::warning(Code::NotMerged, "not merged until the MergeTarget's schema compiles");
         return Validation { mentions: Mentions::new(&key.merger, text), ..Validation::refused(finding) };
     };
-    let checks = Checks { schema, tenant_schema: key.tenant_schema(), policy, tenant };
+    let Circumstances { policy, tenant, has_end, roles } = circumstances;
+    let checks = Checks { schema, tenant_schema: key.tenant_schema(), policy, tenant, has_end, roles };
     let mut validation = match &key.merger {
         Merger::Entries(format) => validate_entries(&**format, &checks, text),
         Merger::Whole(format) => validate_whole(*format, &checks, text),
@@ -127,6 +144,8 @@ struct Checks<'a> {
     tenant_schema: Option<&'a TenantSchema>,
     policy: &'a Policy,
     tenant: Option<&'a str>,
+    has_end: bool,
+    roles: KnownRoles<'a>,
 }
 
 fn validate_whole(format: &dyn WholeFormat, checks: &Checks<'_>, text: &Arc<str>) -> Validation {
@@ -153,7 +172,7 @@ fn validate_whole(format: &dyn WholeFormat, checks: &Checks<'_>, text: &Arc<str>
 fn validate_entries(format: &dyn EntryFormat, checks: &Checks<'_>, text: &str) -> Validation {
     let &Checks { schema, policy, tenant, .. } = checks;
     let mut validation = Validation::default();
-    let written = format.read_fragment(text, &mut validation.findings);
+    let written = read_entries(format, checks, text, &mut validation);
     let bytes = written.iter().map(|item| item.entry.text.len()).sum();
     let too_slow = schema.and_then(|schema| schema.too_slow_for(bytes));
     let schema = if too_slow.is_some() { None } else { schema };
@@ -177,7 +196,7 @@ fn validate_entries(format: &dyn EntryFormat, checks: &Checks<'_>, text: &str) -
         let line = node.line;
         let mut findings = Vec::new();
         if let Some(tenant) = &tenant {
-            for Objection { part, finding } in tenant.objections(&entry) {
+            for Objection { part, finding } in tenant.objections(&entry, checks.has_end) {
                 findings.push(policy.staged(finding).line(line_of(&entry, &node, part)));
             }
             let limits = tenant.time_limits(&entry);
@@ -203,6 +222,31 @@ fn validate_entries(format: &dyn EntryFormat, checks: &Checks<'_>, text: &str) -
         validation.content = Some(Arc::new(Content::of_entries(format, entries)));
     }
     validation
+}
+
+fn read_entries(
+    format: &dyn EntryFormat,
+    checks: &Checks<'_>,
+    text: &str,
+    validation: &mut Validation,
+) -> Vec<Written> {
+    let mut unknown = Vec::new();
+    let mut role_of = |name: &str, line: u32| {
+        let lookup = checks.roles.look_up(name);
+        let is_expected = lookup == Lookup::NeverAsked && checks.roles.snapshot.settings.only_judges;
+        if !is_expected && unknown.len() < LISTED {
+            unknown.extend(lookup.finding(name).map(|finding| finding.line(line)));
+        }
+        validation.permission_sets.push((name.to_owned(), lookup.clone()));
+        if let Lookup::Found(role) = lookup { role } else { permission_set::stand_in(name) }
+    };
+    let written = format.read_with_roles(text, &mut role_of, &mut validation.findings);
+    validation.findings.append(&mut unknown);
+    // Without a username such an entry only adds to a mapping, which has its own.
+    if checks.has_end {
+        validation.findings.retain(|finding| finding.code != Code::MissingUsername);
+    }
+    written
 }
 
 fn tenant_violations(checks: &Checks<'_>, written: &[Written], is_well_formed: bool) -> Vec<Violation> {

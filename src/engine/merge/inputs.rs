@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::access::Policy;
 use crate::engine::effective::EksFacts;
-use crate::engine::model::{EksView, HeldEntry, KeyRules, MergeTarget, Snapshot};
+use crate::engine::model::{EksView, HeldEntry, KeyRules, KnownRoles, MergeTarget, Snapshot};
 use crate::engine::record::{EksRecord, KeyRecord, Mark, Record};
 use crate::finding::Finding;
 use crate::format::Merger;
@@ -22,6 +22,7 @@ pub struct Inputs<'a> {
     pub record_origin: RecordOrigin,
     /// What `record` says about access entries.
     pub eks_record: &'a EksRecord,
+    pub roles: KnownRoles<'a>,
     /// The mark that the object has now.
     pub mark: Option<&'a Mark>,
     pub action: Action,

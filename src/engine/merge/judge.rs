@@ -64,7 +64,7 @@ pub fn judge(
         let own = &mut fragments[key.range.clone()];
         match &key.merger {
             Merger::Entries(format) => {
-                add_all(context, own, orphans::judge_all(own, inputs.policy()));
+                add_all(context, own, orphans::judge_all(own, inputs.policy(), context.now));
                 if format.entries_interact() {
                     keep_files_apart(context, own, &ownerships[&key.name]);
                 }
@@ -194,7 +194,7 @@ impl<'a, 'r> Others<'a, 'r> {
         if let Some(overlap) = self.overlaps.get_mut(input.origin.namespace())
             && let Some(content) = sizes::settled_content(decision)
         {
-            overlap.remove(content);
+            overlap.remove(input, content);
         }
     }
 
@@ -203,7 +203,7 @@ impl<'a, 'r> Others<'a, 'r> {
         if let Some(overlap) = self.overlaps.get_mut(input.origin.namespace())
             && let Some(content) = decision.content()
         {
-            overlap.add(content);
+            overlap.add(input, content);
         }
     }
 
@@ -224,7 +224,8 @@ impl<'a, 'r> Others<'a, 'r> {
 
 impl Neighbours for Others<'_, '_> {
     fn check_size(&self, input: &FragmentInput, content: &Content) -> Option<Finding> {
-        let overlap = || self.overlaps.get(input.origin.namespace()).map_or(0, |overlap| overlap.bytes_with(content));
+        let overlap =
+            || self.overlaps.get(input.origin.namespace()).map_or(0, |overlap| overlap.bytes_with(input, content));
         self.size.check(input.origin.tenant(), content.bytes().saturating_sub(self.counted), overlap)
     }
 

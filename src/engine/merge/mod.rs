@@ -16,6 +16,7 @@ mod judge;
 mod orphans;
 mod ownership;
 mod parsed;
+mod permission_sets;
 mod rank;
 mod report;
 mod sizes;
@@ -27,6 +28,7 @@ pub use gather::{Cache, Gathered, gather};
 pub use inputs::{Action, GatheredKey, Inputs, RecordOrigin, Scope};
 pub use judge::judge;
 pub use parsed::ParsedTexts;
+pub use permission_sets::UsedRoles;
 pub use rank::{
     Claim, Claims, ClaimsByIdentity, Desired, DesiredText, EntryKey, Resolution, may_be_orphan, rank,
     shared_without_owner, wrong_node_type,

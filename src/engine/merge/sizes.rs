@@ -40,7 +40,7 @@ pub fn overlaps<'a>(rules: &'a Rules, gathered: &[FragmentInput], decisions: &[D
         }
         let overlap = overlaps.entry(namespace.clone()).or_insert_with(|| Overlap::new(&rules.policy));
         if let Some(content) = settled_content(decision) {
-            overlap.add(content);
+            overlap.add(input, content);
         }
     }
     overlaps

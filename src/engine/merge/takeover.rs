@@ -6,7 +6,7 @@ use super::gather::{Cache, selected_fragments};
 use crate::access::arn::mentions;
 use crate::api::{self, Format};
 use crate::engine::decide::FragmentInput;
-use crate::engine::model::{MergeTarget, Snapshot};
+use crate::engine::model::{KnownRoles, MergeTarget, Snapshot};
 use crate::engine::record::{KeyRecord, Pending, Record};
 use crate::format::{Entry, EntryFormat, Fingerprint, Merger, Table};
 use crate::k8s::Object;
@@ -28,7 +28,9 @@ pub fn seed(snapshot: &Snapshot, target: &MergeTarget, object: &Object) -> Optio
     let mut memory = snapshot.memory_budget(target);
     for (name, status) in &target.status.data {
         let Some((name, key)) = target.rules.keys.get_key_value(name.as_str()) else { continue };
-        let fragments = selected_fragments(snapshot, target, name, Cache::default(), &mut memory);
+        // cmmc knew no permission sets.
+        let roles = KnownRoles::new(snapshot, None);
+        let fragments = selected_fragments(roles, target, name, Cache::default(), &mut memory);
         let present = object.text(name).unwrap_or_default();
         let first = (status.newly_created != "YES").then(|| status.init.as_str().into());
         let mut seeded = key.new_record(first);

@@ -17,6 +17,9 @@ pub struct Settings {
     /// Whether a key is merged without the fragments that cannot be decrypted, even for the first time.
     /// That is only for comparing two sets of files, where nothing is written.
     pub merges_without_locked: bool,
+    /// A command gives a verdict on files, and merges nothing. So a permission set is judged by its name, with no
+    /// warning that its role is not looked up.
+    pub only_judges: bool,
     /// The server was started without `--eks-cluster`.
     pub lacks_eks_cluster: bool,
     /// A command was given `--eks-cluster`, so access entries count even where no MergeTarget asks for them.

@@ -11,6 +11,7 @@ use super::by_namespace::Resources;
 use super::eks_view::EksView;
 use super::merge_source::MergeSource;
 use super::merge_target::MergeTarget;
+use super::permission_sets::RoleList;
 use super::resource::Resource;
 use super::settings::Settings;
 use super::watch_id::WatchId;
@@ -46,6 +47,7 @@ pub struct Snapshot {
     pub rbac: Rbac,
     /// Absent where EKS is not called.
     pub eks: Option<EksView>,
+    pub permission_sets: RoleList,
     /// By the UID of their MergeTarget.
     pub records: OrdMap<String, StoredRecord>,
     /// The watches that have been listed in full. `None` where there are no watches.

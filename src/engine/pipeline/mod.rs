@@ -11,7 +11,7 @@ use super::merge::{
     Action, Cache, Desired, FoundRecord, Gathered, GatheredKey, Inputs, RecordOrigin, Scope, advise, gather, judge,
     rank, report,
 };
-use super::model::{MergeTarget, Snapshot, WatchId};
+use super::model::{KnownRoles, MergeTarget, Snapshot, WatchId};
 use super::record::EksRecord;
 use crate::api::BindingsMode;
 use crate::engine::limits::memory;
@@ -97,7 +97,9 @@ impl MergeResult {
         let action = self.action(snapshot, id);
         let found = FoundRecord::find(snapshot, target, id, object);
         let eks_record = EksRecord::of(&found.record);
+        let recorded_roles = found.record.permission_sets();
         let inputs = Inputs {
+            roles: KnownRoles::new(snapshot, id.is_aws_auth().then_some(&recorded_roles)),
             snapshot,
             target,
             object,
@@ -152,6 +154,8 @@ impl MergeResult {
             before: desired.resolution.before,
             after: desired.resolution.after,
             texts: encoded.texts,
+            unresolved: desired.resolution.unresolved,
+            permission_sets: desired.permission_sets,
             claims_by_identity: desired.resolution.claims_by_identity,
             size: judged.size,
             parsed,
@@ -221,7 +225,7 @@ fn plan_and_audit(
     if changes_hands && keys.iter().any(|key| key.is_frozen) {
         return Plan::default();
     }
-    let mut plan = plan(inputs, key_plans, eks);
+    let mut plan = plan(inputs, key_plans, eks, &desired.permission_sets.roles);
     if !plan.is_empty() && !inputs.target.rules.spec.suspend && plan.withheld.is_none() {
         plan.changes = audit::changes(inputs, desired);
         plan.notices = audit::notices(&desired.resolution, inputs.record_origin);

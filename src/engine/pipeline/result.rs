@@ -1,17 +1,17 @@
 //! Everything that one merge found out. The reconciler takes the plan from it, and admission looks things up in it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
 use crate::access::{BoundNames, Grant};
 use crate::engine::decide::{Fragment, FragmentState, expiry, position_of};
-use crate::engine::fragment::Validation;
+use crate::engine::fragment::{Validation, has_end};
 use crate::engine::limits::SizeBudget;
 use crate::engine::limits::memory::MemoryBudget;
-use crate::engine::merge::{ClaimsByIdentity, Orphans, ParsedTexts, Scope};
-use crate::engine::model::{MergeTarget, StoredRecord};
+use crate::engine::merge::{Claim, ClaimsByIdentity, Orphans, ParsedTexts, Scope, UsedRoles};
+use crate::engine::model::{KnownRoles, MergeTarget, Snapshot, StoredRecord};
 use crate::engine::record::FragmentId;
 use crate::engine::stores::eks::AccessEntryPlan;
 use crate::engine::stores::remaining::Remaining;
@@ -67,6 +67,9 @@ pub struct MergeResult {
     pub after: Table,
     /// Each key's text once the plan is carried out.
     pub texts: BTreeMap<Arc<str>, Arc<str>>,
+    /// What would be mapped for the permission sets whose roles are not known, each under its stand-in.
+    pub unresolved: Vec<Arc<Entry>>,
+    pub permission_sets: UsedRoles,
     /// The index in which admission looks a principal up.
     pub claims_by_identity: ClaimsByIdentity,
     pub size: SizeBudget,
@@ -100,6 +103,8 @@ impl MergeResult {
             before: Table::default(),
             after: Table::default(),
             texts: BTreeMap::new(),
+            unresolved: Vec::new(),
+            permission_sets: UsedRoles::default(),
             claims_by_identity: ClaimsByIdentity::new(),
             size: SizeBudget::default(),
             parsed: ParsedTexts::new(&target.rules),
@@ -116,18 +121,42 @@ impl MergeResult {
         let is_same = Arc::ptr_eq(&self.target.rules, &target.rules)
             && known.keys_version.is_none()
             && !known.is_over_budget
+            && known.validation.permission_sets.is_empty()
+            && known.object.as_deref().is_some_and(has_end) == has_end(object)
             && object.text(&known.origin.id.key) == Some(known.text()?);
         (is_same && known.validation.findings.is_empty()).then(|| known.validation.clone())
     }
 
-    /// The fragments that an entry of the target comes from, each with its own version of it.
-    pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Fragment, &'a Entry)> {
-        let claims = self.claims_by_identity.get(&entry.identity).into_iter().flat_map(|claims| &claims.ranked);
+    /// The identities, in their order, to which one of its fragments only adds or would add.
+    pub fn additions_of(&self, fragment: &Fragment) -> Box<[Arc<str>]> {
+        if fragment.expires().is_none() {
+            return Box::default();
+        }
+        let adds = |identity: &&Arc<str>| {
+            let mut claims = self.claims_by_identity.get(*identity).into_iter().flat_map(|claims| &claims.ranked);
+            claims.any(|claim| claim.origin.is(&fragment.origin) && (claim.adds || !claim.is_live))
+        };
+        let identities: BTreeSet<_> =
+            fragment.entries().iter().map(|(entry, _)| &entry.identity).filter(adds).collect();
+        identities.into_iter().cloned().collect()
+    }
+
+    /// What a review knows of permission sets.
+    pub fn known_roles<'a>(&'a self, snapshot: &'a Snapshot) -> KnownRoles<'a> {
+        let is_aws_auth = self.target.rules.object.as_ref().is_some_and(ObjectRef::is_aws_auth);
+        KnownRoles::new(snapshot, is_aws_auth.then_some(&self.permission_sets.roles))
+    }
+
+    /// The fragments that an entry of the target comes from, each with its claim.
+    pub fn givers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Fragment, &'a Claim)> {
+        let claims = self.claims_by_identity.get(&entry.identity);
         let is_shared = self.target.rules.policy.shares(entry);
+        let is_united = is_shared || claims.is_some_and(|claims| claims.are_united_in(entry));
+        let claims = claims.into_iter().flat_map(|claims| &claims.ranked);
         claims
-            .filter(move |claim| claim.is_live && (is_shared || claim.entry.terms == entry.terms))
+            .filter(move |claim| claim.is_granted() && (is_united || claim.entry.terms == entry.terms))
             .filter(|claim| claim.entry.label().eq_ignore_ascii_case(entry.label()))
-            .filter_map(|claim| Some((self.fragment(&claim.origin.key, &claim.origin.id)?, &*claim.entry)))
+            .filter_map(|claim| Some((self.fragment(&claim.origin.key, &claim.origin.id)?, claim)))
     }
 
     /// The fragments that gave an entry which has yet to be changed or taken away, as while the target is suspended.
@@ -140,10 +169,25 @@ impl MergeResult {
         })
     }
 
-    /// When the last fragment that gives an entry ends, if all of them do.
+    /// When the last fragment that keeps an entry alive ends, if all of them do.
     pub fn expiry_of(&self, entry: &Entry) -> Option<Timestamp> {
-        let ends: Option<Vec<_>> = self.givers(entry).map(|(fragment, _)| fragment.expires()).collect();
+        let keeping = self.givers(entry).filter(|(_, claim)| !claim.only_adds());
+        let ends: Option<Vec<_>> = keeping.map(|(fragment, _)| fragment.expires()).collect();
         ends?.into_iter().max()
+    }
+
+    /// The groups of an entry that end before it does, each with its end.
+    pub fn expiring_groups(&self, entry: &Entry) -> BTreeMap<String, Timestamp> {
+        let mut ends: BTreeMap<String, Timestamp> = BTreeMap::new();
+        for (fragment, claim) in self.givers(entry) {
+            for group in claim.entry.grant.iter().flat_map(|grant| &grant.groups) {
+                let end = ends.entry(group.to_string()).or_insert(Timestamp::MIN);
+                *end = fragment.expires().unwrap_or(Timestamp::MAX).max(*end);
+            }
+        }
+        let own_end = self.expiry_of(entry).unwrap_or(Timestamp::MAX);
+        ends.retain(|_, end| *end < own_end);
+        ends
     }
 
     /// When it has to be made again, even if nothing in the cluster changes.

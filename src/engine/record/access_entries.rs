@@ -134,6 +134,8 @@ pub enum Cause {
     Expired,
     /// `mode: Revoke` took it away.
     Policy,
+    /// A permission set has another role now, or none.
+    PermissionSet,
     /// Another writer removed an entry of ours.
     Restored,
     /// The mapping went from one store to the other, and its principal has what it had.
@@ -150,6 +152,7 @@ impl Cause {
             Self::Denied => "denied",
             Self::Expired => "expired",
             Self::Policy => "policy",
+            Self::PermissionSet => "permissionSet",
             Self::Restored => "restored",
             Self::Moved => "moved",
             Self::Foreign => "foreign",

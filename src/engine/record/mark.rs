@@ -10,7 +10,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyRecord, Record};
+use super::{KeyRecord, PermissionSetRoles, Record};
+use crate::access::arn::Arn;
+use crate::access::permission_set;
 use crate::api::{self, Format, is_default};
 use crate::format::Entry;
 use crate::k8s::{Object, name};
@@ -25,6 +27,8 @@ const ALL_ANNOTATIONS: usize = 256 << 10;
 const LARGEST: usize = ALL_ANNOTATIONS / 2;
 /// Room for our other annotations, and for the serial to grow.
 const SLACK: usize = 1024;
+/// They take under 40 KiB. Any more are only in the record.
+const MOST_PERMISSION_SETS: usize = 200;
 
 /// A short digest of a fragment's name.
 pub type Tag = CompactString;
@@ -36,6 +40,8 @@ pub struct Mark {
     pub record: String,
     pub serial: u64,
     pub keys: BTreeMap<Arc<str>, KeyMark>,
+    #[serde(rename = "permissionSets", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub permission_sets: PermissionSetRoles,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,8 +127,9 @@ impl KeyMark {
 }
 
 impl Mark {
-    pub fn new(record: &Record, keys: BTreeMap<Arc<str>, KeyMark>) -> Self {
-        Self { version: VERSION, record: record.id.clone(), serial: record.serial, keys }
+    pub fn new(record: &Record, keys: BTreeMap<Arc<str>, KeyMark>, roles: &PermissionSetRoles) -> Self {
+        let permission_sets = roles.clone().into_iter().take(MOST_PERMISSION_SETS).collect();
+        Self { version: VERSION, record: record.id.clone(), serial: record.serial, keys, permission_sets }
     }
 
     /// Anyone who may write the target can write its annotations, so anything odd counts as no mark.
@@ -134,7 +141,12 @@ impl Mark {
             .iter()
             .all(|(name, key)| name::is_data_key(name) && storage.accepts(key.format) && key.is_well_formed());
         let is_sane = mark.version == VERSION && mark.record.len() <= 64 && mark.serial < u64::MAX / 2;
-        (is_sane && keys_fit).then_some(mark)
+        let is_its_role = |(name, role): (&String, &String)| {
+            let fits = Arn::parse(role).is_ok()
+                && permission_set::of_role(role).is_some_and(|own| own.eq_ignore_ascii_case(name));
+            role.is_empty() || fits
+        };
+        (is_sane && keys_fit && mark.permission_sets.iter().all(is_its_role)).then_some(mark)
     }
 
     pub fn text(&self) -> String {
@@ -144,7 +156,7 @@ impl Mark {
 
     /// A serial alone is not worth a write.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        self.record == other.record && self.keys == other.keys
+        self.record == other.record && self.keys == other.keys && self.permission_sets == other.permission_sets
     }
 
     pub fn is_complete(&self) -> bool {

@@ -11,6 +11,7 @@
 
 mod access_entries;
 mod mark;
+mod permission_sets;
 mod recovery;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +29,7 @@ use crate::format::{Fingerprint, Merger};
 use crate::k8s::{Name, ObjectRef};
 pub use access_entries::{Cause, EksRecord, OwnedEntry, Reason};
 pub use mark::{KeyMark, Mark, Tag};
+pub use permission_sets::PermissionSetRoles;
 pub use recovery::Evidence;
 
 /// The label, and the type, of a Secret that holds a record.
@@ -142,6 +144,9 @@ pub struct LiveContent {
     /// When this content ends, in RFC 3339. Kept for as long as the content is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Box<str>>,
+    /// The identities of the entries that add to another fragment's mapping.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub additions: Box<[Arc<str>]>,
     /// Whether it came from a SOPS file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub encrypted: bool,

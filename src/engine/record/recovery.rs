@@ -96,6 +96,7 @@ fn absorb(record: &mut Record, other: Record) {
 fn with_mark(mut record: Record, mark: &Mark) -> Record {
     // The write that left the mark may have come with access entries that the record does not know.
     EksRecord::store(None, &mut record);
+    record.set_permission_sets(&mark.permission_sets);
     // After a rollback the record is the newer of the two, and after a restore the mark is. So both count.
     let may_be_newer = record.is_from_before_marks();
     if may_be_newer {

@@ -97,7 +97,7 @@ pub fn of_target(
     status.remaining = as_many_as_fit(&remaining);
     let unnamed = remaining.len() - status.remaining.len();
     if unnamed > 0 {
-        status.notes.push(format!("access remains in {unnamed} more entries; mergegate check --cluster names them"));
+        status.notes.push(format!("access remains in {unnamed} more entries, which are named as these are ended"));
     }
     // Without a record these fields stay as they are: a takeover from cmmc has yet to read them.
     if let Some(record) = snapshot.record(target) {
@@ -203,6 +203,9 @@ fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<Str
 fn notes(snapshot: &Snapshot, target: &MergeTarget, merge: &MergeResult) -> Vec<String> {
     let mut notes = listed(target.rules.policy_findings.iter().filter(|finding| !finding.is_error()));
     notes.extend(unread_bindings(snapshot, &target.rules).map(|finding| finding.to_string()));
+    if let Some(why) = snapshot.permission_sets.failure.as_ref().filter(|_| merge.permission_sets.are_needed) {
+        notes.push(format!("permission sets keep the roles that they were last known to have: {why}"));
+    }
     notes.extend(listed(merge.problems.iter().filter(|problem| !problem.is_error())));
     notes.extend(listed(&merge.advice));
     notes.extend(merge.orphans.named.iter().map(Finding::to_string));

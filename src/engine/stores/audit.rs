@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::access::{Grant, arn};
+use crate::access::{Grant, arn, permission_set};
 use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::merge::{Desired, Inputs, RecordOrigin, Resolution};
 use crate::engine::record::{Cause, FragmentId, Reason};
@@ -23,6 +23,8 @@ pub struct Change {
     pub user: Option<String>,
     /// When that fragment ends, if it gives the new mapping.
     pub expires: Option<Timestamp>,
+    /// What that fragment gives as its reason.
+    pub reason: Option<String>,
 }
 
 /// A warning Event, on a fragment or else on the MergeTarget.
@@ -64,6 +66,7 @@ impl Change {
             fragment: None,
             user: None,
             expires: None,
+            reason: None,
         }
     }
 }
@@ -95,11 +98,12 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
             _ if new.is_none() && moved.contains(&entry.identity) => Cause::Moved,
             Some((Edit::Kept, _)) if old.is_none() && inputs.eks_record.is_only_in_eks(&entry.identity) => Cause::Moved,
             Some((Edit::Kept, _)) if old.is_none() => Cause::Restored,
-            Some((edit, fragment)) => cause_of(*edit, fragment, &entry.identity),
+            Some((edit, fragment)) => cause_of(desired, *edit, fragment, &entry.identity),
             None => Cause::Removed,
         };
         if let Some((edit, fragment)) = edit {
             change.expires = if *edit == Edit::Dropped { None } else { fragment.expires() };
+            change.reason = fragment.reason().map(str::to_owned);
             change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
             if change.cause == Cause::Fragment {
                 change.user = fragment.changed_by().map(str::to_owned);
@@ -124,14 +128,14 @@ pub fn reasons(desired: &Desired) -> HashMap<&str, Reason> {
     let mut reasons = HashMap::new();
     for (identity, (edit, fragment)) in edits_by_identity(desired) {
         if edit != Edit::Kept {
-            let cause = cause_of(edit, fragment, identity);
+            let cause = cause_of(desired, edit, fragment, identity);
             reasons.insert(identity, Reason { fragment: fragment.origin.id.clone(), cause });
         }
     }
     reasons
 }
 
-fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
+fn cause_of(desired: &Desired, edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
     if edit == Edit::Dropped && fragment.outcome().is_expired() {
         return Cause::Expired;
     }
@@ -140,6 +144,9 @@ fn cause_of(edit: Edit, fragment: &Fragment, identity: &str) -> Cause {
     }
     if fragment.state == FragmentState::Revoked {
         return Cause::Removed;
+    }
+    if permission_set::of_role(identity).is_some_and(|name| desired.permission_sets.changed.contains(name)) {
+        return Cause::PermissionSet;
     }
     Cause::Fragment
 }

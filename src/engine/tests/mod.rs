@@ -2,6 +2,7 @@
 
 mod access_entries;
 mod access_entry_order;
+mod additions;
 mod audit_trail;
 mod aws_auth;
 mod bindings;
@@ -20,6 +21,7 @@ mod no_effect;
 mod one_key;
 mod ownership;
 mod patterns;
+mod permission_sets;
 mod placeholders;
 mod policy;
 mod policy_properties;

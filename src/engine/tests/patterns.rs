@@ -41,7 +41,7 @@ fn the_patterns_that_people_mean_pass() {
         "arn:*:iam::*:role/{namespace}.*",
         "arn:aws:iam::*:user/staff/*",
         "arn:aws:sts::*:federated-user/*",
-        "arn:aws:iam::*:role/AWSReservedSSO_Payments_*",
+        "arn:aws:iam::*:role/AWSReservedSSO_*",
         "arn:aws:sts::111122223333:assumed-role/dev/*",
     ] {
         assert_clean(&Sim::empty().admit(listing("allowedArns", pattern)));

@@ -3,11 +3,12 @@
 use compact_str::CompactString;
 
 use crate::access::arn::{self, Arn, Principal};
-use crate::access::{Grant, List, MASTERS, NODES, template};
+use crate::access::{Grant, List, MASTERS, NODES, permission_set, template};
 use crate::finding::{Code, Finding, any_error, is_full, nearest, printable, quote};
 use crate::text::ascii::{all_bytes, is_graphic};
 use crate::yaml::{Content, Node, Style};
 
+pub const BY_NAME: &str = "permissionSet";
 const SSO_FIELDS: [&str; 3] = ["permissionSetName", "accountID", "partition"];
 
 /// The groups that Kubernetes and EKS give a meaning to.
@@ -80,8 +81,11 @@ impl Checker<'_> {
                 ),
             );
         }
-        let last = if self.list == List::Roles { "sso" } else { arn_field };
-        let [arn, username, groups, userid, sso] = self.fields(item, [arn_field, "username", "groups", "userid", last]);
+        // A field that is not known here gets the name of the first, which always matches before it.
+        let sso_field = if self.list == List::Roles { "sso" } else { arn_field };
+        let name_field = if self.list == List::Roles && self.origin == Origin::Fragment { BY_NAME } else { arn_field };
+        let [arn, username, groups, userid, sso, by_name] =
+            self.fields(item, [arn_field, "username", "groups", "userid", sso_field, name_field]);
         let mut grant = Grant {
             list: self.list,
             arn: String::new(),
@@ -92,6 +96,10 @@ impl Checker<'_> {
         };
         let mut tidy = Vec::with_capacity(3);
         match (arn, sso) {
+            _ if let Some(node) = by_name => {
+                grant.arn = self.permission_set(node, arn.or(sso).is_some()).unwrap_or_default();
+                tidy.push((arn_field, text_at(&grant.arn, node)));
+            }
             (Some(node), None) => {
                 grant.arn = self.arn(node).unwrap_or_default().to_owned();
                 tidy.push((arn_field, text_at(&grant.arn, node)));
@@ -190,6 +198,11 @@ impl Checker<'_> {
         let (fix, is_slip) = match name.to_ascii_lowercase().as_str() {
             "rolearn" | "sso" => ("roles belong under mapRoles, and users take userarn".into(), !is_given(arn_field)),
             "userarn" => ("users belong under mapUsers, and roles take rolearn".into(), !is_given(arn_field)),
+            "permissionset" if self.origin == Origin::Target => {
+                ("only a fragment can name a permission set; aws-auth itself needs the rolearn".into(), true)
+            }
+            "permissionset" => ("a permission set is a role, and belongs under mapRoles".into(), true),
+            "permissionsets" | "permissionsetname" => (did_you_mean(BY_NAME), true),
             "arn" | "role" => (did_you_mean(arn_field), !is_given(arn_field)),
             "user" | "name" => (did_you_mean("username"), !is_given("username")),
             _ => match nearest(name, known.iter().copied()) {
@@ -237,7 +250,7 @@ impl Checker<'_> {
         if let Some(why) = arn.missing_suffix() {
             let message = format!("{field} {}: {why}", quote(text));
             match self.origin {
-                Origin::Fragment => return self.error(Code::InvalidArn, node, message),
+                Origin::Fragment => return self.error(Code::InvalidArn, node, message + ", or use permissionSet"),
                 // The authenticator reads it, and it harms no other entry.
                 Origin::Target => self.warn(Code::InvalidArn, node, message),
             }
@@ -251,6 +264,21 @@ impl Checker<'_> {
             );
         }
         Some(text)
+    }
+
+    /// The stand-in for its role.
+    fn permission_set(&mut self, node: &Node, has_another_principal: bool) -> Option<String> {
+        let name = self.text(BY_NAME, node).filter(|text| self.filled_in(BY_NAME, text, node))?;
+        let why = if has_another_principal {
+            "it takes the place of rolearn; keep one".to_owned()
+        } else if let Some(meant) = permission_set::of_role(&format!(":role/{name}")) {
+            format!("that is its role; write {meant}")
+        } else if !arn::is_permission_set_name(name) {
+            "give its name as Identity Center shows it, of 1 to 32 letters, digits or _+=,.@-".to_owned()
+        } else {
+            return Some(permission_set::stand_in(name));
+        };
+        self.error(Code::InvalidPermissionSet, node, format!("{BY_NAME} {}: {why}", quote(name)))
     }
 
     fn filled_in(&mut self, what: &str, text: &str, node: &Node) -> bool {
@@ -357,7 +385,7 @@ impl Checker<'_> {
         self.warn(
             Code::SsoGate,
             node,
-            "sso entries match only behind a feature gate that is off by default; prefer the role's rolearn".into(),
+            "sso entries match only behind a feature gate that is off by default; prefer permissionSet, or the role's rolearn".into(),
         );
         grant.arn = sso_pattern(partition, account, name);
         let values = [Some(name), Some(account), partition_node.map(|_| partition)];

@@ -13,11 +13,12 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::entry::{Entry, Fingerprint, Table};
-use super::{EntryFormat, Listing, Written};
-use crate::access::{Grant, List, arn};
+use super::{EntryFormat, Listing, RoleOf, Written};
+use crate::access::{Grant, List, arn, permission_set};
 use crate::finding::{Code, Finding, LISTED};
 use crate::k8s::Data;
 use crate::yaml::{self, Node};
+pub use fragment::is_mentioned;
 pub use live::idle_entries;
 
 impl Grant {
@@ -60,7 +61,11 @@ pub fn table_of(data: &Data) -> Table {
 
 impl EntryFormat for List {
     fn read_fragment(&self, text: &str, findings: &mut Vec<Finding>) -> Vec<Written> {
-        let entries = fragment::read(*self, text, findings);
+        self.read_with_roles(text, &mut |name, _| permission_set::stand_in(name), findings)
+    }
+
+    fn read_with_roles(&self, text: &str, role_of: RoleOf<'_>, findings: &mut Vec<Finding>) -> Vec<Written> {
+        let entries = fragment::read(*self, text, role_of, findings);
         name_odd_spaces(text, findings);
         entries
     }

@@ -150,6 +150,8 @@ impl TaskAttempt<'_> {
             return false;
         }
         let mut failing = self.work.recent.failing_policies.lock();
+        // A failure from long ago was for another attempt, and must not cut this one short.
+        failing.retain(|_, since| since.elapsed() < LONGEST_WITHOUT_POLICY * 10);
         failing.entry(self.task.identity.clone()).or_insert_with(Instant::now).elapsed() > LONGEST_WITHOUT_POLICY
     }
 

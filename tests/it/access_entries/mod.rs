@@ -2,6 +2,7 @@
 
 mod commands;
 mod lock_outs;
+mod permission_sets;
 mod remaining;
 mod writing;
 

@@ -1,6 +1,6 @@
 //! The docs say what happens.
 
-mod page;
+pub mod page;
 
 use std::path::{Path, PathBuf};
 

@@ -24,6 +24,7 @@ impl Operation {
         let (name, principal) = match (request.method.as_str(), &path[..]) {
             ("POST", [""]) if parameter("Action") == "GetRole" => ("GetRole", parameter("RoleName")),
             ("POST", [""]) if parameter("Action") == "GetUser" => ("GetUser", parameter("UserName")),
+            ("POST", [""]) if parameter("Action") == "ListRoles" => ("ListRoles", ""),
             ("GET", ["federation", "credentials"]) => ("GetRoleCredentials", parameter("role_name")),
             ("GET", ["clusters", _]) => ("DescribeCluster", ""),
             ("GET", ["clusters", _, "access-entries"]) => ("ListAccessEntries", ""),
@@ -51,9 +52,12 @@ impl Operation {
             let credentials = json!({"accessKeyId": "sso", "secretAccessKey": "sso", "sessionToken": "sso", "expiration": 4_102_444_800_000u64});
             return Reply::new(200, json!({"roleCredentials": credentials}));
         }
-        let service = if ["GetRole", "GetUser"].contains(&self.name) { "iam" } else { "eks" };
+        let service = if ["GetRole", "GetUser", "ListRoles"].contains(&self.name) { "iam" } else { "eks" };
         if self.name == "Unknown" || !request.authorization.contains(&format!("/{service}/aws4_request")) {
             return Reply::error(403, "AccessDeniedException", "unknown operation, or not signed for this service");
+        }
+        if self.name == "ListRoles" {
+            return list_roles(request, state);
         }
         if service == "iam" {
             return get_from_iam(state, &self.name["Get".len()..], &self.principal);
@@ -68,7 +72,7 @@ impl Operation {
         match self.name {
             "DescribeCluster" => Ok(json!({"cluster": {
                 "name": CLUSTER,
-                "arn": format!("arn:aws:eks:us-east-1:{ACCOUNT}:cluster/{CLUSTER}"),
+                "arn": format!("arn:aws:eks:us-east-1:{}:cluster/{CLUSTER}", state.account),
                 "status": if state.reported_mode.is_some() { "UPDATING" } else { "ACTIVE" },
                 "endpoint": state.endpoint,
                 "certificateAuthority": {"data": BASE64_STANDARD.encode(&state.certificate)},
@@ -211,6 +215,32 @@ fn get_from_iam(state: &State, kind: &str, name: &str) -> Reply {
     );
     let result = format!("<Get{kind}Result><{kind}>{fields}</{kind}></Get{kind}Result>");
     Reply::new(200, format!("<Get{kind}Response>{result}</Get{kind}Response>"))
+}
+
+/// IAM may give fewer than were asked for, and this always does.
+fn list_roles(request: &Request, state: &State) -> Reply {
+    let parameter = |name: &str| request.parameters.get(name).map_or("", String::as_str);
+    let path = format!(":role{}", parameter("PathPrefix"));
+    let mut arns: Vec<_> = state.roles.values().flatten().map(|(arn, _)| arn.as_str()).collect();
+    arns.retain(|arn| arn.contains(&path) && *arn > parameter("Marker"));
+    arns.sort_unstable();
+    let more = match arns.get(PAGE - 1).filter(|_| arns.len() > PAGE) {
+        Some(last) => format!("<IsTruncated>true</IsTruncated><Marker>{last}</Marker>"),
+        None => "<IsTruncated>false</IsTruncated>".to_owned(),
+    };
+    let mut members = String::new();
+    for arn in arns.iter().take(PAGE) {
+        let name = arn.rsplit('/').next().unwrap_or_default();
+        members += &format!(
+            "<member><Path>/</Path><RoleName>{name}</RoleName><RoleId>ID</RoleId><Arn>{arn}</Arn><CreateDate>1970-01-01T00:00:00Z</CreateDate></member>"
+        );
+    }
+    Reply::new(
+        200,
+        format!(
+            "<ListRolesResponse><ListRolesResult>{more}<Roles>{members}</Roles></ListRolesResult></ListRolesResponse>"
+        ),
+    )
 }
 
 fn not_found() -> Reply {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::state::{ACCOUNT, ADMIN_POLICY, State};
+use super::state::{ADMIN_POLICY, State};
 
 /// By principal, without a role's path. The admin policy stands as the group `system:masters`.
 pub type Logins = BTreeMap<String, BTreeSet<String>>;
@@ -38,7 +38,7 @@ impl State {
     /// `None` if there is no such role or user. Those of other accounts all exist.
     fn created(&self, principal: &str) -> Option<SystemTime> {
         let resource = principal.strip_prefix("arn:aws:iam::")?;
-        let Some(resource) = resource.strip_prefix(ACCOUNT) else { return Some(SystemTime::UNIX_EPOCH) };
+        let Some(resource) = resource.strip_prefix(self.account) else { return Some(SystemTime::UNIX_EPOCH) };
         let kind = resource.trim_start_matches(':').split('/').next()?;
         self.in_iam(kind, resource.rsplit('/').next()?).map(|(_, created)| created)
     }

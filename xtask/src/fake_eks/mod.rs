@@ -1,4 +1,4 @@
-//! A stand-in for EKS's access entries and IAM's GetRole and GetUser, on loopback. It is written from AWS's documentation and
+//! A stand-in for EKS's access entries and IAM's GetRole, GetUser and ListRoles, on loopback. It is written from AWS's documentation and
 //! botocore's model, so it tests mergegate against our reading of EKS and not against EKS.
 
 mod api;

@@ -1,7 +1,7 @@
 //! What EKS refuses in an access entry.
 
 use super::http::Reply;
-use super::state::{ACCOUNT, Entry, State};
+use super::state::{Entry, State};
 
 pub fn invalid(message: &str) -> Reply {
     Reply::error(400, "InvalidParameterException", message)
@@ -9,8 +9,8 @@ pub fn invalid(message: &str) -> Reply {
 
 pub fn check_principal(state: &State, principal: &str) -> Result<(), Reply> {
     let exists = match principal.split(':').collect::<Vec<_>>()[..] {
-        ["arn", "aws", "iam", "", ACCOUNT, resource]
-            if resource.starts_with("role/") || resource.starts_with("user/") =>
+        ["arn", "aws", "iam", "", account, resource]
+            if account == state.account && (resource.starts_with("role/") || resource.starts_with("user/")) =>
         {
             let name = resource.rsplit('/').next().unwrap_or_default();
             state.in_iam(&resource[..4], name).is_some_and(|(arn, _)| arn == principal)

@@ -70,6 +70,8 @@ impl Received {
 }
 
 pub struct State {
+    /// The account of the cluster, and of its caller.
+    pub account: &'static str,
     /// Absent once the cluster is deleted.
     pub mode: Option<&'static str>,
     /// While the cluster is `UPDATING`: the mode that is still reported.
@@ -95,6 +97,7 @@ pub struct State {
 impl State {
     pub(super) fn new(certificate: String) -> Self {
         Self {
+            account: ACCOUNT,
             mode: Some("API_AND_CONFIG_MAP"),
             reported_mode: None,
             endpoint: "https://test.eks.example".into(),
@@ -120,6 +123,20 @@ impl State {
         lines
     }
 
+    /// Makes a permission set's role, in the place of any that it had. Gives its ARN without the path.
+    pub fn assign(&mut self, permission_set: &str, suffix: &str) -> String {
+        let start = format!("AWSReservedSSO_{permission_set}_");
+        for (name, role) in &mut self.roles {
+            if name.strip_prefix(&start).is_some_and(|rest| !rest.contains('_')) {
+                *role = None;
+            }
+        }
+        let (name, account) = (start + suffix, self.account);
+        let arn = format!("arn:aws:iam::{account}:role/aws-reserved/sso.amazonaws.com/eu-west-1/{name}");
+        self.roles.insert(name.clone(), Some((arn, SystemTime::UNIX_EPOCH)));
+        format!("arn:aws:iam::{account}:role/{name}")
+    }
+
     pub fn writes(&self) -> Vec<&'static str> {
         self.calls.iter().filter(|call| call.is_write()).map(|call| call.operation).collect()
     }
@@ -133,7 +150,7 @@ impl State {
 
     /// `kind` is `role` or `user`.
     pub(super) fn in_iam(&self, kind: &str, name: &str) -> Option<(String, SystemTime)> {
-        let usual = || Some((format!("arn:aws:iam::{ACCOUNT}:{kind}/{name}"), SystemTime::UNIX_EPOCH));
+        let usual = || Some((format!("arn:aws:iam::{}:{kind}/{name}", self.account), SystemTime::UNIX_EPOCH));
         self.roles.get(name).cloned().unwrap_or_else(usual)
     }
 

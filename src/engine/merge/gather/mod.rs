@@ -124,7 +124,7 @@ impl<'a> Gathered<'a> {
         }
         let mut fragments = Vec::new();
         if key.rules.is_some() {
-            fragments = selected_fragments(inputs.snapshot, inputs.target, &key.name, cache, &mut self.memory);
+            fragments = selected_fragments(inputs.roles, inputs.target, &key.name, cache, &mut self.memory);
         }
 
         let mut ownership = None;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::recover_text::recover_first_content;
 use crate::engine::decide::FragmentInput;
-use crate::engine::fragment::{Content, Validation, validate};
+use crate::engine::fragment::{Circumstances, Content, Validation, validate};
 use crate::engine::merge::inputs::{GatheredKey, Inputs};
 use crate::engine::merge::ownership::Ownership;
 use crate::engine::merge::parsed::ParsedTexts;
@@ -69,7 +69,9 @@ pub fn read(
         && key.record.first.is_none()
         && !rules.init.is_empty()
     {
-        present.starting = Some(validate(rules, inputs.policy(), None, &rules.init));
+        let circumstances =
+            Circumstances { policy: inputs.policy(), tenant: None, has_end: false, roles: inputs.roles };
+        present.starting = Some(validate(rules, circumstances, &rules.init));
     }
     Ok(present)
 }

@@ -39,6 +39,7 @@ pub fn recall(inputs: &Inputs<'_>, key: &GatheredKey<'_>, fragments: &mut Vec<Fr
         let same = fragment.validation.content.clone().filter(|content| content.text == live.text);
         fragment.recorded = same.or_else(|| Content::restore(&key.merger, live).map(Arc::new));
         fragment.keeps_values_of = live.keeps_values_of.clone();
+        fragment.recorded_additions = live.additions.clone();
         fragment.was_orphan = live.is_orphan();
         fragment.recorded_end = live.expires.as_ref().and_then(|text| text.parse().ok());
     }

@@ -8,7 +8,7 @@ use super::{Cache, Cursor};
 use crate::engine::decide::{Fragment, FragmentInput, FragmentState};
 use crate::engine::fragment::{FragmentOrigin, Keyring, Validation, validate_fragment};
 use crate::engine::limits::memory::MemoryBudget;
-use crate::engine::model::{KeyRules, MergeTarget, Selection, Snapshot};
+use crate::engine::model::{KeyRules, KnownRoles, MergeTarget, Selection, Snapshot};
 use crate::finding::keep_first;
 use crate::k8s::{Name, Object};
 
@@ -17,16 +17,17 @@ const MOST_KEPT: usize = 100;
 
 /// The fragments in their order.
 pub fn selected_fragments(
-    snapshot: &Snapshot,
+    roles: KnownRoles<'_>,
     target: &MergeTarget,
     name: &Arc<str>,
     cache: Cache<'_>,
     memory: &mut MemoryBudget,
 ) -> Vec<FragmentInput> {
+    let snapshot = roles.snapshot;
     let Some(key) = target.rules.keys.get(name) else { return Vec::new() };
     let selections = snapshot.selections(target, name);
     let earlier = find_earlier(&selections, name, cache.fragments);
-    let validator = Validator { snapshot, target, name, key, has_same_rules: cache.has_same_rules };
+    let validator = Validator { snapshot, target, name, key, roles, has_same_rules: cache.has_same_rules };
 
     let mut sources: Arc<[Name]> = Arc::default();
     let mut fragments: Vec<Option<FragmentInput>> = selections.iter().map(|_| None).collect();
@@ -73,6 +74,7 @@ struct Validator<'a> {
     target: &'a MergeTarget,
     name: &'a Arc<str>,
     key: &'a KeyRules,
+    roles: KnownRoles<'a>,
     has_same_rules: bool,
 }
 
@@ -94,6 +96,7 @@ impl Validator<'_> {
                 && is_same_object
                 && earlier.keys_version == keys_version
                 && earlier.validation.kms_requests.is_empty()
+                && earlier.validation.has_the_same_roles(self.roles)
         });
         let origin = match unchanged {
             Some(earlier) => earlier.origin.clone(),
@@ -138,7 +141,7 @@ impl Validator<'_> {
         keyring: &Keyring<'_>,
         earlier: Option<&FragmentInput>,
     ) -> Arc<Validation> {
-        let mut validation = validate_fragment(origin, object, &self.target.rules, self.key, keyring);
+        let mut validation = validate_fragment(origin, object, &self.target.rules, self.key, keyring, self.roles);
         keep_first(&mut validation.findings, MOST_KEPT);
         // After a change to the spec most fragments read as before. Keeping the earlier copy saves megabytes.
         if let Some(known) = earlier.and_then(|earlier| earlier.validation.content.as_ref())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::claim::Claim;
-use crate::access::{Grant, Policy, name_not_for_tenants, node_type, why_inexpressible};
+use crate::access::{Grant, Policy, name_not_for_tenants, node_type, permission_set, why_inexpressible};
 use crate::engine::merge::inputs::Inputs;
 use crate::engine::model::{HeldEntry, RoleFault};
 use crate::finding::{Code, Finding, quote};
@@ -61,11 +61,11 @@ impl OtherEntries {
 }
 
 impl AccessEntryState {
-    /// An error leaves the claim out of both stores.
-    pub fn verdict(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
+    /// An error leaves the claim out of both stores. One that `adds` must not cost the mapping its access entry.
+    pub fn verdict(&self, claim: &Claim, adds: bool, policy: &Policy) -> Option<Finding> {
         policy.access_entries?;
-        let grant = claim.entry.grant.as_ref()?;
-        let form = self.check_form(claim, grant, policy);
+        let grant = claim.entry.grant.as_ref().filter(|grant| !permission_set::is_stand_in(&grant.arn))?;
+        let form = self.check_form(claim, grant, adds, policy);
         if form.as_ref().is_some_and(Finding::is_error) {
             return form;
         }
@@ -75,10 +75,11 @@ impl AccessEntryState {
 
     /// Whether a claim is left out because of the other access entry.
     pub fn outranks(&self, claim: &Claim, policy: &Policy) -> bool {
-        self.other.is_some() && self.verdict(claim, policy).is_some_and(|finding| finding.code == Code::Conflict)
+        self.other.is_some()
+            && self.verdict(claim, claim.adds, policy).is_some_and(|finding| finding.code == Code::Conflict)
     }
 
-    fn check_form(&self, claim: &Claim, grant: &Grant, policy: &Policy) -> Option<Finding> {
+    fn check_form(&self, claim: &Claim, grant: &Grant, adds: bool, policy: &Policy) -> Option<Finding> {
         if !policy.writes_access_entries() {
             return None;
         }
@@ -98,7 +99,7 @@ impl AccessEntryState {
         let finding = Finding::error(Code::Inexpressible, format!("{} gets no access entry: {why}", who()));
         let has_nowhere_to_go = policy.leaves_aws_auth() && !self.is_in_text;
         // One tenant's group would otherwise cost every team the shared role's access entry.
-        let harms_others = is_tenants && policy.shares(&claim.entry);
+        let harms_others = adds || (is_tenants && policy.shares(&claim.entry));
         let is_refused = !claim.is_live && (has_nowhere_to_go || harms_others);
         Some(if is_refused { finding } else { finding.softened() })
     }

@@ -1,11 +1,13 @@
 //! One principal, one mapping: who wins when several writers map the same identity.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::access_entries::{AccessEntryState, OtherEntry};
 use super::claim::Claim;
 use crate::access::{Grant, Policy, name_not_for_tenants, why_inexpressible};
+use crate::engine::decide::additions;
 use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, cut, quote};
 use crate::format::Entry;
@@ -14,13 +16,15 @@ use crate::format::Entry;
 pub type ClaimsByIdentity = HashMap<Arc<str>, Claims>;
 
 /// All that want to map one principal.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Claims {
     /// Other writers' entries, each with its key, in the target's order.
     pub foreign: Vec<(Arc<str>, Arc<Entry>)>,
     /// The fragments' claims, best first.
     pub ranked: Vec<Claim>,
     pub access_entry: AccessEntryState,
+    /// The claim that expiring ones add to. It is looked for only if there are any.
+    pub(super) mapping: Option<Box<Claim>>,
 }
 
 /// Whether a claim with this verdict stays out of the target.
@@ -50,10 +54,60 @@ impl Claims {
         self.ranked.sort_by(|a, b| a.rank().cmp(&b.rank()));
     }
 
+    /// Chooses the mapping, and puts the claims that add to it last. Call it once all else is filled in.
+    pub(super) fn find_additions(&mut self, policy: &Policy) {
+        if self.ranked.iter().all(|claim| claim.timed.is_none() && !claim.adds) {
+            return;
+        }
+        self.ranked.iter_mut().for_each(|claim| claim.adds = false);
+        self.sort();
+        let can_map = |claim: &&Claim| !claim.only_adds() && !self.is_beaten_from_outside(claim, policy);
+        let best = self.ranked.iter().find(can_map);
+        let lasting = self.ranked.iter().filter(|claim| claim.timed.is_none()).find(can_map);
+        let mapping = lasting.filter(|lasting| best.is_some_and(|best| best.may_add_to(lasting))).or(best);
+        self.mapping = mapping.cloned().map(Box::new);
+
+        let adding: Vec<_> = self.ranked.iter().map(|claim| self.is_addition(claim)).collect();
+        self.ranked.iter_mut().zip(adding).for_each(|(claim, adds)| claim.adds = adds);
+        self.sort();
+    }
+
+    /// The claims as they would be with a request's in the place of its fragment's present ones.
+    pub fn with(&self, claim: &Claim, policy: &Policy) -> Cow<'_, Self> {
+        if claim.timed.is_none() && self.ranked.iter().all(|other| other.timed.is_none()) {
+            return Cow::Borrowed(self);
+        }
+        let mut claims = self.clone();
+        claims.ranked.retain(|other| !other.origin.is(&claim.origin));
+        claims.ranked.push(claim.clone());
+        claims.sort();
+        claims.find_additions(policy);
+        Cow::Owned(claims)
+    }
+
+    /// Whether a claim either adds to the mapping or gives nothing. An expiring one never waits behind a permanent one.
+    pub fn is_addition(&self, claim: &Claim) -> bool {
+        if claim.timed.is_none() || claim.only_adds() {
+            return claim.only_adds();
+        }
+        let Some(mapping) = &self.mapping else { return false };
+        claim.may_add_to(mapping) || mapping.timed.is_none()
+    }
+
+    /// Whether `entry` is the mapping with all that is added to it.
+    pub fn are_united_in(&self, entry: &Entry) -> bool {
+        let (Some(mapping), Some(grant)) =
+            (self.mapping.as_ref().and_then(|own| own.entry.grant.as_ref()), &entry.grant)
+        else {
+            return false;
+        };
+        let additions = self.ranked.iter().filter(|claim| claim.adds && claim.is_granted());
+        mapping.united_with(additions.filter_map(|claim| claim.entry.grant.as_ref())).gives_the_same(grant)
+    }
+
     /// Whether the principal goes to a tenant's fragment that had nothing to do with it until now.
     pub fn go_to_a_stranger(&self) -> bool {
-        let is_stranger = |best: &Claim| !best.origin.trusted && !best.maps_principal && !best.is_successor;
-        self.foreign.is_empty() && self.ranked.first().is_some_and(is_stranger)
+        self.foreign.is_empty() && self.ranked.first().is_some_and(|best| !best.adds && best.is_a_strangers())
     }
 
     /// Whether an access entry can say what `entry`, which the live claims give, says.
@@ -94,12 +148,15 @@ impl Claims {
         if in_text.as_ref().is_some_and(leaves_out) {
             return in_text;
         }
-        self.access_entry.verdict(claim, policy).or(in_text)
+        self.access_entry.verdict(claim, self.is_addition(claim), policy).or(in_text)
     }
 
     fn verdict_in_text(&self, claim: &Claim, policy: &Policy) -> Option<Finding> {
         let who = || quote(claim.entry.label());
         let shared = policy.shares(&claim.entry);
+        if self.is_addition(claim) {
+            return self.verdict_on_addition(claim);
+        }
         if self.loses_to_foreign(claim, shared) {
             return Some(Finding::error(
                 Code::Conflict,
@@ -115,9 +172,7 @@ impl Claims {
         let mut ahead = above.filter(|other| {
             let yields = other.origin.is(&claim.origin) || claim.origin.takes_over_from(&other.origin);
             let gives_no_username = shared && other.username().is_empty();
-            let is_refused_by_eks =
-                || self.access_entry.verdict(other, policy).is_some_and(|finding| finding.is_error());
-            !yields && !gives_no_username && !self.loses_to_foreign(other, shared) && !is_refused_by_eks()
+            !yields && !gives_no_username && !self.is_beaten_from_outside(other, policy)
         });
         let differs = |other: &Claim| {
             if shared { other.username() != claim.username() } else { other.entry.terms != claim.entry.terms }
@@ -130,8 +185,7 @@ impl Claims {
                 return Some(blocker.map_or_else(|| waiting(claim, winner), |blocker| conflict(claim, blocker)));
             }
             if !shared {
-                let message = format!("{} has the same entry in {}, and is written once", who(), winner.origin.label());
-                return Some(Finding::warning(Code::Repeated, message));
+                return Some(repeated(claim, winner));
             }
         }
         let repeats = !claim.is_live
@@ -140,10 +194,34 @@ impl Claims {
         repeats.then(|| repeats_foreign(claim))
     }
 
+    fn verdict_on_addition(&self, claim: &Claim) -> Option<Finding> {
+        if !self.foreign.is_empty() {
+            return Some(additions::foreign_mapping(&claim.entry));
+        }
+        let Some(mapping) = self.mapping.as_deref().filter(|mapping| !mapping.is_leaving) else {
+            return Some(additions::nothing_to_add_to(&claim.entry));
+        };
+        if claim.entry.terms == mapping.entry.terms {
+            return Some(repeated(claim, mapping));
+        }
+        if claim.may_add_to(mapping) {
+            return None;
+        }
+        Some(claim.timed?.refusal(claim.party(), mapping.party()))
+    }
+
+    /// Whether a foreign entry or EKS keeps it out, whatever the other fragments claim.
+    fn is_beaten_from_outside(&self, claim: &Claim, policy: &Policy) -> bool {
+        self.loses_to_foreign(claim, policy.shares(&claim.entry))
+            || self.access_entry.verdict(claim, false, policy).is_some_and(|finding| finding.is_error())
+    }
+
     /// The live entry of another fragment that `claim` would push out.
     pub fn displaced_by(&self, claim: &Claim, policy: &Policy) -> Option<&Claim> {
-        let other = self.ranked.iter().find(|other| other.is_live && !other.origin.is(&claim.origin))?;
-        (!policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms).then_some(other)
+        let stays = |other: &Claim| other.origin.is(&claim.origin) || other.may_add_to(claim);
+        let other = self.ranked.iter().find(|other| other.is_live && !stays(other))?;
+        (!self.is_addition(claim) && !policy.shares(&claim.entry) && other.entry.terms != claim.entry.terms)
+            .then_some(other)
     }
 
     fn loses_to_foreign(&self, claim: &Claim, shared: bool) -> bool {
@@ -175,19 +253,30 @@ impl Claims {
         self.foreign.iter().any(|(_, foreign)| foreign.terms != entry.terms)
     }
 
-    /// For a shared principal: the best claim's username, and the groups of all that are accepted.
-    pub fn united(&self, grant: &Grant, policy: &Policy) -> Entry {
-        let accepted: Vec<_> = self
-            .ranked
-            .iter()
-            .filter(|claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict)))
-            .collect();
-        let username =
-            accepted.iter().map(|claim| claim.username()).find(|username| !username.is_empty()).unwrap_or_default();
-        let groups: BTreeSet<_> =
-            accepted.iter().filter_map(|claim| claim.entry.grant.as_ref()).flat_map(|grant| &grant.groups).collect();
-        Grant { username: username.into(), groups: groups.into_iter().cloned().collect(), ..grant.clone() }.into_entry()
+    /// What is written for a claim that several may add to. A shared principal gets the best claim's username and the
+    /// groups of all that are accepted. Any other gets the groups of its accepted additions.
+    pub fn united(&self, entry: &Arc<Entry>, policy: &Policy) -> Arc<Entry> {
+        let Some(grant) = &entry.grant else { return entry.clone() };
+        let is_shared = policy.shares(entry);
+        let is_accepted = |claim: &&Claim| !self.verdict(claim, policy).is_some_and(|verdict| leaves_out(&verdict));
+        let others = self.ranked.iter().filter(|claim| is_shared || claim.adds).filter(is_accepted);
+        let others: Vec<_> = others.filter_map(|claim| claim.entry.grant.as_ref()).collect();
+
+        let mut united = grant.united_with(others.iter().copied());
+        if is_shared {
+            let mut usernames = others.iter().map(|other| &other.username);
+            united.username = usernames.find(|username| !username.is_empty()).cloned().unwrap_or_default();
+        } else if united.gives_the_same(grant) {
+            return entry.clone();
+        }
+        Arc::new(united.into_entry())
     }
+}
+
+fn repeated(claim: &Claim, other: &Claim) -> Finding {
+    let message =
+        format!("{} has the same entry in {}, and is written once", quote(claim.entry.label()), other.origin.label());
+    Finding::warning(Code::Repeated, message)
 }
 
 fn conflict(claim: &Claim, winner: &Claim) -> Finding {

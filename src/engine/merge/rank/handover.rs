@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{EntryKeys, Resolution, can_spare};
+use super::entries::{Resolution, can_spare};
+use super::entry_key::EntryKeys;
 use crate::access::Grant;
 use crate::engine::effective::{Access, AccessTable, Doubt, Successor, only_unchecked_admins};
 use crate::engine::merge::inputs::Inputs;

@@ -2,7 +2,7 @@
 //! gives can go to any store.
 //!
 //! Keys of entries are decided together, because one principal has one mapping across all of them. `entries`
-//! applies the order in `claims`. If only `revocations` may be written, the result is cut down to those. Each other
+//! has `round` apply the order in `claims`. If only `revocations` may be written, the result is cut down to those. Each other
 //! key is decided alone, in `text`.
 //!
 //! `access_entries` adds what EKS holds to the ranking, and `outlook` says where our own entries are heading.
@@ -13,9 +13,12 @@ mod claim;
 mod claims;
 mod copies;
 mod entries;
+mod entry_key;
 mod handover;
 mod outlook;
+mod protected;
 mod revocations;
+mod round;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +26,7 @@ use std::sync::Arc;
 
 use super::inputs::{GatheredKey, Inputs, RecordOrigin, Scope};
 use super::ownership::Ownership;
+use super::permission_sets::UsedRoles;
 use crate::api::Format;
 use crate::engine::decide::Fragment;
 use crate::engine::effective::{AccessTable, Outlook};
@@ -33,8 +37,9 @@ pub use access_entries::wrong_node_type;
 pub use claim::Claim;
 pub use claims::{Claims, ClaimsByIdentity, shared_without_owner};
 use copies::Copies;
-use entries::EntryKeys;
-pub use entries::{EntryKey, Resolution};
+pub use entries::Resolution;
+pub use entry_key::EntryKey;
+use entry_key::EntryKeys;
 pub use handover::Handover;
 pub use outlook::may_be_orphan;
 pub use text::DesiredText;
@@ -52,6 +57,7 @@ pub struct Desired {
     pub complete_text: Table,
     pub outlook: Outlook,
     pub handover: Handover,
+    pub permission_sets: UsedRoles,
     pub blockers: Vec<Finding>,
 }
 
@@ -109,7 +115,19 @@ pub fn rank(
             entry_key.left_foreign.extend(&entry_key.copies.fingerprints);
         }
     }
-    Desired { fragments, entry_keys, texts, resolution, granted, complete_text, outlook, handover, blockers }
+    let permission_sets = UsedRoles::find(inputs, &fragments);
+    Desired {
+        fragments,
+        entry_keys,
+        texts,
+        resolution,
+        granted,
+        complete_text,
+        outlook,
+        handover,
+        permission_sets,
+        blockers,
+    }
 }
 
 /// The foreign entries that somebody may believe to be ours, and so to be revocable.

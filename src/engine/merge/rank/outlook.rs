@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{EntryKeys, Resolution};
+use super::entries::Resolution;
+use super::entry_key::EntryKeys;
 use crate::access::List;
 use crate::engine::decide::{Fragment, FragmentState};
 use crate::engine::effective::Outlook;

@@ -6,7 +6,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::entries::{EntryKey, EntryKeys, Resolution, can_spare};
+use super::entries::{Resolution, can_spare};
+use super::entry_key::{EntryKey, EntryKeys};
 use crate::access::Grant;
 use crate::engine::decide::Fragment;
 use crate::engine::effective::vital::{self, Change, Vital};

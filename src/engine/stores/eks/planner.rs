@@ -305,6 +305,7 @@ impl<'a> Planner<'a> {
             fragment: None,
             user: None,
             expires: None,
+            reason: None,
         };
         task.explained(self.inputs, self.goals)
     }

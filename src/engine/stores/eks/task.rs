@@ -46,6 +46,8 @@ pub struct Task {
     pub fragment: Option<FragmentId>,
     pub user: Option<String>,
     pub expires: Option<Timestamp>,
+    /// What the fragment gives as its reason.
+    pub reason: Option<String>,
 }
 
 impl Task {
@@ -111,6 +113,7 @@ impl Task {
             fragment: self.fragment.clone().filter(FragmentId::is_object),
             user: self.user.clone(),
             expires: self.expires,
+            reason: self.reason.clone(),
         }
     }
 
@@ -150,7 +153,9 @@ impl Task {
         }
 
         let is_edited = self.cause == Cause::Fragment;
-        let edited = self.fragment.as_ref().filter(|_| is_edited).and_then(|id| goals.fragment(id));
+        let fragment = self.fragment.as_ref().and_then(|id| goals.fragment(id));
+        let edited = fragment.filter(|_| is_edited);
+        self.reason = fragment.and_then(|fragment| fragment.reason()).map(str::to_owned);
         self.user = edited.and_then(|fragment| fragment.changed_by()).map(str::to_owned);
         if goals.granted(&self.identity).is_some() {
             self.expires = edited.and_then(Fragment::expires);

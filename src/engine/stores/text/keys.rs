@@ -173,10 +173,13 @@ fn live_parts(record: &KeyRecord, fragments: &[Fragment]) -> Arc<[LiveContent]> 
 
 fn mark_of_entries(record: &KeyRecord, desired: &[Arc<Entry>], resolution: &Resolution, policy: &Policy) -> KeyMark {
     let items = desired.iter().map(|entry| {
-        let origin = resolution.claims_to(entry).find(|claim| claim.is_live).map(|claim| &claim.origin);
-        let namespace = origin.map(|origin| origin.namespace().clone()).unwrap_or_default();
-        let tag = match origin {
-            Some(origin) if !policy.shares(entry) => origin.id.tag(),
+        let best = resolution.claims_to(entry).find(|claim| claim.is_live);
+        let namespace = best.map(|best| best.origin.namespace().clone()).unwrap_or_default();
+        let has_additions = || resolution.claims_to(entry).any(|claim| claim.adds && claim.is_live);
+        let tag = match best {
+            Some(best) if !policy.shares(entry) && (best.entry.terms == entry.terms || !has_additions()) => {
+                best.origin.id.tag()
+            }
             _ => KeyMark::SHARED.into(),
         };
         (namespace, tag, &**entry)
@@ -206,15 +209,25 @@ fn live_entries(
     range: Range<usize>,
 ) -> Arc<[LiveContent]> {
     let mut recorded = Vec::new();
-    for (fragment, live) in fragments[range.clone()].iter().zip(&resolution.live[range]) {
+    for position in range {
+        let (fragment, live) = (&fragments[position], &resolution.live[position]);
         if live.is_empty() {
             continue;
         }
         let text = match fragment.content() {
-            Some(content) if content.entries.len() == live.len() => content.text.clone(),
+            Some(content)
+                if content
+                    .entries
+                    .iter()
+                    .map(|(entry, _)| entry.fingerprint)
+                    .eq(live.iter().map(|entry| entry.fingerprint)) =>
+            {
+                content.text.clone()
+            }
             _ => format.join(&mut live.iter().map(|entry| &**entry)).into(),
         };
-        recorded.push(fragment.to_record(text, live, fragment.expires()));
+        let additions = resolution.additions.get(&position).into_iter().flatten().cloned().collect();
+        recorded.push(LiveContent { additions, ..fragment.to_record(text, live, fragment.expires()) });
     }
     recorded.into()
 }

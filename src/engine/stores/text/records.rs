@@ -8,15 +8,15 @@ use super::patch::target_write;
 use super::{Plan, RecordChange, Withheld, Write};
 use crate::api::DeletionPolicy;
 use crate::engine::merge::{Action, Inputs, Scope};
-use crate::engine::record::{EksRecord, Intent, Mark, Record};
+use crate::engine::record::{EksRecord, Intent, Mark, PermissionSetRoles, Record};
 use crate::engine::stores::eks::AccessEntryPlan;
 use crate::k8s::Name;
 
-pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>, eks: &AccessEntryPlan) -> Plan {
+pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>, eks: &AccessEntryPlan, roles: &PermissionSetRoles) -> Plan {
     let target = inputs.target;
     let base = inputs.object.map(|object| object.meta.resource_version.clone());
     let created = created(inputs);
-    let mark = next_mark(inputs, &keys);
+    let mark = next_mark(inputs, &keys, roles);
     let write = target_write(inputs, &keys, mark.as_ref(), created.is_some());
     let changed = keys.iter().filter(|key| key.change != TextChange::Keep);
     let texts: Vec<_> = changed.map(|key| (key.name.clone(), key.change.applied_to(None).cloned())).collect();
@@ -34,6 +34,8 @@ pub fn plan(inputs: &Inputs<'_>, keys: Vec<KeyPlan>, eks: &AccessEntryPlan) -> P
     // Nothing that the record says about EKS depends on the write.
     EksRecord::store(eks.eks_record.as_ref(), &mut intent);
     EksRecord::store(eks.eks_record.as_ref(), &mut settled);
+    intent.set_permission_sets(roles);
+    settled.set_permission_sets(roles);
     // Letting go of a target changes no data, so there is no intent to record.
     let intent = (write.is_some() && inputs.action != Action::Orphan).then(|| Arc::new(intent));
     Plan {
@@ -138,12 +140,12 @@ fn superseded(inputs: &Inputs<'_>) -> Vec<String> {
 }
 
 /// The mark for the target as the write leaves it.
-fn next_mark(inputs: &Inputs<'_>, keys: &[KeyPlan]) -> Option<Mark> {
+fn next_mark(inputs: &Inputs<'_>, keys: &[KeyPlan], roles: &PermissionSetRoles) -> Option<Mark> {
     if inputs.action != Action::Merge {
         return None;
     }
     let keys = keys.iter().filter_map(|key| Some((key.name.clone(), key.mark.clone()?))).collect();
-    let mut mark = Mark::new(inputs.record, keys);
+    let mut mark = Mark::new(inputs.record, keys, roles);
     mark.serial += 1;
     mark.fitted(inputs.object, |namespace| namespace.is_empty() || inputs.policy().trusts(namespace))
 }

@@ -1,9 +1,10 @@
 //! Random interleavings across aws-auth and access entries.
 //!
 //! `ownership` has other writers, crashes and a frozen leader, in a cluster where no mapping is vital. `logins` has
-//! vital entries, and knowledge that is stale, late or lost.
+//! vital entries, and knowledge that is stale, late or lost. `on_call` has timed additions to a permission set.
 
 mod logins;
+mod on_call;
 mod ownership;
 
 use serde_json::{Value, json};

@@ -13,6 +13,7 @@ impl Run {
                 assert!(!self.policy.denies(item), "{item:?} outlives deniedArns");
                 if !self.granted[fragment].contains(item) {
                     self.check_new(fragment, item);
+                    self.check_new_addition(fragment, item, &after);
                 }
                 if !(self.has_lost_the_record && item.username.is_empty()) {
                     self.check_live(fragment, item);
@@ -38,7 +39,7 @@ impl Run {
     fn is_forbidden(&self, fragment: &str, item: &Item, end: Option<i64>) -> bool {
         let namespace = namespace_of(fragment);
         self.policy.breaks_the_rules_for_all_tenants(namespace, item)
-            || self.policy.breaks_the_lists(namespace, item)
+            || self.policy.breaks_the_lists(namespace, item, end.is_some())
             || !self.ends_within(end, self.policy.time_limit(namespace, item))
     }
 
@@ -94,11 +95,40 @@ impl Run {
         assert!(!self.is_refused_for_bindings(fragment, item), "{item:?} is new, and its group is bound");
     }
 
+    /// An addition needs a mapping that its namespace may add to.
+    fn check_new_addition(&self, fragment: &str, item: &Item, after: &Granted) {
+        let has_stood_alone = self.granted[fragment].iter().any(|own| own.arn == item.arn);
+        if !self.is_addition(fragment, item) || has_stood_alone || self.may_have_orphans {
+            return;
+        }
+        let namespace = namespace_of(fragment);
+        let mut others =
+            after.iter().filter(|(other, items)| **other != fragment && items.iter().any(|own| own.arn == item.arn));
+        let is_in_reach =
+            others.any(|(other, _)| namespace_of(other) == namespace || self.policy.may_add_elsewhere(namespace, item));
+        assert!(is_in_reach, "{item:?} adds to nothing that it may add to");
+    }
+
+    fn is_addition(&self, fragment: &str, item: &Item) -> bool {
+        item.username.is_empty()
+            && !self.policy.shares(item)
+            && self.selected(fragment).is_some_and(|own| own.end.is_some())
+    }
+
     /// A principal that its fragment still asks for loses its mapping only for a reason.
     fn check_dropped(&self, fragment: &str, item: &Item, after: &Granted) {
         let is_still_asked_for = self.selected(fragment).is_some_and(|version| version.items.contains(item));
-        let is_still_mapped = after.values().flatten().any(|other| other.arn == item.arn);
-        let is_revoked = self.policy.mode == "Revoke" && self.is_forbidden(fragment, item, None);
+        let is_still_mapped = after.iter().any(|(giver, items)| {
+            items
+                .iter()
+                .any(|other| other.arn == item.arn && (item.username.is_empty() || !self.is_addition(giver, other)))
+        });
+        // Without the record, a mapping and its additions are one orphan, which Revoke judges as a whole.
+        let has_additions = self.granted.iter().any(|(giver, items)| {
+            giver != &fragment && items.iter().any(|other| other.arn == item.arn && self.is_addition(giver, other))
+        });
+        let is_revoked = self.policy.mode == "Revoke"
+            && (self.is_forbidden(fragment, item, None) || (self.has_lost_the_record && has_additions));
         let has_a_reason = is_revoked || self.policy.denies(item) || self.timed.contains(fragment);
         assert!(!is_still_asked_for || is_still_mapped || has_a_reason, "{item:?} was taken away for no reason");
     }

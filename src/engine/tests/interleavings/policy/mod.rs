@@ -1,5 +1,5 @@
 //! Random interleavings of edits with changes to the mode, the lists, the limits, bindings, teams, the time and
-//! suspension, and with crashes, prunes and lost records. `oracle` says what is allowed, `steps` what can happen, and
+//! suspension, with timed additions and a permission set, and with crashes, prunes and lost records. `oracle` says what is allowed, `steps` what can happen, and
 //! `invariants` what must hold after each plan.
 
 mod invariants;
@@ -46,6 +46,8 @@ struct Run {
     ends: BTreeMap<&'static str, i64>,
     /// The fragments that have ever had an end.
     timed: BTreeSet<&'static str>,
+    /// That of the permission set's role.
+    suffix: u8,
     has_source: bool,
     /// The source or the record has been away, so an entry may rightly outlive its fragment.
     may_have_orphans: bool,
@@ -68,7 +70,12 @@ fn granted_in(sim: &Sim) -> Granted {
     for entry in entries {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         for group in entry["groups"].as_array().unwrap() {
-            let item = Item { arn: text(&entry["rolearn"]), username: text(&entry["username"]), group: text(group) };
+            let mut item =
+                Item { arn: text(&entry["rolearn"]), username: text(&entry["username"]), group: text(group) };
+            // A group that is signed comes from an entry without a username.
+            if item.group.contains("from-") {
+                item.username.clear();
+            }
             let is_signed_by =
                 |fragment: &&str| format!("{} {}", item.username, item.group).contains(&signature(fragment));
             if let Some(fragment) = FRAGMENTS.into_iter().find(is_signed_by) {
@@ -92,10 +99,12 @@ fn run(seed: u64) {
         stored: BTreeMap::new(),
         ends: BTreeMap::new(),
         timed: BTreeSet::new(),
+        suffix: 0,
         has_source: true,
         may_have_orphans: false,
         has_lost_the_record: false,
     };
+    run.make_role_again();
     for _ in 0..run.random.usize(..12) {
         run.change_policy();
     }
@@ -112,6 +121,8 @@ fn run(seed: u64) {
             31 => run.crash(),
             32 => run.toggle_source(),
             33 => run.lose_record(),
+            34 if run.one_in(2) => run.make_role_again(),
+            34 => run.lose_iam(),
             _ => run.settle(),
         }
     }

@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 pub const TRUSTED: &str = "kube-system";
 pub const ACCOUNTS: [&str; 2] = ["111122223333", "444455556666"];
 
+/// The role of the permission set Pay, but for its suffix. Fragments give it by name, and a team lists it by name.
+pub const PAY: &str = "arn:aws:iam::111122223333:role/AWSReservedSSO_Pay_";
+pub const ANY_PAY: &str = "arn:aws:iam::*:role/AWSReservedSSO_Pay_*";
+
 /// One principal with one group. Its names say which fragment gave it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Item {
@@ -76,9 +80,11 @@ impl Policy {
         let mut teams = Vec::new();
         for (number, team) in self.teams.iter().enumerate() {
             let lifetime = team.max_lifetime.map(|seconds| format!("{seconds}s"));
+            let arns = Vec::from_iter(team.arns.iter().filter(|arn| **arn != ANY_PAY));
+            let by_name = Vec::from_iter(team.arns.contains(&ANY_PAY).then_some("Pay"));
             teams.push(json!({
-                "name": format!("t{number}"), "namespaces": [team.namespace], "arns": team.arns, "groups": team.groups,
-                "maxLifetime": lifetime,
+                "name": format!("t{number}"), "namespaces": [team.namespace], "arns": arns, "groups": team.groups,
+                "permissionSets": by_name, "maxLifetime": lifetime,
             }));
         }
         let policy = json!({
@@ -109,12 +115,17 @@ impl Policy {
         teams.filter(|team| lists(&team.groups, "", &item.group)).collect()
     }
 
+    /// Whether the namespace may add to another's mapping of the item's principal.
+    pub fn may_add_elsewhere(&self, namespace: &str, item: &Item) -> bool {
+        namespace == TRUSTED || self.own_teams_for_arn(namespace, item).iter().any(|team| team.max_lifetime.is_some())
+    }
+
     /// No team and no mode lifts these.
     pub fn breaks_the_rules_for_all_tenants(&self, namespace: &str, item: &Item) -> bool {
         namespace != TRUSTED && (item.group.starts_with("system:") || (self.shares(item) && !item.username.is_empty()))
     }
 
-    pub fn breaks_the_lists(&self, namespace: &str, item: &Item) -> bool {
+    pub fn breaks_the_lists(&self, namespace: &str, item: &Item, has_end: bool) -> bool {
         if namespace == TRUSTED {
             return false;
         }
@@ -135,7 +146,8 @@ impl Policy {
         let group_passes = (!self.own_teams_for_group(namespace, item).is_empty() && !is_for_other_principals)
             || (!group_is_reserved && allows(&self.groups, namespace, &item.group));
 
-        let username_passes = is_shared || allows(&self.usernames, namespace, &item.username);
+        let only_adds = has_end && item.username.is_empty();
+        let username_passes = is_shared || only_adds || allows(&self.usernames, namespace, &item.username);
         !(account_passes && arn_passes && group_passes && username_passes)
     }
 

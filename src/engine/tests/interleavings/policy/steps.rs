@@ -1,7 +1,8 @@
 //! What can happen to a cluster that has a policy.
 
-use super::oracle::{ACCOUNTS, Team};
+use super::oracle::{ACCOUNTS, ANY_PAY, PAY, Team};
 use super::*;
+use crate::engine::tests::permission_sets::listed;
 
 const GROUPS_TO_BIND: [&str; 4] = ["a:admin", "pay:admin", "ops", "pay:dev"];
 const LIFETIME: i64 = 100;
@@ -15,8 +16,16 @@ fn toggle<T: PartialEq>(list: &mut Vec<T>, item: T) -> bool {
     !was_there
 }
 
+fn as_written(item: &Item) -> String {
+    if item.arn.starts_with(PAY) {
+        item.text().replace(&format!("rolearn: {}", item.arn), "permissionSet: Pay")
+    } else {
+        item.text()
+    }
+}
+
 fn manifest(name: &str, version: &Version) -> Value {
-    let mut text: String = version.items.iter().map(Item::text).collect();
+    let mut text: String = version.items.iter().map(as_written).collect();
     if version.slip == Some(Slip::BrokenYaml) {
         text += "- oops: [";
     }
@@ -35,7 +44,7 @@ impl Run {
         self.random.choice(choices).unwrap().clone()
     }
 
-    fn one_in(&mut self, count: u8) -> bool {
+    pub fn one_in(&mut self, count: u8) -> bool {
         self.random.u8(..count) == 0
     }
 
@@ -46,9 +55,16 @@ impl Run {
         let account = ACCOUNTS[usize::from(self.one_in(8))];
         let own = [0, 1, 2].map(|number| format!("{namespace}.{number}"));
         let role = self.pick(&[&*own[0], &own[0], &own[1], &own[1], &own[2], "pay.0", "pay.1", "a.0", "ci"]).to_owned();
-        let arn = format!("arn:aws:iam::{account}:role/{role}");
+        let arn = if self.one_in(8) { self.role_of_pay() } else { format!("arn:aws:iam::{account}:role/{role}") };
         let prefix = if self.one_in(10) { "other" } else { namespace };
-        if role == "ci" {
+        let mapped: Vec<_> = self.granted.values().flatten().map(|item| item.arn.clone()).collect();
+        if self.stored.get(fragment).is_some_and(|own| own.end.is_some()) && !mapped.is_empty() && self.one_in(2) {
+            let arn = self.pick(&mapped);
+            let arn = if arn.starts_with(PAY) { self.role_of_pay() } else { arn };
+            let prefix = self.pick(&[prefix, prefix, "pay"]);
+            return Item { arn, username: String::new(), group: format!("{prefix}:{signature}") };
+        }
+        if arn.ends_with("/ci") {
             return Item { arn, username: String::new(), group: format!("{prefix}:{signature}") };
         }
         let padding = if self.one_in(4) { "-".repeat(150) + "x" } else { String::new() };
@@ -156,17 +172,38 @@ impl Run {
             let namespace = self.pick(&["a", "a", "a", "b"]);
             teams.push(Team {
                 namespace,
-                arns: vec!["arn:aws:iam::*:role/pay.*"],
+                arns: vec!["arn:aws:iam::*:role/pay.*", ANY_PAY],
                 groups: vec!["pay:*"],
                 max_lifetime: None,
             });
         }
         if !self.one_in(4) {
-            let arns = self.pick(&[vec![], vec![], vec!["arn:aws:iam::*:role/pay.0"]]);
+            let arns = self.pick(&[vec![], vec![], vec!["arn:aws:iam::*:role/pay.0"], vec![ANY_PAY]]);
             let groups = self.pick(&[vec!["pay:admin"], vec!["pay:admin", "ops"]]);
             teams.push(Team { namespace: "a", arns, groups, max_lifetime: Some(LIFETIME) });
         }
         teams
+    }
+
+    fn role_of_pay(&self) -> String {
+        format!("{PAY}{:016x}", self.suffix)
+    }
+
+    /// The fragments' texts stay the same, and stand for the new role.
+    pub fn make_role_again(&mut self) {
+        self.suffix += 1;
+        let role = self.role_of_pay();
+        let by_name =
+            self.stored.values_mut().flat_map(|version| &mut version.items).filter(|item| item.arn.starts_with(PAY));
+        by_name.for_each(|item| item.arn.clone_from(&role));
+        self.sim.snapshot.permission_sets = listed(&[&format!("Pay_{:016x}", self.suffix)]);
+    }
+
+    pub fn lose_iam(&mut self) {
+        self.settle();
+        if !self.policy.is_suspended {
+            self.sim.snapshot.permission_sets = self.sim.snapshot.permission_sets.failing("no route".into());
+        }
     }
 
     pub fn change_binding(&mut self) {
