@@ -6,7 +6,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::input::FragmentInput;
-use crate::access::{List, Policy, Tenant};
+use crate::access::{List, MASTERS, NODES, Policy, Tenant};
 use crate::api::PolicyMode;
 use crate::engine::fragment::FragmentOrigin;
 use crate::finding::{Code, Finding, quote};
@@ -55,7 +55,9 @@ impl Timed {
         let is_revoking = policy.spec.mode == PolicyMode::Revoke && !own.origin.trusted;
 
         // A mapping that was given without a username does not stop being one because it gets an end.
-        let has_stood_alone = own.was_live && !was_adding && !(is_revoking && policy.spec.allowed_usernames.is_some());
+        let needs_username = !own.origin.trusted && policy.spec.allowed_usernames.is_some();
+        let may_lack_username = !needs_username || (input.has_recorded(own.entry) && !is_revoking);
+        let has_stood_alone = own.was_live && !was_adding && may_lack_username;
         let only_adds = grant.username.is_empty() && !has_stood_alone;
 
         let is_approved = match own.origin.tenant() {
@@ -121,4 +123,15 @@ pub fn foreign_mapping(entry: &Entry) -> Finding {
         quote(entry.label())
     );
     Finding::error(Code::Conflict, message)
+}
+
+/// The last mapping with one of these groups is never revoked, so such an addition might never end.
+pub fn vital_group(entry: &Entry, mapping: &Entry) -> Option<Finding> {
+    let has = |entry: &Entry, group: &str| entry.grant.as_ref().is_some_and(|grant| grant.has_group(group));
+    let group = [MASTERS, NODES].into_iter().find(|group| has(entry, group) && !has(mapping, group))?;
+    let message = format!(
+        "{group} cannot be added to {} for a time, because the last mapping that has it is never revoked; bind a group of your own to the same role, and add that",
+        quote(entry.label())
+    );
+    Some(Finding::error(Code::Conflict, message))
 }

@@ -280,7 +280,12 @@ pub fn tell_fragments(inputs: &Inputs<'_>, desired: &mut Desired, remaining: &[R
                 access.grant.gives_the_same(grant) && !resolution.is_asked_for(&entry.identity, grant)
             });
             let is_copied = !copied_lines.is_empty() && copied_lines.contains(&without_spacing(&entry.identity));
-            if repeats || is_copied || lasting.contains_key(&entry.identity) {
+            // What remains of a mapping says nothing about the groups that were added to it.
+            let has_lost_its_groups =
+                planned.get(&entry.identity).zip(entry.grant.as_ref()).is_some_and(|(access, grant)| {
+                    grant.username.is_empty() && grant.group_set().is_disjoint(&access.grant.group_set())
+                });
+            if repeats || is_copied || (lasting.contains_key(&entry.identity) && !has_lost_its_groups) {
                 stay.push(entry.label());
             }
         }

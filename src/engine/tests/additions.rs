@@ -140,9 +140,9 @@ fn another_namespace_adds_only_through_a_timed_team_that_lists_the_principal() {
 #[test]
 fn a_trusted_addition_reaches_any_mapping() {
     let mut sim = mapped(json!({}));
-    sim.slip(aws_auth(&(sim.roles().to_owned() + &role("founder", "system:masters"))));
-    sim.apply(addition("kube-system/grant", "system:masters", HOUR));
-    assert_eq!(access(&sim), "username a:dev; groups a, system:masters");
+    sim.slip(aws_auth(&(sim.roles().to_owned() + &role("founder", "system:monitoring"))));
+    sim.apply(addition("kube-system/grant", "system:monitoring", HOUR));
+    assert_eq!(access(&sim), "username a:dev; groups a, system:monitoring");
     sim.wait_until(HOUR);
     assert_eq!(access(&sim), USUAL);
 }
@@ -276,4 +276,39 @@ fn the_audit_trail_names_the_addition_its_end_and_its_reason() {
     sim.settle();
     sim.snapshot.now = after(HOUR);
     assert_eq!(told(&sim), ("expired", "a/grant".into(), None, Some("INC-7".into())));
+}
+
+#[test]
+fn a_group_whose_last_mapping_is_never_revoked_cannot_be_added() {
+    let sim = mapped(json!({}));
+    for group in ["system:masters", "system:nodes"] {
+        assert_denied(&sim.admit(addition("kube-system/grant", group, HOUR)), Code::Conflict, "never revoked");
+    }
+}
+
+#[test]
+fn an_end_does_not_let_a_mapping_drop_a_username_that_the_policy_requires() {
+    let mut sim = mapped(json!({}));
+    sim.slip(addition("a/x", "a", HOUR));
+    assert_eq!(access(&sim), "");
+}
+
+#[test]
+fn an_added_group_that_an_edit_by_hand_has_kept_is_access_that_remains() {
+    let mut sim = on_call(json!({}));
+    let edited = json!([{"rolearn": arn("a.dev"), "username": "a:dev", "groups": ["a", "on-call", "viewers"]}]);
+    sim.slip(aws_auth(&edited.to_string()));
+    sim.wait_until(HOUR);
+    let remaining: Vec<_> = sim.merge().remaining.iter().map(|remaining| remaining.principal.clone()).collect();
+    assert_eq!(remaining, [arn("a.dev")]);
+}
+
+#[test]
+fn an_addition_that_has_gone_is_not_blamed_for_a_mapping_that_remains() {
+    let mut sim = on_call(json!({"protectedArns": [arn("a.dev")]}));
+    sim.wait_until(HOUR);
+    delete(&mut sim, "a/x");
+    let merge = sim.merge();
+    let findings = merge.fragments.iter().flat_map(|fragment| fragment.decision.findings());
+    assert_eq!(findings.filter(|finding| finding.code == Code::LeftForeign).count(), 0);
 }

@@ -205,7 +205,7 @@ impl Claims {
             return Some(repeated(claim, mapping));
         }
         if claim.may_add_to(mapping) {
-            return None;
+            return additions::vital_group(&claim.entry, &mapping.entry);
         }
         Some(claim.timed?.refusal(claim.party(), mapping.party()))
     }

@@ -21,7 +21,7 @@ mod revocations;
 mod round;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::inputs::{GatheredKey, Inputs, RecordOrigin, Scope};
@@ -113,6 +113,7 @@ pub fn rank(
         if let Some(entry_key) = entry_keys.get_mut(&key.name) {
             entry_key.left_foreign = left_foreign(inputs, &key.record, &entry_key.ownership, &resolution);
             entry_key.left_foreign.extend(&entry_key.copies.fingerprints);
+            entry_key.left_foreign.extend(keeping_timed_groups(&entry_key.ownership, &fragments[key.range.clone()]));
         }
     }
     let permission_sets = UsedRoles::find(inputs, &fragments);
@@ -150,4 +151,21 @@ fn left_foreign(
         }
     }
     left
+}
+
+/// The foreign entries that have a group which we gave their principal for a time, as after an edit by hand.
+fn keeping_timed_groups(ownership: &Ownership, fragments: &[Fragment]) -> Vec<Fingerprint> {
+    let mut timed = HashSet::new();
+    for fragment in fragments.iter().filter(|fragment| fragment.recorded_end.is_some()) {
+        for (entry, _) in fragment.recorded.iter().flat_map(|content| &content.entries) {
+            timed.extend(entry.grant.iter().flat_map(|grant| &grant.groups).map(|group| (&entry.identity, group)));
+        }
+    }
+    let mut keeping = Vec::new();
+    for entry in ownership.foreign() {
+        if entry.grant.iter().flat_map(|grant| &grant.groups).any(|group| timed.contains(&(&entry.identity, group))) {
+            keeping.push(entry.fingerprint);
+        }
+    }
+    keeping
 }
