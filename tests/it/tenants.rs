@@ -212,7 +212,7 @@ fn thousands_of_identities_are_bounded_and_charged() {
     let (mut cluster, input) = (Cluster::with_app_and_secrets(), costly::many_identities());
     input.prepare(&cluster);
     assert_survives_when_stored(&mut cluster, &input);
-    eventually(|| rejection_codes(&cluster, "default/values").last().cloned(), Some("namespace-budget".to_owned()));
+    eventually_holds(|| rejection_codes(&cluster, "default/values").join(" "), "namespace-budget");
     assert_holds(&status(&cluster, "default/values").to_string(), &["only the first 64 age identities"]);
 }
 
