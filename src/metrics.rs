@@ -22,6 +22,7 @@ pub struct Metrics {
     latency: Family<Fixed<1>, Histogram, fn() -> Histogram>,
     writes: Family<MetricLabels, Counter>,
     watch_errors: WatchErrors,
+    pub new_admins: Counter,
     /// When the serving certificate expires, in Unix seconds.
     pub certificate_expiry: Gauge<f64, AtomicU64>,
 }
@@ -34,6 +35,7 @@ impl Metrics {
             findings: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 2.5, 13))),
             writes: Family::default(),
+            new_admins: Counter::default(),
             certificate_expiry: Gauge::default(),
         }
     }
@@ -57,6 +59,12 @@ impl Metrics {
 
     pub fn register(&self, registry: &mut Registry) {
         registry.register("mergegate_watch_errors", "Failures to list or watch", self.watch_errors.clone());
+        registry.register(
+            "mergegate_new_admins",
+            "Mappings that have become admins in effect",
+            self.new_admins.clone(),
+        );
+        registry.register("mergegate_aws_calls", "Calls to AWS by service and result", crate::aws::CALLS.clone());
         registry.register(
             "mergegate_admission_requests",
             "Admission requests by route and result",

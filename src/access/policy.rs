@@ -28,6 +28,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The team that a namespace is known by. One that serves every namespace says nothing about whose it is.
+    pub fn team_name(&self, namespace: &str) -> Option<&str> {
+        let teams = self.teams.of_namespace(namespace);
+        let own = teams.into_iter().find(|team| team.spec.namespaces.iter().all(|pattern| pattern != "*"))?;
+        Some(&own.spec.name)
+    }
+
     /// `privileged` are the namespaces that are so whatever the policy says, such as the server's.
     pub fn new(spec: &PolicySpec, target_namespace: &str, privileged: &[String]) -> Self {
         let trusted = spec.trusted_namespaces.clone().unwrap_or_else(|| vec![target_namespace.to_owned()]);

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::answers::{AwsError, reason, timestamp};
+use super::calls::CountCalls;
 use super::iam::Iam;
 use crate::access::{STANDARD, admin_policy, arn, default_username};
 use crate::engine::{Authentication, Call, EksCluster, EntryNames, HeldEntry, IamAnswer, RoleList};
@@ -59,8 +60,9 @@ impl Eks {
     pub async fn connect(cluster: &str, calls_per_second: u32) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(LONGEST_ATTEMPT).build();
         let config = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await;
+        let counted = aws_sdk_eks::config::Builder::from(&config).interceptor(CountCalls("eks"));
         Self::paced(Arc::new(Shared {
-            eks: aws_sdk_eks::Client::new(&config),
+            eks: aws_sdk_eks::Client::from_conf(counted.build()),
             iam: Iam::new(&config),
             cluster: cluster.to_owned(),
             cluster_arn: OnceCell::new(),

@@ -10,6 +10,7 @@ use aws_sdk_eks::error::SdkError;
 use parking_lot::Mutex;
 
 use super::answers::{AwsError, reason, timestamp};
+use super::calls::CountCalls;
 use crate::access::arn::{self, Arn, Principal};
 use crate::access::permission_set;
 use crate::engine::IamAnswer;
@@ -31,7 +32,8 @@ pub struct Iam {
 impl Iam {
     pub fn new(config: &SdkConfig) -> Self {
         let timeouts = TimeoutConfig::builder().operation_timeout(LONGEST_CALL).build();
-        let config = aws_sdk_iam::config::Builder::from(config).timeout_config(timeouts).build();
+        let config =
+            aws_sdk_iam::config::Builder::from(config).timeout_config(timeouts).interceptor(CountCalls("iam")).build();
         Self { client: aws_sdk_iam::Client::from_conf(config), failure: Mutex::default() }
     }
 

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::calls::CountCalls;
 use crate::engine::Snapshot;
 use crate::sops::{Key, KmsKey, MOST_KEYS};
 
@@ -125,7 +126,7 @@ impl Kms {
         let build = async || {
             let shared =
                 aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned())).load().await;
-            let mut config = aws_sdk_kms::config::Builder::from(&shared);
+            let mut config = aws_sdk_kms::config::Builder::from(&shared).interceptor(CountCalls("kms"));
             if let Some(role) = role {
                 config = config.credentials_provider(
                     AssumeRoleProvider::builder(role).session_name("mergegate").configure(&shared).build().await,

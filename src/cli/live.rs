@@ -1,5 +1,6 @@
 //! Reads a cluster once, for the commands that compare with it. Nothing here writes.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -39,6 +40,9 @@ pub struct ClusterArgs {
     /// Believe that --eks-cluster is the cluster that Kubernetes calls reach. For emulators, and proxies that hide its CA and token issuer
     #[arg(long, env = "MERGEGATE_EKS_SKIP_IDENTITY_CHECK", value_parser = clap::builder::BoolishValueParser::new())]
     eks_skip_identity_check: bool,
+    /// The command's own output says what could not be seen, so standard error need not.
+    #[arg(skip)]
+    pub keeps_caveats: bool,
 }
 
 const EKS_CALLS_PER_SECOND: u32 = 20;
@@ -59,6 +63,11 @@ pub struct LiveCluster {
     skips_identity_check: bool,
     /// The context's namespace.
     pub namespace: String,
+    /// Its name in EKS, or else in the kubeconfig.
+    pub name: String,
+    /// What could not be read so far.
+    pub caveats: RefCell<Vec<String>>,
+    keeps_caveats: bool,
 }
 
 /// The namespace of objects that name none: the flag's, or else the context's, as in kubectl.
@@ -74,6 +83,9 @@ impl ClusterArgs {
             .as_ref()
             .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
             .context("no cluster to read; give --kubeconfig, or files")?;
+        let chosen = self.context.as_ref().or(file.current_context.as_ref());
+        let context = file.contexts.iter().find(|context| Some(&context.name) == chosen);
+        let in_kubeconfig = context.and_then(|context| context.context.as_ref()).map(|context| context.cluster.clone());
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config =
             runtime.block_on(kube::Config::from_custom_kubeconfig(file, &options)).context("reading the kubeconfig")?;
@@ -87,11 +99,21 @@ impl ClusterArgs {
             eks,
             skips_identity_check: self.eks_skip_identity_check,
             namespace,
+            name: self.eks_cluster.clone().or(in_kubeconfig).unwrap_or_default(),
+            caveats: RefCell::default(),
+            keeps_caveats: self.keeps_caveats,
         })
     }
 }
 
 impl LiveCluster {
+    fn caveat(&self, text: &str) {
+        if !self.keeps_caveats {
+            note(text);
+        }
+        self.caveats.borrow_mut().push(text.to_owned());
+    }
+
     /// The cluster now and with the files applied, and what the webhook would say to them.
     pub fn compare(&self, settings: Settings, input: &Input) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
         let before = ClusterState::new(self.snapshot(settings, input)?);
@@ -154,7 +176,7 @@ impl LiveCluster {
                         snapshot.failures.insert(watch_id, RBAC_FORBIDDEN.into());
                     }
                     Err(error) if error.code() == Some(403) && endpoint.plural == "secrets" => {
-                        note(&format!("Secrets are left out: {error}"))
+                        self.caveat(&format!("Secrets are left out: {error}"))
                     }
                     Err(error) => bail!("cannot list {}: {error}", endpoint.plural),
                 }
@@ -163,10 +185,10 @@ impl LiveCluster {
         snapshot.eks = self.access_entries(&snapshot)?;
         self.look_up_permission_sets(&mut snapshot, input);
         if let Some(why) = snapshot.rbac_failure() {
-            note(&format!("roles and bindings are left out: {why}"));
+            self.caveat(&format!("roles and bindings are left out: {why}"));
         }
         if guess_ownership && !snapshot.targets.is_empty() {
-            note(&format!(
+            self.caveat(&format!(
                 "the records in {} cannot be read, so what is ours is worked out from the targets and their fragments",
                 self.server_namespace
             ));
@@ -178,7 +200,7 @@ impl LiveCluster {
     fn access_entries(&self, snapshot: &Snapshot) -> anyhow::Result<Option<EksView>> {
         let Some(eks) = &self.eks else {
             if snapshot.targets.values().any(|target| target.rules.policy.access_entries.is_some()) {
-                note("access entries are left out, and they override aws-auth; give --eks-cluster to read them");
+                self.caveat("access entries are left out, and they override aws-auth; give --eks-cluster to read them");
             }
             return Ok(None);
         };
@@ -201,7 +223,7 @@ impl LiveCluster {
             return;
         }
         snapshot.permission_sets = self.runtime.block_on(eks.permission_set_roles()).unwrap_or_else(|why| {
-            note(&format!("permission sets have the roles that the server last found: {why}"));
+            self.caveat(&format!("permission sets have the roles that the server last found: {why}"));
             RoleList::default().failing(why)
         });
     }

@@ -12,9 +12,9 @@ use super::input::{Input, InputArgs};
 use super::live::{ClusterArgs, LiveCluster};
 use super::report::{Report, caveats};
 use super::{EngineArgs, note};
-use crate::access::List;
+use crate::access::{List, arn};
 use crate::engine::effective::AccessTable;
-use crate::engine::{ClusterState, Fragment, HeldEntry, MergeResult, PrincipalView};
+use crate::engine::{ClusterState, Fragment, HeldEntry, MappingStore, MergeResult, PrincipalView};
 use crate::finding::Finding;
 use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::ObjectRef;
@@ -43,6 +43,8 @@ pub struct Mappings {
     pub state: ClusterState,
     /// Absent if only files were read.
     pub live: Option<LiveCluster>,
+    /// What could not be seen in the files.
+    caveats: Vec<String>,
 }
 
 impl MappingArgs {
@@ -64,8 +66,9 @@ impl MappingArgs {
             bail!("the files cannot be used: {}", Report(input.unusable).brief());
         }
         let reads_cluster = paths.is_empty() || !enough(&input);
+        let mut caveats = Vec::new();
         if !reads_cluster && self.cluster.eks_cluster.is_some() {
-            note("access entries are left out, because only files are read");
+            caveats.push("access entries are left out, because only files are read".to_owned());
         }
         let live = reads_cluster.then(|| self.cluster.connect()).transpose()?;
         let state = ClusterState::new(match &live {
@@ -73,8 +76,9 @@ impl MappingArgs {
             Some(live) => input.applied_to(&live.snapshot(settings, &input)?),
             None => input.snapshot(settings),
         });
-        for caveat in caveats::on_input(&input, &state.snapshot) {
-            note(&caveat.finding.to_string());
+        caveats.extend(caveats::on_input(&input, &state.snapshot).iter().map(|caveat| caveat.finding.to_string()));
+        if !self.cluster.keeps_caveats {
+            caveats.iter().for_each(|caveat| note(caveat));
         }
         let merge = state.merge_of(&id).cloned();
         let data = if reads_cluster {
@@ -94,11 +98,45 @@ impl MappingArgs {
         }
         let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
         let table = Table::new(&entries);
-        Ok(Mappings { table, entries, unreadable, merge, managed, state, live })
+        Ok(Mappings { table, entries, unreadable, merge, managed, state, live, caveats })
     }
 }
 
 impl Mappings {
+    /// What could not be read.
+    pub fn caveats(&self) -> Vec<String> {
+        let of_cluster = self.live.iter().flat_map(|live| live.caveats.borrow().clone());
+        self.caveats.iter().cloned().chain(of_cluster).collect()
+    }
+
+    /// Why aws-auth may not say what its fragments do.
+    pub fn doubts(&self) -> Vec<String> {
+        let mut doubts = Vec::new();
+        if self.merge.as_ref().is_some_and(|merge| merge.plan.withheld.is_some()) {
+            doubts.push("aws-auth is suspended or immutable, so it lags behind its fragments".into());
+        }
+        for finding in &self.unreadable {
+            doubts.push(format!("this key cannot be parsed, so it maps nobody: {finding}"));
+        }
+        doubts
+    }
+
+    /// Each with its principal's identity. If EKS was not read, the server's status says what remains there.
+    pub fn remaining_access(&self) -> Vec<(String, &str)> {
+        let Some(merge) = &self.merge else { return Vec::new() };
+        let mut all = Vec::new();
+        for remaining in &merge.remaining {
+            all.push((remaining.identity.to_string(), remaining.finding.message.as_str()));
+        }
+        for remaining in merge.target.status.remaining.iter().filter(|_| self.state.snapshot.eks.is_none()) {
+            let item = (arn::identity(&remaining.principal).into_owned(), remaining.message.as_str());
+            if remaining.store == MappingStore::AccessEntries.name() && !all.contains(&item) {
+                all.push(item);
+            }
+        }
+        all
+    }
+
     /// What callers get. If EKS was not read, our own access entries are taken to follow their fragments.
     pub fn access(&self) -> AccessTable<'_> {
         match self.state.snapshot.eks {

@@ -5,13 +5,16 @@ mod diff;
 mod explain;
 mod export;
 mod grant;
+mod history;
 mod input;
 mod live;
+mod logs;
 mod mappings;
 mod parity;
 mod render;
 mod report;
-mod rights;
+mod review;
+mod rows;
 mod serve;
 mod split;
 
@@ -52,6 +55,10 @@ enum Command {
     Explain(explain::Explain),
     /// Print a fragment that adds groups to a principal's mapping for a time, for kubectl apply or a pull request
     Grant(grant::Grant),
+    /// List everybody who can log in, for an access review, with what needs attention first
+    Report(review::AccessReview),
+    /// List who gained and lost access, or who had it at some time, from the server's logs
+    History(history::History),
     /// Print an existing aws-auth as fragments, with the objects that take its entries over
     Split(split::Split),
     /// List who would lose access if the cluster stopped reading aws-auth, and what each needs. Exits 1 if anybody would, and 2 if a call failed
@@ -143,6 +150,8 @@ pub fn run() -> ExitCode {
         Command::Diff(diff) => diff.run(),
         Command::Explain(explain) => explain.run(),
         Command::Grant(grant) => grant.run(),
+        Command::Report(report) => report.run(),
+        Command::History(history) => history.run(),
         Command::Split(split) => split.run(),
         Command::Parity(parity) => parity.run(),
         Command::Export(export) => export.run(),

@@ -130,6 +130,7 @@ impl Serve {
             settings: Settings {
                 server_namespace: self.namespace,
                 lacks_eks_cluster: self.eks_cluster.is_none(),
+                eks_cluster: self.eks_cluster,
                 kms: Some(KmsAccess { keys: self.kms_key, roles: self.kms_role }),
                 ..self.engine.settings()
             },

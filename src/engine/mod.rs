@@ -13,6 +13,7 @@
 //! | `stores` | Plans the writes to the target, and the calls to EKS |
 //! | `pipeline` | Runs all of that for one MergeTarget, and keeps the `MergeResult` |
 //! | `status` | What people are told about a merge |
+//! | `trail` | The lines of the audit trail |
 //! | `admit` | The verdict on one request |
 //!
 //! Each folder imports only from those above it.
@@ -30,6 +31,7 @@ pub mod status;
 mod stores;
 #[cfg(test)]
 pub mod tests;
+pub mod trail;
 
 pub use decide::Fragment;
 pub use limits::cached_bytes::CachedBytes;
@@ -41,6 +43,6 @@ pub use model::{
 pub use pipeline::{ClusterState, MergeResult, Phase};
 pub use record::Cause;
 pub use stores::MappingStore;
-pub use stores::audit::{Change, Notice};
+pub use stores::audit::Notice;
 pub use stores::eks::Task;
 pub use stores::text::{RecordChange, Step, Write, WriteOutcome};

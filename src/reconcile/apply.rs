@@ -9,10 +9,11 @@ use std::time::Duration;
 use tracing::Instrument;
 
 use super::Reconciler;
-use super::audit::Auditor;
+use super::audit::announce;
 use crate::api;
 use crate::cluster::{ApiError, records};
 use crate::engine::record::Record;
+use crate::engine::trail::Trail;
 use crate::engine::{MergeResult, Scope, Step, StoredRecord, WatchId, Write, WriteOutcome};
 
 /// How long a revocation waits for the record.
@@ -37,17 +38,19 @@ struct Attempt<'a> {
     stored: Option<StoredRecord>,
     /// Why that is only in memory.
     unsaved: Option<String>,
+    has_sent_write: bool,
 }
 
 impl Reconciler {
-    pub(super) async fn carry_out(&self, merge: &MergeResult, auditor: &mut Auditor) -> Result<(), Failure> {
+    pub(super) async fn carry_out(&self, merge: &MergeResult) -> Result<(), Failure> {
         if merge.plan.is_empty() {
             return Ok(());
         }
-        let mut attempt = Attempt { reconciler: self, merge, stored: merge.stored.clone(), unsaved: None };
+        let mut attempt =
+            Attempt { reconciler: self, merge, stored: merge.stored.clone(), unsaved: None, has_sent_write: false };
         let span = tracing::debug_span!("write", merge_target = %merge.target.name, base = merge.plan.base);
         self.store.set_being_written(&merge.target.name, true);
-        let result = attempt.run(auditor).instrument(span).await;
+        let result = attempt.run().instrument(span).await;
         self.store.set_being_written(&merge.target.name, false);
         result?;
         attempt.unsaved.map_or(Ok(()), |why| Err(Failure::Failed(why)))
@@ -55,7 +58,7 @@ impl Reconciler {
 }
 
 impl Attempt<'_> {
-    async fn run(&mut self, auditor: &mut Auditor) -> Result<(), Failure> {
+    async fn run(&mut self) -> Result<(), Failure> {
         let reconciler = self.reconciler;
         let merge = self.merge;
         // Nothing is granted before a deletion is sure to be seen.
@@ -64,13 +67,47 @@ impl Attempt<'_> {
         }
         reconciler.confirm(merge).await?;
 
+        if merge.plan.write.is_none() {
+            return self.take_steps().await;
+        }
+        reconciler.add_to_trail(merge, |trail, observation| trail.expect_write(observation));
+        let result = self.take_steps().await;
+        if !self.has_sent_write {
+            self.withdraw_write();
+        }
+        result
+    }
+
+    fn withdraw_write(&self) {
+        self.reconciler.add_to_trail(self.merge, |trail, _| trail.write_did_not_land());
+    }
+
+    fn announce(&self) {
+        let Self { reconciler, merge, .. } = self;
+        if merge.plan.write.is_some() {
+            reconciler.add_to_trail(merge, Trail::write_landed);
+        }
+        if merge.plan.finalizes {
+            reconciler.add_to_trail(merge, Trail::end);
+        }
+        merge.plan.notices.iter().for_each(|notice| announce(reconciler, merge, notice));
+        reconciler.store.recheck(merge.revoked().cloned());
+    }
+
+    async fn take_steps(&mut self) -> Result<(), Failure> {
+        let reconciler = self.reconciler;
+        let merge = self.merge;
         let mut steps = merge.steps();
         let mut write_error = None;
         while let Some(step) = steps.take_next() {
             match step {
                 Step::StoreRecord(record) => self.set_record(record).await?,
                 Step::WriteTarget => {
+                    self.has_sent_write = true;
                     let written = self.write_target().await;
+                    if written.as_ref().is_err_and(|error| error.code().is_some()) {
+                        self.withdraw_write();
+                    }
                     tracing::debug!(landed = written.is_ok(), "wrote the target");
                     steps.after_write(match &written {
                         Ok(uid) => WriteOutcome::Landed(uid.clone()),
@@ -79,10 +116,7 @@ impl Attempt<'_> {
                     });
                     write_error = written.err();
                 }
-                Step::Announce => {
-                    auditor.carried_out(reconciler, merge);
-                    reconciler.store.recheck(merge.revoked().cloned());
-                }
+                Step::Announce => self.announce(),
                 Step::DeleteSuperseded(uid) => {
                     let stored = reconciler.store.state().snapshot.records.get(&uid).cloned();
                     self.delete_record(&uid, stored).await?;
@@ -98,7 +132,7 @@ impl Attempt<'_> {
             }
         }
         match write_error {
-            Some(error) => Err(self.explain(&error, auditor).await),
+            Some(error) => Err(self.explain(&error).await),
             None => Ok(()),
         }
     }
@@ -130,12 +164,9 @@ impl Attempt<'_> {
     }
 
     /// What a failed write means for the next attempt.
-    async fn explain(&self, error: &ApiError, auditor: &mut Auditor) -> Failure {
+    async fn explain(&self, error: &ApiError) -> Failure {
         let merge = self.merge;
         let Some(id) = &merge.id else { return Failure::Stale };
-        if error.code().is_none() {
-            auditor.may_have_landed(merge);
-        }
         if error.is_stale() && self.reconciler.refresh(id, merge).await.is_ok_and(|version| version != merge.plan.base)
         {
             return Failure::Stale;
@@ -146,6 +177,7 @@ impl Attempt<'_> {
     async fn set_record(&mut self, record: Arc<Record>) -> Result<(), Failure> {
         let Reconciler { store, .. } = self.reconciler;
         let uid = &self.merge.target.meta.uid;
+        let record = self.reconciler.with_trail(&self.merge.target.name, record);
         if self.unsaved.is_none() {
             match self.store_record(record.clone()).await {
                 Ok(stored) => {

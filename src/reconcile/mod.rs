@@ -1,7 +1,8 @@
 //! The leader's work: carrying out plans, and telling people what happened.
 //!
 //! Each MergeTarget has a `writer`, which takes the newest merge, has the API server `confirm` what the plan rests
-//! on, and hands it to `apply`. `audit` logs what changed. Apart from the writers, so that they never hold one
+//! on, and hands it to `apply`. `trail` logs what changed, and `audit` sends the Events.
+//! Apart from the writers, so that they never hold one
 //! up, `housekeeping` keeps statuses and finalizers, `annotations` and `status_annotations` mark fragments,
 //! and `abandoned` deletes old records. `eks` reads and writes access entries, so an outage there holds up nothing else.
 
@@ -17,6 +18,7 @@ mod pace;
 mod permission_sets;
 mod repeats;
 mod status_annotations;
+mod trail;
 mod writer;
 
 use std::collections::HashMap;
@@ -41,6 +43,7 @@ pub struct Reconciler {
     /// Where records are kept.
     namespace: Arc<str>,
     events: events::Queue,
+    trails: trail::Trails,
     /// Each write takes a connection, so tenants' MergeTargets take turns.
     tenant_writes: Lanes,
     /// The status last sent for each resource, by UID.
@@ -65,6 +68,7 @@ pub async fn run(
         metrics,
         namespace,
         events,
+        trails: trail::Trails::default(),
         tenant_writes: Lanes::new(2, 8),
         statuses: Mutex::default(),
         busy_since: Mutex::default(),

@@ -26,6 +26,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
     loop {
         if !reconciler.leadership.is_held() {
             auditor = Auditor::default();
+            reconciler.forget_trail(&name);
             store.set_write_failure(&name, None);
             reconciler.leadership.held().await;
         }
@@ -47,7 +48,8 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
         }
         let is_waiting = matches!(merge.phase, Phase::Waiting(_));
         if !is_waiting {
-            auditor.observe(&reconciler, &merge);
+            reconciler.observe_for_trail(&merge);
+            auditor.report_warnings(&reconciler, &merge);
         }
         let result = if !merge.plan.is_empty()
             && waits_for_moves < MOST_WAITS_FOR_MOVES
@@ -56,19 +58,26 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
             waits_for_moves += 1;
             Err(Failure::Stale)
         } else {
-            in_turn(turn.clone(), reconciler.carry_out(&merge, &mut auditor)).await
+            in_turn(turn.clone(), reconciler.carry_out(&merge)).await
         };
         match result {
             Ok(()) => {
-                drop((merge, turn));
+                let is_idle = merge.plan.is_empty() && !is_waiting;
+                let idle = is_idle.then_some(merge);
+                drop(turn);
                 retry = FIRST_RETRY;
                 waits_for_moves = 0;
                 store.set_write_failure(&name, None);
                 if !is_waiting {
                     store.caught_up(&name, seen);
                 }
-                if progress.wait_for(|progress| progress.inputs > seen.inputs).await.is_err() {
-                    return;
+                if let Some(merge) = idle {
+                    reconciler.store_trail(&merge).await;
+                }
+                let has_news = async { progress.wait_for(|progress| progress.inputs > seen.inputs).await.is_ok() };
+                tokio::select! {
+                    has_news = has_news => if !has_news { return },
+                    () = reconciler.until_trail_is_due(&name) => {}
                 }
                 continue;
             }
@@ -77,7 +86,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
                 if store.set_write_failure(&name, Some(&error)) {
                     tracing::warn!(merge_target = %name, error, "cannot update the target; retrying");
                 }
-                in_turn(turn.clone(), revoke_anyway(&reconciler, merge, &mut auditor)).await;
+                in_turn(turn.clone(), revoke_anyway(&reconciler, merge)).await;
                 retry = retry.max(LAST_RETRY / 16);
             }
         }
@@ -88,7 +97,7 @@ pub async fn run(reconciler: Arc<Reconciler>, name: Name) {
 }
 
 /// After `failed` could not be carried out in full, carries out what it takes away.
-async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>, auditor: &mut Auditor) {
+async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>) {
     let snapshot = reconciler.store.snapshot_now();
     let Some(target) = snapshot.targets.get(&failed.target.name).cloned() else { return };
     if failed.scope == Scope::Revocations || !reconciler.leadership.is_held() {
@@ -99,7 +108,7 @@ async fn revoke_anyway(reconciler: &Reconciler, failed: Arc<MergeResult>, audito
         MergeResult::within(Scope::Revocations, &snapshot, &target, Some(&failed))
     };
     let merge = off_thread(merging).await;
-    if let Err(Failure::Failed(error)) = reconciler.carry_out(&merge, auditor).await {
+    if let Err(Failure::Failed(error)) = reconciler.carry_out(&merge).await {
         tracing::debug!(merge_target = %merge.target.name, error, "revoking alone did not go through in full");
     }
 }

@@ -1,6 +1,7 @@
 //! Answers a scrape. Gauges are read off the store each time, so a deleted resource leaves no series behind.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -10,10 +11,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::cluster::Store;
+use crate::engine::effective::{Access, AccessTable, Rights};
 use crate::engine::limits::TARGET_BYTES;
 use crate::engine::status::{Synced, assess, remaining_access};
-use crate::engine::{ClusterState, Fragment, Phase, Snapshot};
-use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name};
+use crate::engine::{ClusterState, Fragment, MappingStore, MergeResult, Phase, Snapshot};
+use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name, ObjectRef};
 use crate::metrics::{MetricLabels, Metrics, named};
 
 /// Anyone who can write a status could invent more types, and so more series.
@@ -27,6 +29,7 @@ pub fn encode(metrics: &Metrics, store: &Store, is_leader: bool) -> Result<Strin
     register_merge_counts(&mut registry, store, snapshot);
     register_targets(&mut registry, store, &state, is_leader);
     register_policy(&mut registry, &state);
+    register_principals(&mut registry, &state);
     register_conditions(&mut registry, snapshot);
 
     let leader = Gauges::new(&mut registry, "mergegate_leader", "Whether this replica writes");
@@ -106,11 +109,22 @@ fn register_targets(registry: &mut Registry, store: &Store, state: &ClusterState
     }
 
     let rejected = Gauges::new(registry, "mergegate_rejected_fragments", "Fragments that are not merged in full");
+    let by_namespace = Gauges::new(
+        registry,
+        "mergegate_namespace_rejected_fragments",
+        "Fragments that are not merged in full, by their own namespace",
+    );
     let size = Gauges::new(registry, "mergegate_target_size_bytes", "The size of a target's data");
     let limit = Gauges::new(registry, "mergegate_target_size_limit_bytes", "The most that a target can hold");
     for (name, merge) in &state.merges {
-        rejected
-            .set(named(name, []), merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()).count());
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for fragment in merge.fragments.iter().filter(|fragment| fragment.outcome().is_rejected()) {
+            *counts.entry(fragment.origin.namespace()).or_default() += 1;
+        }
+        rejected.set(named(name, []), counts.values().sum());
+        for (namespace, count) in counts {
+            by_namespace.set(named(name, [("fragment_namespace", namespace)]), count);
+        }
         size.set(named(name, []), merge.object.as_ref().map_or(0, |object| object.size()));
         limit.set(named(name, []), TARGET_BYTES);
     }
@@ -130,6 +144,31 @@ fn register_policy(registry: &mut Registry, state: &ClusterState) {
         if let Some(first) = ends.iter().min() {
             next.set(named(name, []), usize::try_from(first.as_second()).unwrap_or_default());
         }
+    }
+}
+
+fn register_principals(registry: &mut Registry, state: &ClusterState) {
+    let principals = Gauges::new(registry, "mergegate_principals", "Principals that can log in, by origin and store");
+    let admins = Gauges::new(registry, "mergegate_admins", "Principals that are admins in effect");
+    let is_active = |merge: &&Arc<MergeResult>| matches!(merge.phase, Phase::Active);
+    let Some(merge) = state.merge_of(&ObjectRef::aws_auth()).filter(is_active) else { return };
+    let all = AccessTable::new(&merge.before, state.eks_facts()).all();
+    let is_ours = |access: &Access<'_>| match access.in_aws_auth() {
+        Some(entry) => merge.givers(entry).next().is_some(),
+        None => access.access_entry().is_some_and(|held| held.is_ours),
+    };
+    for store in [MappingStore::AwsAuth, MappingStore::AccessEntries] {
+        let held: Vec<_> =
+            all.iter().filter(|access| access.in_aws_auth().is_some() == (store == MappingStore::AwsAuth)).collect();
+        let ours = held.iter().filter(|access| is_ours(access)).count();
+        for (origin, count) in [("fragment", ours), ("foreign", held.len() - ours)] {
+            principals.set(vec![("origin", origin.into()), ("store", store.name().into())], count);
+        }
+    }
+    // A count from half of the bindings would look like new admins a moment later.
+    if !merge.target.rules.checks_bindings() || !state.snapshot.awaits_rbac() {
+        let names = Rights::new(&state.snapshot).admin_names();
+        admins.set(Vec::new(), all.iter().filter(|access| names.include(access.grant)).count());
     }
 }
 

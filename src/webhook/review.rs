@@ -141,7 +141,7 @@ pub struct Response<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'static str, &'a str>,
+    audit_annotations: BTreeMap<&'static str, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -162,7 +162,11 @@ impl<'a> Response<'a> {
             let lead = if errors.len() > 1 { format!("{} findings\n", errors.len()) } else { String::new() };
             Status { code: 403, reason: "Forbidden", message: lead + &listed(errors).join("\n") }
         });
-        let audit_annotations = verdict.overridden.iter().map(|why| ("guard-overridden", why.as_str())).collect();
+        let mut audit_annotations =
+            BTreeMap::from_iter(verdict.overridden.clone().map(|why| ("guard-overridden", why)));
+        if status.is_none() && !verdict.grants.is_empty() {
+            audit_annotations.insert("grants", serde_json::to_string(&verdict.grants).unwrap_or_default());
+        }
         Self { uid, allowed: status.is_none(), status, warnings: fit(&warnings), audit_annotations, ..Self::default() }
     }
 

@@ -187,7 +187,7 @@ impl Webhook {
         // The full verdict can quote other teams' fragments, so it is only for those with the rights.
         if !findings.is_empty() {
             findings.extend(request.new.iter().flat_map(|new| new.faults()).cloned());
-            return Ok(Verdict { findings, overridden: None });
+            return Ok(Verdict { findings, ..Verdict::default() });
         }
         let namespace = review.namespace.clone();
         let lanes = &self.queues(&state, &namespace)?.work;

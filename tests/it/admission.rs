@@ -194,7 +194,7 @@ fn mutation_leaves_no_drift_and_names_the_author_in_the_audit_trail() {
             .log()
             .lines()
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|line| line["target"] == "mergegate::audit")
+            .filter(|line| line["target"] == "mergegate::audit" && line["message"] == "mapping changed")
             .collect::<Vec<_>>();
         let fields = ["action", "principal", "groups_before", "groups_after", "fragment", "user", "cause"];
         lines

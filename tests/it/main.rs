@@ -7,6 +7,7 @@ mod auditing;
 mod check;
 mod connecting;
 mod costly;
+mod evidence;
 mod faults;
 mod flux;
 mod gitops;

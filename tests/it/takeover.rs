@@ -80,7 +80,9 @@ fn no_mapping_is_lost_and_later_revocations_work() {
     let rules = crate::install::kustomize("deploy/monitoring");
     let used = rules
         .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("mergegate_") || word.starts_with("cmmc_"));
+        .filter(|word| word.starts_with("mergegate_") || word.starts_with("cmmc_"))
+        // This one has a series only while a fragment is rejected. The dashboard's test has one.
+        .filter(|word| *word != "mergegate_namespace_rejected_fragments");
     used.for_each(|name| assert!(metrics.contains(&format!("\n{name}")), "an alert uses {name}"));
 
     cluster.kubectl("delete configmaps --all-namespaces -l cmmc.k8s.cash.app/merge", "").ok();

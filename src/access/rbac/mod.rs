@@ -43,6 +43,11 @@ pub struct Rbac {
 }
 
 impl Rbac {
+    /// Whether one is a clone of the other, and neither has changed since.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.roles.ptr_eq(&other.roles) && self.bindings.ptr_eq(&other.bindings)
+    }
+
     pub fn get(&self, endpoint: &Endpoint, name: &Name) -> Option<&Arc<RbacObject>> {
         if is_binding(endpoint) { self.bindings.get(name) } else { self.roles.get(name) }
     }

@@ -7,8 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::row::Row;
 use crate::access::{Grant, permission_set};
-use crate::cli::rights::Rights;
 use crate::engine::ClusterState;
+use crate::engine::effective::Rights;
 use crate::format::aws_auth;
 use crate::k8s::ObjectRef;
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::access::Grant;
 use crate::cli::mappings::Mappings;
-use crate::cli::rights::{NameRights, Rights};
+use crate::engine::effective::{NameRights, Rights};
 use crate::finding::printable;
 use crate::format::Entry;
 
@@ -179,8 +179,12 @@ impl Answer {
         rows.iter().map(line).collect()
     }
 
-    pub fn idle_groups(&self) -> BTreeSet<&str> {
+    /// A note for each.
+    pub fn idle_groups(&self) -> BTreeSet<String> {
         let names = self.mappings.iter().filter(|row| row.status.is_none()).flat_map(|row| row.names.iter().flatten());
-        names.filter(|name| name.is_idle_group()).map(|name| name.name.as_str()).collect()
+        names
+            .filter(|name| name.is_idle_group())
+            .map(|name| format!("the group {} is bound to nothing", name.name))
+            .collect()
     }
 }

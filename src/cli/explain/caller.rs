@@ -6,8 +6,8 @@ use super::answer::{Answer, MappingRow};
 use crate::access::arn::{self, Arn};
 use crate::access::{Grant, List, permission_set, template};
 use crate::cli::mappings::Mappings;
-use crate::cli::rights::Rights;
 use crate::engine::Fragment;
+use crate::engine::effective::Rights;
 use crate::format::Entry;
 
 pub struct Caller {

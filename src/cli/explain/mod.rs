@@ -11,11 +11,10 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::json;
 
-use super::mappings::{MappingArgs, Mappings};
-use super::rights::Rights;
+use super::mappings::MappingArgs;
 use super::{FAILED, TextOrJson, note, print};
-use crate::access::{arn, permission_set};
-use crate::engine::MappingStore;
+use crate::access::{arn, permission_set, template};
+use crate::engine::effective::Rights;
 use crate::finding::{printable, quote};
 use crate::format::Entry;
 use crate::k8s::name;
@@ -34,6 +33,12 @@ pub struct Explain {
     /// List only who is an admin in effect, and by which bindings
     #[arg(long, conflicts_with_all = ["caller", "namespace"])]
     admins: bool,
+    /// List only who gets this group
+    #[arg(long, value_name = "NAME", conflicts_with = "caller")]
+    group: Option<String>,
+    /// List only who can log in with this username, as the API server's audit log gives it
+    #[arg(long, value_name = "NAME", conflicts_with = "caller")]
+    username: Option<String>,
     /// Show only this namespace's fragments and their status, which needs no rights outside it
     #[arg(long, short)]
     namespace: Option<String>,
@@ -47,7 +52,7 @@ pub struct Explain {
 impl Explain {
     pub fn run(self) -> anyhow::Result<u8> {
         let caller = self.caller.as_deref().map(Caller::read).transpose()?;
-        let answer = match &self.namespace {
+        let mut answer = match &self.namespace {
             Some(namespace) => {
                 ensure!(name::is_namespace(namespace), "{} is not a namespace's name", quote(namespace));
                 let has_files = !self.paths.is_empty() || !self.source.filename.is_empty();
@@ -56,11 +61,35 @@ impl Explain {
             }
             None => self.explain_all(caller)?,
         };
+        if self.group.is_some() || self.username.is_some() {
+            answer.mappings.retain(|row| self.has_the_names(row));
+            answer.mapped = !answer.mappings.is_empty();
+        }
         match self.output {
-            TextOrJson::Json => print(&format!("{:#}\n", json!(answer)))?,
+            TextOrJson::Json => {
+                if self.caller.is_none() && !self.admins {
+                    answer.notes.extend(answer.idle_groups());
+                }
+                print(&format!("{:#}\n", json!(answer)))?;
+            }
             TextOrJson::Text => self.print_text(&answer)?,
         }
         Ok(if answer.mapped { 0 } else { FAILED })
+    }
+
+    /// A name with a template counts if some session would get the one that is asked for.
+    fn has_the_names(&self, row: &MappingRow) -> bool {
+        let account = arn::account(&row.principal);
+        let could_be =
+            |own: &str, asked: &str| own == asked || template::could_be(&template::outline(own, account), asked);
+        // Without a username of its own, a caller goes by its ARN.
+        let is_user = |asked: &str| {
+            let identity = arn::identity(&arn::canonical(asked)).into_owned();
+            let is_own_arn = identity == arn::identity(&row.principal) || arn::account(&identity) == row.principal;
+            if row.username.is_empty() { is_own_arn } else { could_be(&row.username, asked) }
+        };
+        self.group.as_deref().is_none_or(|asked| row.groups.iter().any(|own| could_be(own, asked)))
+            && self.username.as_deref().is_none_or(is_user)
     }
 
     fn explain_all(&self, caller: Option<Caller>) -> anyhow::Result<Answer> {
@@ -99,18 +128,16 @@ impl Explain {
                 answer.notes.push("the files hold no binding, so only system:masters is seen".into());
             }
         }
-        for (identity, message) in remaining_access(&mappings) {
+        for (identity, message) in mappings.remaining_access() {
             if caller.is_none_or(|caller| caller.identity == identity) {
                 answer.notes.push(format!("access remains: {message}"));
                 // Without EKS there is no row for it.
                 answer.mapped |= answer.mappings.is_empty();
             }
         }
-        if mappings.merge.as_ref().is_some_and(|merge| merge.plan.withheld.is_some()) {
-            answer.notes.push("aws-auth is suspended or immutable, so it lags behind its fragments".into());
-        }
-        for finding in &mappings.unreadable {
-            answer.notes.push(format!("this key cannot be parsed, so it maps nobody: {finding}"));
+        answer.notes.extend(mappings.doubts());
+        if matches!(self.output, TextOrJson::Json) {
+            answer.notes.extend(mappings.caveats());
         }
         Ok(answer)
     }
@@ -121,26 +148,10 @@ impl Explain {
         } else if self.admins {
             answer.admins()
         } else {
-            answer.idle_groups().into_iter().for_each(|group| note(&format!("the group {group} is bound to nothing")));
+            answer.idle_groups().iter().for_each(|text| note(text));
             answer.table()
         };
         lines.extend(answer.notes.iter().map(|note| format!("note: {note}")));
         print(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())
     }
-}
-
-/// Each with its principal's identity. If EKS was not read, the server's status says what remains there.
-fn remaining_access(mappings: &Mappings) -> Vec<(String, &str)> {
-    let Some(merge) = &mappings.merge else { return Vec::new() };
-    let mut all = Vec::new();
-    for remaining in &merge.remaining {
-        all.push((remaining.identity.to_string(), remaining.finding.message.as_str()));
-    }
-    for remaining in merge.target.status.remaining.iter().filter(|_| mappings.state.snapshot.eks.is_none()) {
-        let item = (arn::identity(&remaining.principal).into_owned(), remaining.message.as_str());
-        if remaining.store == MappingStore::AccessEntries.name() && !all.contains(&item) {
-            all.push(item);
-        }
-    }
-    all
 }

@@ -7,7 +7,7 @@ use super::caller::Caller;
 use crate::access::{Grant, List, permission_set};
 use crate::api::{self, Kind};
 use crate::cli::live::LiveCluster;
-use crate::cli::rights::Rights;
+use crate::engine::effective::Rights;
 use crate::engine::status::FragmentStatus;
 use crate::engine::{Resource, Snapshot};
 use crate::format::EntryFormat;

@@ -1,5 +1,6 @@
 //! Checks the fragments in one object, each beside what is merged already.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -13,11 +14,20 @@ use crate::engine::model::{Destination, KeyRules, MergeSource, MergeTarget, Snap
 use crate::engine::pipeline::{ClusterState, MergeResult};
 use crate::engine::record::FragmentId;
 use crate::engine::status::fate_of_edit;
-use crate::finding::{Code, Finding, any_error, is_full, soften_existing};
-use crate::k8s::Object;
+use crate::finding::{Code, Finding, LISTED, any_error, cut, is_full, soften_existing};
+use crate::k8s::{Object, ObjectRef};
 use crate::sops::KmsKey;
 
-pub fn check(state: &ClusterState, old: Option<&Arc<Object>>, new: &Arc<Object>, now: Timestamp) -> Vec<Finding> {
+const LONGEST_GRANT: usize = 1000;
+
+/// `grants` gets what an admitted edit grants anew.
+pub fn check(
+    state: &ClusterState,
+    old: Option<&Arc<Object>>,
+    new: &Arc<Object>,
+    now: Timestamp,
+    grants: &mut Vec<String>,
+) -> Vec<Finding> {
     let Review { findings, fragments } = review(state, new, now);
     let mut findings =
         soften_existing(findings, || old.map(|old| review(state, old, now).findings).unwrap_or_default());
@@ -35,6 +45,7 @@ pub fn check(state: &ClusterState, old: Option<&Arc<Object>>, new: &Arc<Object>,
     let mut reply = Vec::new();
     for reviewed in fragments {
         if old.is_none_or(|old| is_edited(old, new, &reviewed.fragment.origin.id.key)) {
+            grants.extend(reviewed.new_grants());
             reply.extend(reviewed.notice(snapshot, now));
         }
     }
@@ -195,6 +206,27 @@ fn judge(last_merge: &LastMerge<'_>, input: FragmentInput) -> Fragment {
 }
 
 impl Reviewed<'_> {
+    /// A grant with another end counts as a new one.
+    fn new_grants(&self) -> Vec<String> {
+        let fragment = &self.fragment;
+        if self.has_error || !self.target.rules.object.as_ref().is_some_and(ObjectRef::is_aws_auth) {
+            return Vec::new();
+        }
+        let recorded = fragment.recorded.iter().filter(|_| fragment.recorded_end == fragment.expires());
+        let known: HashSet<_> =
+            recorded.flat_map(|content| &content.entries).map(|(entry, _)| entry.fingerprint).collect();
+        let new = fragment.entries().iter().filter(|(entry, _)| !known.contains(&entry.fingerprint));
+        let mut new = new.filter_map(|(entry, _)| entry.grant.as_ref());
+        let until = fragment.expires().map(|end| format!("; until {end}")).unwrap_or_default();
+        let mut grants = Vec::new();
+        for grant in new.by_ref().take(LISTED) {
+            grants.push(cut(&format!("{}: {grant}{until}", grant.arn), LONGEST_GRANT));
+        }
+        let more = new.count();
+        grants.extend((more > 0).then(|| format!("and {more} more")));
+        grants
+    }
+
     /// A warning if the fragment would not be merged although the request is admitted.
     fn notice(mut self, snapshot: &Snapshot, now: Timestamp) -> Option<Finding> {
         // Its findings already begin with such a warning.

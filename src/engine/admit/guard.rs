@@ -53,7 +53,7 @@ pub fn check(state: &ClusterState, old: Option<&Object>, new: Option<&Object>, u
         }
     }
     if !any_error(&findings) {
-        return Verdict { findings, overridden: None };
+        return Verdict { findings, ..Verdict::default() };
     }
     let overridden = exemption(old, new, user);
     if overridden.is_some() {
@@ -62,7 +62,7 @@ pub fn check(state: &ClusterState, old: Option<&Object>, new: Option<&Object>, u
         let how = if new.is_some() { "set or change, in the same request," } else { "first set" };
         last.message += &format!(" (to go ahead anyway, {how} the annotation {BREAK_GLASS}: \"<reason>\")");
     }
-    Verdict { findings, overridden }
+    Verdict { findings, overridden, grants: Vec::new() }
 }
 
 /// EKS must never be blocked, and a person can break the glass. An annotation that was already

@@ -44,6 +44,8 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// Why denials were turned into warnings, for the API server's audit log.
     pub overridden: Option<String>,
+    /// What the request grants in aws-auth that its fragments did not, for the same log.
+    pub grants: Vec<String>,
 }
 
 impl Verdict {
@@ -65,7 +67,7 @@ pub fn decide(state: &ClusterState, request: &Request<'_>) -> Verdict {
     let mut verdict = check_object(state, request);
     if let Some(Resource::Object(new)) = request.new {
         let old = request.old.and_then(Resource::as_object);
-        verdict.findings.extend(fragment::check(state, old, new, request.now));
+        verdict.findings.extend(fragment::check(state, old, new, request.now, &mut verdict.grants));
     }
     verdict
 }

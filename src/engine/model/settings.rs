@@ -22,6 +22,8 @@ pub struct Settings {
     pub only_judges: bool,
     /// The server was started without `--eks-cluster`.
     pub lacks_eks_cluster: bool,
+    /// What the audit trail calls the cluster.
+    pub eks_cluster: Option<String>,
     /// A command was given `--eks-cluster`, so access entries count even where no MergeTarget asks for them.
     pub observes_eks: bool,
 }

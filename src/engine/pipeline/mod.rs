@@ -228,6 +228,7 @@ fn plan_and_audit(
     let mut plan = plan(inputs, key_plans, eks, &desired.permission_sets.roles);
     if !plan.is_empty() && !inputs.target.rules.spec.suspend && plan.withheld.is_none() {
         plan.changes = audit::changes(inputs, desired);
+        plan.line_changes = audit::line_changes(keys, desired);
         plan.notices = audit::notices(&desired.resolution, inputs.record_origin);
         plan.notices.extend(audit::restorations(desired));
         plan.notices.extend(void_revocations(inputs, &plan.changes));

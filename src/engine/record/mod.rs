@@ -13,6 +13,7 @@ mod access_entries;
 mod mark;
 mod permission_sets;
 mod recovery;
+mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -31,6 +32,7 @@ pub use access_entries::{Cause, EksRecord, OwnedEntry, Reason};
 pub use mark::{KeyMark, Mark, Tag};
 pub use permission_sets::PermissionSetRoles;
 pub use recovery::Evidence;
+pub use trail::StoredTrail;
 
 /// The label, and the type, of a Secret that holds a record.
 pub const RECORD_LABEL: &str = "mergegate.io/record";
@@ -66,6 +68,9 @@ pub struct Record {
     /// know is kept as it is found.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stores: BTreeMap<String, serde_json::Value>,
+    /// A release that does not know this drops it, and the next one that does shows a gap in the trail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trail: Option<StoredTrail>,
     /// Present while a write to the target may or may not have happened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub intent: Option<Intent>,
@@ -251,6 +256,7 @@ impl Record {
             orphaning: BTreeSet::new(),
             keys: BTreeMap::new(),
             stores: BTreeMap::new(),
+            trail: None,
             intent: None,
         }
     }
@@ -261,6 +267,7 @@ impl Record {
             serial: self.serial,
             absorbed: self.absorbed.clone(),
             stores: self.stores.clone(),
+            trail: self.trail.clone(),
             ..Self::new(&self.id, self.target.clone())
         }
     }

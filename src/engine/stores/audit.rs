@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::access::{Grant, arn, permission_set};
+use crate::access::{Grant, permission_set};
+use crate::api::Format;
 use crate::engine::decide::{Fragment, FragmentState};
-use crate::engine::merge::{Desired, Inputs, RecordOrigin, Resolution};
+use crate::engine::merge::{Desired, GatheredKey, Inputs, RecordOrigin, Resolution};
 use crate::engine::record::{Cause, FragmentId, Reason};
 use crate::finding::{Finding, quote};
-use crate::format::{Entry, Table};
+use crate::format::Entry;
 
 #[derive(Clone, Debug)]
 pub struct Change {
     pub principal: String,
-    pub before: Option<Grant>,
     pub after: Option<Grant>,
     pub cause: Cause,
     pub fragment: Option<FragmentId>,
@@ -42,26 +42,11 @@ impl Notice {
 }
 
 impl Change {
-    /// The differences between two tables, put down to another writer.
-    pub fn between(before: &Table, after: &Table) -> Vec<Self> {
-        before.changes(after).into_iter().map(|(old, new)| Self::foreign(old, new)).collect()
-    }
-
-    /// Whether `table` maps the principal as this change leaves it.
-    pub fn shows_in(&self, table: &Table) -> bool {
-        match (&self.after, table.grant(&arn::identity(&self.principal))) {
-            (Some(after), Some(found)) => after.gives_the_same(found),
-            (after, found) => after.is_none() && found.is_none(),
-        }
-    }
-
     fn foreign(old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) -> Self {
-        let grant = |entry: Option<&Arc<Entry>>| entry.and_then(|entry| entry.grant.clone());
         let principal = new.or(old).map(|entry| entry.label().to_owned()).unwrap_or_default();
         Self {
             principal,
-            before: grant(old),
-            after: grant(new),
+            after: new.and_then(|entry| entry.grant.clone()),
             cause: Cause::Foreign,
             fragment: None,
             user: None,
@@ -123,6 +108,37 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
     explained
 }
 
+/// Why each line of ours comes or goes.
+pub fn line_changes(keys: &[GatheredKey<'_>], desired: &Desired) -> Vec<Change> {
+    let mut changed = Vec::new();
+    for key in keys.iter().filter(|key| key.record.format == Format::Lines) {
+        let Some(own) = desired.entry_keys.get(&key.name) else { continue };
+        let wanted: HashSet<_> = own.desired.iter().map(|entry| entry.fingerprint).collect();
+        changed.extend(own.desired.iter().filter(|entry| !own.ownership.owns(entry)));
+        let listed = own.ownership.listing.entries.iter();
+        changed.extend(listed.filter(|entry| own.ownership.owns(entry) && !wanted.contains(&entry.fingerprint)));
+    }
+    if changed.is_empty() {
+        return Vec::new();
+    }
+
+    let edits = edits_by_identity(desired);
+    let mut changes = Vec::new();
+    for entry in changed {
+        let mut change = Change { cause: Cause::Removed, ..Change::foreign(None, Some(entry)) };
+        if let Some((edit, fragment)) = edits.get(&*entry.identity) {
+            let is_restored = *edit == Edit::Kept;
+            change.cause =
+                if is_restored { Cause::Restored } else { cause_of(desired, *edit, fragment, &entry.identity) };
+            change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
+            change.reason = fragment.reason().map(str::to_owned);
+            change.user = fragment.changed_by().filter(|_| change.cause == Cause::Fragment).map(str::to_owned);
+        }
+        changes.push(change);
+    }
+    changes
+}
+
 /// By identity: why a principal is given something else in this merge than in the last.
 pub fn reasons(desired: &Desired) -> HashMap<&str, Reason> {
     let mut reasons = HashMap::new();
@@ -144,6 +160,11 @@ fn cause_of(desired: &Desired, edit: Edit, fragment: &Fragment, identity: &str) 
     }
     if fragment.state == FragmentState::Revoked {
         return Cause::Removed;
+    }
+    let claims = desired.resolution.claims_by_identity.get(identity).filter(|claims| claims.has_foreign());
+    let still_asks = claims.is_some_and(|claims| claims.ranked.iter().any(|claim| claim.origin.is(&fragment.origin)));
+    if edit == Edit::Dropped && still_asks {
+        return Cause::Foreign;
     }
     if permission_set::of_role(identity).is_some_and(|name| desired.permission_sets.changed.contains(name)) {
         return Cause::PermissionSet;

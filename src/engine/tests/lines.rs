@@ -310,7 +310,7 @@ fn a_formatter_that_keeps_running_makes_no_more_than_two_copies() {
     (0..5).for_each(|_| respace(&mut sim));
     assert_eq!(ours(&sim), "g,a,b\ng,a,b\n");
     assert_warned(
-        &Verdict { findings: sim.merge().fragments[0].findings(&sim.merge().target), overridden: None },
+        &Verdict { findings: sim.merge().fragments[0].findings(&sim.merge().target), ..Verdict::default() },
         Code::Waiting,
         "keeps changing its spacing",
     );

@@ -40,6 +40,7 @@ mod teams;
 mod templates;
 mod tenant_schema;
 mod time_limits;
+mod trail;
 mod two_stores;
 mod whole;
 

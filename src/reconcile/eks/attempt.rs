@@ -6,7 +6,7 @@ use super::recent::{EksWork, Refusals};
 use crate::aws::{Eks, EksError};
 use crate::engine::{Authentication, Call, HeldEntry, IamAnswer, MappingStore, MergeResult, Notice, Task};
 use crate::finding::printable;
-use crate::reconcile::audit::{announce, report_in};
+use crate::reconcile::audit::announce;
 use crate::runtime::timer;
 
 /// A right that depends on our tag can be refused for a moment after the entry is made.
@@ -18,13 +18,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// False if EKS should be given a moment.
 pub async fn perform(work: &EksWork<'_>, eks: &Eks, merge: &MergeResult, task: &Task) -> bool {
     work.recent.begin(&task.arn);
+    if !task.calls.is_empty() {
+        work.reconciler.add_to_trail(merge, |trail, _| trail.calls_begin(merge, task));
+    }
     let mut attempt =
         TaskAttempt { work, eks, task, arn: task.arn.clone(), held: task.held.as_deref().cloned(), has_written: false };
     let result = if task.calls.is_empty() { attempt.read().await } else { attempt.write().await };
-    let TaskAttempt { arn, held, has_written, .. } = attempt;
+    let TaskAttempt { arn, has_written, .. } = attempt;
 
-    if has_written && held.as_ref().map(|held| &held.grant) != task.held.as_ref().map(|held| &held.grant) {
-        report_in(MappingStore::AccessEntries, work.reconciler, merge, &task.change(held.as_ref()));
+    if !task.calls.is_empty() {
+        // The merge that gave the task may be seconds old by now.
+        let newest = work.reconciler.store.state().merge(&merge.target);
+        let is_sure = result.is_ok();
+        work.reconciler.add_to_trail(&newest, |trail, now| trail.calls_ended(now, &task.identity, is_sure));
     }
     if let Some(caution) = task.caution.as_ref().filter(|_| has_written) {
         announce(work.reconciler, merge, &Notice::unchecked_admins(caution));

@@ -14,8 +14,8 @@ use crate::harness::*;
 const MASTERS: &str = "system:masters";
 const APP: &str = "role/app: app [a]\n";
 
-struct Both {
-    cluster: Cluster,
+pub struct Both {
+    pub cluster: Cluster,
     eks: FakeEks,
 }
 
@@ -31,7 +31,7 @@ impl Both {
         both
     }
 
-    fn with_app(mode: &str) -> Self {
+    pub fn with_app(mode: &str) -> Self {
         let both = Self::new(mode);
         both.cluster.apply(&fragment("a/x", &role("app", "a"))).ok();
         both.wait_for(APP);
@@ -92,7 +92,7 @@ impl Both {
         self.eks.state().calls.iter().filter(|call| call.operation == operation).count()
     }
 
-    fn run(&self, arguments: &str, input: &str) -> Ran {
+    pub fn run(&self, arguments: &str, input: &str) -> Ran {
         let mut command = mergegate_command(&arguments.split(' ').collect::<Vec<_>>());
         self.eks.configure(command.env("KUBECONFIG", self.cluster.plane.kubeconfig()));
         Ran::of(command, input)

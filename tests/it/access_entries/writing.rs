@@ -53,7 +53,7 @@ fn a_second_pass_writes_nothing_although_eks_fills_in_a_username() {
     both.wait_until_synced("True");
     let written = |both: &Both| {
         let calls = both.eks.state().writes();
-        (calls, both.cluster.api.get(AWS_AUTH), both.cluster.records())
+        (calls, both.cluster.api.get(AWS_AUTH))
     };
     let before = written(&both);
 

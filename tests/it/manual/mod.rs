@@ -150,6 +150,7 @@ fn the_readme_shows_what_its_fragment_becomes_and_how_it_is_refused() {
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
     let mut pages = vec![PathBuf::from("README.md")];
     pages.extend(std::fs::read_dir(xtask::root().join("docs")).unwrap().map(|file| file.unwrap().path()));
+    pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |line: &str| {
         let title = line.strip_prefix('#')?.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");

@@ -107,7 +107,6 @@ impl Task {
     pub fn change(&self, after: Option<&HeldEntry>) -> Change {
         Change {
             principal: after.map_or(&self.arn, |held| &held.arn).clone(),
-            before: self.held.as_ref().map(|held| held.grant.clone()),
             after: after.map(|held| held.grant.clone()),
             cause: self.cause,
             fragment: self.fragment.clone().filter(FragmentId::is_object),

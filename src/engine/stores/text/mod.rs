@@ -50,6 +50,8 @@ pub struct Plan {
     /// The MergeTarget is being deleted, and after this plan nothing is left to do.
     pub finalizes: bool,
     pub changes: Vec<Change>,
+    /// The same for keys in the format `Lines`. Each has the line as its principal.
+    pub line_changes: Vec<Change>,
     pub notices: Vec<Notice>,
 }
 

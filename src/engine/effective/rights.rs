@@ -1,12 +1,12 @@
 //! What RBAC gives a mapping, in full. This is for auditors, who may read every binding.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
 
 use crate::access::{Grant, List, MASTERS, NameKind, Policy, RESERVED_PREFIXES, Rbac, RbacObject, arn, template};
-use crate::engine::Snapshot;
+use crate::engine::model::Snapshot;
 use crate::k8s::ObjectRef;
 
 /// The API server adds this group to every login.
@@ -111,6 +111,16 @@ impl<'a> Rights<'a> {
         paths
     }
 
+    pub fn admin_names(&self) -> AdminNames {
+        let mut names = BTreeSet::from([(NameKind::Group, MASTERS.to_owned())]);
+        for ((kind, subject), bindings) in &self.by_subject {
+            if bindings.iter().any(|binding| self.why_admin(binding).is_some()) {
+                names.insert((*kind, (*subject).to_owned()));
+            }
+        }
+        AdminNames(names)
+    }
+
     fn of_name(&self, kind: NameKind, text: &str, outline: &str) -> NameRights {
         let start = template::fixed_start(outline);
         let bindings = self.bound(kind, start, |subject| template::could_be(outline, subject));
@@ -143,8 +153,12 @@ impl<'a> Rights<'a> {
             binding: binding.name.to_string(),
             role: format!("{} {}", if role.namespace.is_empty() { "ClusterRole" } else { "Role" }, role.name),
             subject: subject.to_owned(),
-            admin: self.why_admin_directly(binding).or_else(|| self.why_admin_through_an_account(binding)),
+            admin: self.why_admin(binding),
         }
+    }
+
+    fn why_admin(&self, binding: &RbacObject) -> Option<String> {
+        self.why_admin_directly(binding).or_else(|| self.why_admin_through_an_account(binding))
     }
 
     fn why_admin_directly(&self, binding: &RbacObject) -> Option<String> {
@@ -173,5 +187,31 @@ impl NameRights {
     pub fn is_idle_group(&self) -> bool {
         let is_built_in = RESERVED_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix));
         self.kind == NameKind::Group.noun() && self.bindings.is_empty() && !is_built_in
+    }
+}
+
+/// The usernames and groups that are admins in effect. They are few, so looking a mapping up costs the same however
+/// many bindings a tenant makes.
+pub struct AdminNames(BTreeSet<(NameKind, String)>);
+
+impl AdminNames {
+    /// Whether the grant has any of [`Rights::admin_paths`].
+    pub fn include(&self, grant: &Grant) -> bool {
+        if self.any(NameKind::Group, EVERYONE, |subject| subject == EVERYONE) {
+            return true;
+        }
+        if grant.list == List::Accounts {
+            return self.any(NameKind::User, "arn:", |subject| arn::account(subject) == grant.arn);
+        }
+        grant.names().any(|name| {
+            let start = template::fixed_start(&name.outline);
+            self.any(name.kind, start, |subject| template::could_be(&name.outline, subject))
+        })
+    }
+
+    fn any(&self, kind: NameKind, start: &str, is_given: impl Fn(&str) -> bool) -> bool {
+        let from_start = self.0.range((kind, start.to_owned())..);
+        let mut near = from_start.take_while(|(own, subject)| *own == kind && subject.starts_with(start));
+        near.any(|(_, subject)| is_given(subject))
     }
 }
