@@ -16,7 +16,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
     - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
     - run: .ci/run
     - run: cargo xtask deny advisories
@@ -24,5 +24,5 @@ jobs:
   image:
     runs-on: ubuntu-24.04
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
     - run: .ci/image mergegate

@@ -11,7 +11,7 @@ jobs:
   version:
     runs-on: ubuntu-24.04
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
     - name: The tag names the version in Cargo.toml, to which a test holds the chart and the manifests
       run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
 
@@ -34,7 +34,7 @@ jobs:
       NAME: ${{ matrix.name }}
       RUST_TARGET: ${{ matrix.target }}
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
     - run: rustup toolchain install 1.95 --profile minimal --target "$RUST_TARGET" && rustup default 1.95
     - if: runner.os == 'Linux'
       run: |
@@ -42,7 +42,7 @@ jobs:
         echo TARGET_CC=musl-gcc >> "$GITHUB_ENV"
     - run: cargo build --locked --release --bin mergegate --target "$RUST_TARGET"
     - run: .ci/archive "target/$RUST_TARGET/release/mergegate" "mergegate-$NAME.tar.gz"
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       with:
         name: binary-${{ matrix.name }}
         path: mergegate-*.tar.gz
@@ -61,7 +61,7 @@ jobs:
       contents: read
       packages: write
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
     - env:
         ARCHITECTURE: ${{ matrix.architecture }}
         TOKEN: ${{ secrets.GITHUB_TOKEN }}
@@ -83,8 +83,8 @@ jobs:
       run:
         shell: bash
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/download-artifact@v4
+    - uses: actions/checkout@v5
+    - uses: actions/download-artifact@v7
       with: {pattern: binary-*, path: dist, merge-multiple: true}
     - name: Join the images under one tag, and write the chart and the manifests that name it
       run: |
