@@ -2,6 +2,7 @@ FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock README.md ./
 COPY src src
+COPY deploy/base/rbac.yaml deploy/base/
 COPY xtask xtask
 COPY benches benches
 COPY fuzz fuzz

@@ -1,4 +1,4 @@
-//! Reads a cluster once, for the commands that compare with it. Nothing here writes.
+//! Reads a cluster once, for the commands that compare with it. Nothing here stores anything.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -60,7 +60,7 @@ pub struct LiveCluster {
     cluster: Cluster,
     server_namespace: Arc<str>,
     eks: Option<Eks>,
-    skips_identity_check: bool,
+    pub skips_identity_check: bool,
     /// The context's namespace.
     pub namespace: String,
     /// Its name in EKS, or else in the kubeconfig.
@@ -226,6 +226,15 @@ impl LiveCluster {
             self.caveat(&format!("permission sets have the roles that the server last found: {why}"));
             RoleList::default().failing(why)
         });
+    }
+
+    pub fn call<T>(&self, calls: impl AsyncFnOnce(&Cluster) -> T) -> T {
+        self.runtime.block_on(calls(&self.cluster))
+    }
+
+    /// False if there was no `--eks-cluster`.
+    pub fn stop_calling_eks(&mut self) -> bool {
+        self.eks.take().is_some()
     }
 
     /// Nothing without `--eks-cluster`. Only for after a snapshot has been taken.

@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod doctor;
 mod explain;
 mod export;
 mod grant;
@@ -45,6 +46,8 @@ pub struct Cli {
 enum Command {
     /// Run the admission webhook and the reconciler
     Serve(Box<serve::Serve>),
+    /// Check that this install works, and say how to cure what does not. It changes nothing. Exits as check does
+    Doctor(doctor::Doctor),
     /// Give the webhook's verdict on manifests. Exits 0 if clean or with warnings, 1 on errors, 2 on unusable input
     Check(check::Check),
     /// Print the targets that manifests merge into. Exits as check does
@@ -145,6 +148,7 @@ pub fn run() -> ExitCode {
     let on_error = if matches!(command, Command::Serve(_)) { FAILED } else { UNUSABLE };
     let result = match command {
         Command::Serve(serve) => serve.run().map(|()| 0),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Check(check) => check.run(),
         Command::Render(render) => render.run(),
         Command::Diff(diff) => diff.run(),

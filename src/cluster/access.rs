@@ -39,6 +39,14 @@ pub async fn review_access(cluster: &Cluster, user: &UserInfo, access: &Access) 
         name: access.name.as_deref().map(str::to_owned),
         ..ResourceAttributes::default()
     };
+    review_attributes(cluster, user, attributes).await
+}
+
+pub async fn review_attributes(
+    cluster: &Cluster,
+    user: &UserInfo,
+    attributes: ResourceAttributes,
+) -> Result<bool, String> {
     let spec = SubjectAccessReviewSpec {
         user: Some(user.username.clone()),
         uid: parse(user.uid.as_deref())?,

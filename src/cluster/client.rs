@@ -24,6 +24,7 @@ use crate::runtime::timer;
 
 /// Longer than a webhook may take, so that we usually learn how our write ended.
 const DEADLINE: Duration = Duration::from_secs(35);
+const DRY_RUN: &str = "?dryRun=All";
 /// Watches are renewed this often, so a longer silence means that the connection is dead.
 pub const WATCH_LIFETIME: Duration = Duration::from_secs(25);
 /// Small pages keep the peak of memory low while a large list is read. The API server counts only
@@ -197,6 +198,17 @@ impl Cluster {
         self.call(Method::PATCH, endpoint.path(name), Some(("application/merge-patch+json", patch))).await
     }
 
+    /// A dry run, which stores nothing.
+    pub async fn try_create(&self, endpoint: &Endpoint, namespace: &str, object: &Value) -> Result<Value, ApiError> {
+        let path = endpoint.path(&Name::new(namespace, "")) + DRY_RUN;
+        self.call(Method::POST, path, Some(("application/json", object))).await
+    }
+
+    /// A dry run, which stores nothing.
+    pub async fn try_patch(&self, endpoint: &Endpoint, name: &Name, patch: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PATCH, endpoint.path(name) + DRY_RUN, Some(("application/merge-patch+json", patch))).await
+    }
+
     pub async fn set_status(
         &self,
         endpoint: &Endpoint,
@@ -215,7 +227,8 @@ impl Cluster {
 
     async fn call(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<Value, ApiError> {
         let secret = path.contains("/secrets") && method != Method::GET;
-        let manager = if method == Method::GET || method == Method::DELETE { "" } else { "?fieldManager=mergegate" };
+        let sets_fields = method != Method::GET && method != Method::DELETE && !path.ends_with(DRY_RUN);
+        let manager = if sets_fields { "?fieldManager=mergegate" } else { "" };
         let (content_type, body) = body.map_or(("application/json", Vec::new()), |(content_type, body)| {
             (content_type, body.to_string().into_bytes())
         });

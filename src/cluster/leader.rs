@@ -17,9 +17,9 @@ use super::error::ApiError;
 use super::store::Store;
 use crate::k8s::{Endpoint, Name};
 
-const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases", kind: "Lease" };
+pub const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases", kind: "Lease" };
 /// cmmc's name, so that the two never write at once when they share a namespace.
-const LEASE: &str = "6952adb5.cmmc.k8s.cash.app";
+pub const LEASE: &str = "6952adb5.cmmc.k8s.cash.app";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Term {

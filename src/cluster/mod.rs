@@ -23,12 +23,13 @@ mod store;
 mod version;
 mod watch;
 
-pub use access::{UserInfo, review_access};
+pub use access::{UserInfo, review_access, review_attributes};
 pub use client::{Cluster, WatchErrors};
+pub use crd_fields::missing_from;
 pub use crds::{follow_crds, installed_crds};
 pub use decode::{decode, manifest};
 pub use error::ApiError;
 pub use follow::{Observed, fill_stubs, follow_object, follow_watches};
-pub use leader::Leadership;
+pub use leader::{LEASE, LEASES, Leadership};
 pub use merging::merge_continuously;
 pub use store::Store;

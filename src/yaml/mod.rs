@@ -22,6 +22,11 @@ pub use scalar::Scalar;
 pub use splice::splice;
 pub use write::{write, write_item, write_json};
 
+/// Reads each document of a manifest that we ship. Users' text goes through [`read_file`].
+pub fn read_own<T: serde::de::DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_yaml::Error> {
+    serde_yaml::Deserializer::from_str(text).map(T::deserialize).collect()
+}
+
 /// Writes one of our own types, such as a CRD. Users' text goes through [`write`].
 #[cfg(test)]
 pub fn write_own<T: serde::Serialize>(value: &T) -> String {

@@ -7,6 +7,7 @@ mod auditing;
 mod check;
 mod connecting;
 mod costly;
+mod doctor;
 mod evidence;
 mod faults;
 mod flux;

@@ -16,7 +16,7 @@ const APP: &str = "role/app: app [a]\n";
 
 pub struct Both {
     pub cluster: Cluster,
-    eks: FakeEks,
+    pub eks: FakeEks,
 }
 
 impl Both {
@@ -24,7 +24,7 @@ impl Both {
         Self { eks: FakeEks::start(&cluster.plane).unwrap(), cluster }
     }
 
-    fn new(mode: &str) -> Self {
+    pub fn new(mode: &str) -> Self {
         let mut both = Self::beside(Cluster::installed("deploy"));
         both.start();
         both.cluster.merge_aws_auth(json!({"accessEntries": mode}));
