@@ -28,3 +28,12 @@ fn an_access_entry_that_a_direct_write_displaces_is_not_put_down_to_the_fragment
     let changes = || brief(&history(&both.cluster.server().daemon.log(), &[]), &["action", "store", "cause", "user"]);
     eventually(|| changes().pop().unwrap(), "revoked accessEntries foreign null");
 }
+
+#[test]
+fn the_report_names_a_role_that_no_longer_exists() {
+    let both = Both::with_app("Mirror");
+    both.eks.state().roles.insert("app".into(), None);
+    let review = both.run("report -o json", "").ok().json();
+    assert_eq!(review["rows"][0]["principal"], arn("app"));
+    assert_eq!(review["rows"][0]["problems"][0], json!({"kind": "gone", "message": "the role no longer exists"}));
+}
