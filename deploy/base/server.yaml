@@ -36,6 +36,9 @@ spec:
       terminationGracePeriodSeconds: 30
       nodeSelector:
         kubernetes.io/os: linux
+      # This lets the pods run on Auto Mode's system pool too.
+      tolerations:
+      - {key: CriticalAddonsOnly, operator: Exists}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

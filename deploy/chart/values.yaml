@@ -14,9 +14,14 @@ resources:
 priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
-tolerations: []
+# This lets the pods run on Auto Mode's system pool too. To keep them there, add karpenter.sh/nodepool: system above.
+tolerations:
+- {key: CriticalAddonsOnly, operator: Exists}
 affinity: {}
 podAnnotations: {}
+
+# Fargate sizes a pod by its requests, and wants the same limits. This sets both to half a core and the memory limit above.
+fargate: false
 
 # For a CNI whose pod addresses the control plane cannot reach. The namespace must allow privileged pods.
 hostNetwork: false

@@ -44,6 +44,27 @@ fn the_chart_annotates_its_pods() {
 }
 
 #[test]
+fn on_fargate_the_pods_request_all_that_they_may_use() {
+    let size = json!({"cpu": "500m", "memory": "512Mi"});
+    assert_eq!(
+        pod("--set fargate=true")["spec"]["containers"][0]["resources"],
+        json!({"requests": size, "limits": size})
+    );
+}
+
+#[test]
+fn the_chart_refuses_what_fargate_lacks() {
+    assert_holds(&chart("--set fargate=true,hostNetwork=true").err, &["no host network"]);
+    assert_holds(&chart("--set fargate=true,eks.cluster=prod").err, &["give eks.roleArn"]);
+    chart("--set fargate=true,eks.cluster=prod,eks.roleArn=role").ok();
+}
+
+#[test]
+fn the_pods_tolerate_the_taint_of_auto_modes_system_pool() {
+    assert_eq!(pod("")["spec"]["tolerations"], json!([{"key": "CriticalAddonsOnly", "operator": "Exists"}]));
+}
+
+#[test]
 fn the_chart_pins_its_image_to_a_whole_digest() {
     let digest = format!("sha256:{}", "ab".repeat(32));
     let image = &pod(&format!("--set image.tag=next,image.digest={digest}"))["spec"]["containers"][0]["image"];

@@ -1,3 +1,10 @@
+{{- if and .Values.fargate .Values.hostNetwork }}
+{{- fail "Fargate has no host network; turn hostNetwork off" }}
+{{- end }}
+{{- $role := or (.Values.eks).roleArn (get (.Values.serviceAccountAnnotations | default dict) "eks.amazonaws.com/role-arn") }}
+{{- if and .Values.fargate (.Values.eks).cluster (not $role) }}
+{{- fail "Pod Identity does not work on Fargate; give eks.roleArn, for IRSA" }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -116,7 +123,12 @@ spec:
           httpGet: {path: /healthz, port: health}
           periodSeconds: 10
           timeoutSeconds: 5
+        {{- if .Values.fargate }}
+        {{- $size := dict "cpu" "500m" "memory" (((.Values.resources).limits).memory | default "512Mi") }}
+        resources: {{ toJson (dict "requests" $size "limits" $size) }}
+        {{- else }}
         resources: {{ toJson .Values.resources }}
+        {{- end }}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
