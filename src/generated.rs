@@ -62,57 +62,78 @@ fn the_page_of_findings_lists_every_code() {
         page += &format!("\n## {topic}\n\n| Code | Example | Fix |\n|---|---|---|\n");
         page.extend(codes.iter().map(|code| format!("| `{}` | {} | {} |\n", code.name(), code.example(), code.fix())));
     }
-    assert_current("docs/findings.md", &page);
+    assert_current("docs/reference/findings.md", &page);
 }
+
+const TABLE_OF_FLAGS: &str = "| Argument | Meaning | Default |\n|---|---|---|\n";
 
 #[test]
 fn the_command_reference_matches_the_flags() {
-    fn describe(command: &clap::Command, page: &mut String) {
-        for command in command.get_subcommands().filter(|command| command.get_name() != "help") {
-            if command.has_subcommands() {
-                describe(command, page);
+    let mut root = crate::cli::Cli::command();
+    root.build();
+    let commands = leaves(&root);
+    let all_rows: Vec<_> = commands.iter().flat_map(|command| flags(command)).map(row).collect();
+
+    let mut sections = String::new();
+    let mut shared_rows = Vec::new();
+    for command in commands {
+        sections += &format!("\n## {}\n\n{}.\n\n", command.get_bin_name().unwrap(), command.get_about().unwrap());
+        let mut own_rows = String::new();
+        let mut shared_names = Vec::new();
+        for flag in flags(command) {
+            let row = row(flag);
+            let is_shared = all_rows.iter().filter(|other| **other == row).count() >= 3;
+            let Some(name) = flag.get_long().filter(|_| is_shared) else {
+                own_rows += &row;
                 continue;
-            }
-            let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-            *page += &format!(
-                "\n## {}\n\n{}.\n\n    {usage}\n\n| Argument | Meaning | Default | Environment |\n|---|---|---|---|\n",
-                command.get_bin_name().unwrap(),
-                command.get_about().unwrap()
-            );
-            for argument in
-                command.get_arguments().filter(|argument| !argument.is_hide_set() && argument.get_id() != "help")
-            {
-                let code = |text: &std::ffi::OsStr| format!("`{}`", text.display());
-                let short = argument.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-                let values: Vec<_> = argument
-                    .get_possible_values()
-                    .iter()
-                    .filter(|_| argument.get_action().takes_values() && !argument.is_hide_possible_values_set())
-                    .map(|value| format!("`{}`", value.get_name()))
-                    .collect();
-                let meaning = format!(
-                    "{}{}{}",
-                    argument.get_help().unwrap(),
-                    if values.is_empty() { "" } else { ": " },
-                    values.join(", ")
-                )
-                .replace('*', "\\*");
-                let default: String = argument
-                    .get_default_values()
-                    .iter()
-                    .filter(|_| argument.get_action().takes_values())
-                    .map(|value| code(value))
-                    .collect();
-                *page += &format!(
-                    "| `{short}{argument}` | {meaning} | {default} | {} |\n",
-                    argument.get_env().map(code).unwrap_or_default()
-                );
+            };
+            shared_names.push(format!("`--{name}`"));
+            if !shared_rows.contains(&row) {
+                shared_rows.push(row);
             }
         }
+        sections += &format!("{TABLE_OF_FLAGS}{own_rows}");
+        if !shared_names.is_empty() {
+            sections += &format!("\nIt also takes {}.\n", shared_names.join(", "));
+        }
     }
-    let mut command = crate::cli::Cli::command();
-    let mut page = format!("# Command reference\n\n{GENERATED}\n\nSee [Using the commands](cli.md) for examples.\n");
-    command.build();
-    describe(&command, &mut page);
-    assert_current("docs/commands.md", &page);
+    let page = format!(
+        "# Commands\n\n{GENERATED}\n\nEach flag of `serve` can also be set in the environment: `--eks-cluster` is `MERGEGATE_EKS_CLUSTER`. `--help` names the\nvariables that the other commands read. [Input and output](input-and-output.md) has the formats.\n{sections}\n## Flags that several commands take\n\n{TABLE_OF_FLAGS}{}",
+        shared_rows.concat()
+    );
+    assert_current("docs/reference/commands.md", &page);
+}
+
+#[test]
+fn each_flag_of_serve_has_the_variable_that_the_reference_promises() {
+    let root = crate::cli::Cli::command();
+    for flag in flags(root.find_subcommand("serve").unwrap()) {
+        let variable = format!("MERGEGATE_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+        assert_eq!(flag.get_env(), Some(variable.as_ref()));
+    }
+}
+
+fn leaves(command: &clap::Command) -> Vec<&clap::Command> {
+    if !command.has_subcommands() {
+        return vec![command];
+    }
+    command.get_subcommands().filter(|command| command.get_name() != "help").flat_map(leaves).collect()
+}
+
+fn flags(command: &clap::Command) -> impl Iterator<Item = &clap::Arg> {
+    command.get_arguments().filter(|flag| !flag.is_hide_set() && flag.get_id() != "help")
+}
+
+fn row(flag: &clap::Arg) -> String {
+    let short = flag.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+    let mut meaning = flag.get_help().unwrap().to_string().replace('*', "\\*");
+    let mut default = String::new();
+    if flag.get_action().takes_values() {
+        let values: Vec<_> = flag.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+        if !values.is_empty() && !flag.is_hide_possible_values_set() {
+            meaning += &format!(": {}", values.join(", "));
+        }
+        default.extend(flag.get_default_values().iter().map(|value| format!("`{}`", value.display())));
+    }
+    format!("| `{short}{flag}` | {meaning} | {default} |\n")
 }

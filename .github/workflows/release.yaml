@@ -41,7 +41,8 @@ jobs:
         sudo apt-get update && sudo apt-get install --yes musl-tools
         echo TARGET_CC=musl-gcc >> "$GITHUB_ENV"
     - run: cargo build --locked --release --bin mergegate --target "$RUST_TARGET"
-    - run: .ci/archive "target/$RUST_TARGET/release/mergegate" "mergegate-$NAME.tar.gz"
+    - run: cargo xtask notices > notices.txt
+    - run: .ci/archive "target/$RUST_TARGET/release/mergegate" notices.txt "mergegate-$NAME.tar.gz"
     - uses: actions/upload-artifact@v6
       with:
         name: binary-${{ matrix.name }}

@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: measures the release build and prints the table in docs/performance.md.
+//! `cargo xtask bench`: measures the release build and prints the table in docs/reference/performance.md.
 
 mod access_entries;
 mod admission;

@@ -1,4 +1,4 @@
-# Make secrets.enc.yaml first; see docs/sops.md. Embedded like this, the file keeps its MAC.
+# Make secrets.enc.yaml first; see docs/guides/sops.md. Embedded like this, the file keeps its MAC.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,5 +1,5 @@
 # The nine classes that HyperShift makes for a hosted control plane on Azure, built by mergegate.
-# The server fills in the identity; see docs/secret-provider-class.md.
+# The server fills in the identity; see docs/guides/secret-provider-class.md.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,4 +1,4 @@
-# Three ways to be on call. docs/on-call.md goes through them.
+# Three ways to be on call. docs/guides/on-call.md goes through them.
 apiVersion: config.cmmc.k8s.cash.app/v1beta1
 kind: MergeTarget
 metadata:

@@ -32,6 +32,9 @@ impl<'a> Arn<'a> {
         if !is_graphic(text) {
             return Err("it holds a space or a character that no ARN has; retype it".into());
         }
+        if names_a_permission_set(text) {
+            return Err(PERMISSION_SET_IS_NO_CALLER.into());
+        }
         if text.contains('*') {
             return Err("a wildcard never matches; list each principal".into());
         }
@@ -40,9 +43,6 @@ impl<'a> Arn<'a> {
         };
         if !PARTITIONS.iter().any(|known| known.eq_ignore_ascii_case(partition)) {
             return Err(format!("the partition {} is unknown{}", quote(partition), suggest(partition, PARTITIONS)));
-        }
-        if service.eq_ignore_ascii_case("sso") {
-            return Err("it names a permission set, and only that one's role can log in; in a fragment, write permissionSet: NAME in its place".into());
         }
         if !is_account(account) {
             return Err(format!("the account ID {} must be 12 digits", quote(account)));
@@ -89,6 +89,15 @@ impl<'a> Arn<'a> {
         (self.principal == Principal::Role && self.path.is_some())
             .then(|| format!("arn:{}:iam::{}:role/{}", self.partition, self.account, self.name))
     }
+}
+
+pub const PERMISSION_SET_IS_NO_CALLER: &str = "it names a permission set, but only that set's role can log in; give the role's ARN, which ends in role/AWSReservedSSO_NAME_SUFFIX";
+
+/// Whether it is the ARN that Identity Center shows for a permission set, which is easily taken for its role's.
+pub fn names_a_permission_set(text: &str) -> bool {
+    let Some([_, service, _, _, resource]) = split(text) else { return false };
+    let kind = resource.get(.."permissionSet/".len()).unwrap_or_default();
+    service.eq_ignore_ascii_case("sso") || kind.eq_ignore_ascii_case("permissionSet/")
 }
 
 pub fn lower_case(text: &str) -> Cow<'_, str> {

@@ -157,6 +157,9 @@ fn principal(item: &str) -> Option<Finding> {
     if arn::is_account(item) {
         return None;
     }
+    if arn::names_a_permission_set(item) {
+        return invalid(item, &format!("{}, with * for the suffix if you like", arn::PERMISSION_SET_IS_NO_CALLER));
+    }
     let role = arn::canonical(item);
     if pattern::is_plain(item) {
         return match Arn::parse(&role) {
@@ -199,6 +202,9 @@ fn principal(item: &str) -> Option<Finding> {
 }
 
 fn allowed_principal(item: &str) -> Option<Finding> {
+    if arn::names_a_permission_set(item) {
+        return invalid(item, "it names a permission set; list that set's name in a team's permissionSets instead");
+    }
     if let Some(finding) = principal(item) {
         return Some(finding);
     }

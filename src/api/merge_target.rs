@@ -21,21 +21,12 @@ use super::{DeletionPolicy, Kind, is_default};
 #[kube(doc = "An object that mergegate writes by merging fragments.")]
 #[kube(printcolumn(name = "Target", type_ = "string", json_path = ".spec.target"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.summary.status"))]
+#[kube(printcolumn(name = "Validation", type_ = "string", json_path = ".status.summary.validation"))]
 #[kube(printcolumn(
     name = "Synced",
     type_ = "string",
-    priority = 1,
     json_path = r#".status.conditions[?(@.type=="Synced")].status"#
-))]
-#[kube(printcolumn(
-    name = "Status",
-    type_ = "string",
-    json_path = r#".status.conditions[?(@.type=="Ready")].message"#
-))]
-#[kube(printcolumn(
-    name = "Validation",
-    type_ = "string",
-    json_path = r#".status.conditions[?(@.type=="cmmc/Validation")].message"#
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct MergeTargetSpec {
@@ -235,6 +226,9 @@ pub struct MergeTargetStatus {
     pub data: BTreeMap<String, KeyStatus>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+    /// The conditions in a few words, for kubectl get.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub summary: Summary,
     /// The fragments that are not merged in full, and why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rejected: Vec<Rejected>,
@@ -258,6 +252,16 @@ pub struct KeyStatus {
     /// YES if the key did not exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub newly_created: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The condition Ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: String,
+    /// The condition cmmc/Validation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validation: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,9 +6,14 @@ use clap::{Args, ValueEnum};
 
 use super::input::{Input, InputArgs};
 use super::live::{ClusterArgs, default_namespace};
-use super::report::Report;
-use super::{EngineArgs, FAILED, print, wants_colour};
+use super::report::{Report, caveats};
+use super::{EngineArgs, FAILED, note, print, wants_colour};
 use crate::engine::{ClusterState, Settings};
+
+const NO_POLICY_IN_FILES: &str =
+    "no policy is among the files, so nearly any group and username passes; add --cluster for the real verdict";
+const NO_POLICY_IN_CLUSTER: &str =
+    "neither the cluster nor the files have a MergeTarget, so no policy was applied and nothing would be merged";
 
 #[derive(Args)]
 pub struct Check {
@@ -51,11 +56,25 @@ impl Check {
         let live = self.cluster.then(|| self.connection.connect()).transpose()?;
         let namespace = default_namespace(self.namespace.as_deref(), live.as_ref());
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
-        let report = match live {
-            None => Report::on_files(&input, &ClusterState::new(input.snapshot(settings))).with_idle_entries(&input),
-            Some(live) if has_files => live.compare(settings, &input)?.2.with_idle_entries(&input),
-            Some(live) => Report::on_cluster(&ClusterState::new(live.snapshot(settings, &input)?)),
+        let (state, report) = match live {
+            None => {
+                let state = ClusterState::new(input.snapshot(settings));
+                let report = Report::on_files(&input, &state).with_idle_entries(&input);
+                (state, report)
+            }
+            Some(live) if has_files => {
+                let (_, after, report) = live.compare(settings, &input)?;
+                (after, report.with_idle_entries(&input))
+            }
+            Some(live) => {
+                let state = ClusterState::new(live.snapshot(settings, &input)?);
+                let report = Report::on_cluster(&state);
+                (state, report)
+            }
         };
+        if caveats::lacks_policy(&state.snapshot) {
+            note(if self.cluster { NO_POLICY_IN_CLUSTER } else { NO_POLICY_IN_FILES });
+        }
         print(&match self.output {
             Output::Text => report.text(wants_colour(&std::io::stdout())),
             Output::Json => format!("{:#}\n", report.json()),

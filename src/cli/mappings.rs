@@ -20,6 +20,7 @@ use crate::format::{Entry, EntryFormat, Table};
 use crate::k8s::ObjectRef;
 
 #[derive(Args)]
+#[command(mut_args = super::hide_if_for_secrets)]
 pub struct MappingArgs {
     /// Read manifests (a file, a folder, or - for standard input) and not the cluster. May be repeated
     #[arg(long, short, value_name = "PATH")]
@@ -38,8 +39,6 @@ pub struct Mappings {
     /// The keys that cannot be parsed, and so map nobody.
     pub unreadable: Vec<Finding>,
     pub merge: Option<Arc<MergeResult>>,
-    /// Whether a MergeTarget of the user's has aws-auth.
-    pub managed: bool,
     pub state: ClusterState,
     /// Absent if only files were read.
     pub live: Option<LiveCluster>,
@@ -76,6 +75,10 @@ impl MappingArgs {
             Some(live) => input.applied_to(&live.snapshot(settings, &input)?),
             None => input.snapshot(settings),
         });
+        let refused = caveats::refused(&input, &state.snapshot);
+        if !refused.is_empty() {
+            bail!("the files cannot be used: {}", Report(refused).brief());
+        }
         caveats.extend(caveats::on_input(&input, &state.snapshot).iter().map(|caveat| caveat.finding.to_string()));
         if !self.cluster.keeps_caveats {
             caveats.iter().for_each(|caveat| note(caveat));
@@ -96,9 +99,8 @@ impl MappingArgs {
                 Err(finding) => unreadable.push(finding.at(&id.place().key(list.key()))),
             }
         }
-        let managed = merge.is_some() && (paths.is_empty() || input.has_merge_target());
         let table = Table::new(&entries);
-        Ok(Mappings { table, entries, unreadable, merge, managed, state, live, caveats })
+        Ok(Mappings { table, entries, unreadable, merge, state, live, caveats })
     }
 }
 

@@ -89,14 +89,22 @@ struct EngineArgs {
     )]
     admin_namespaces: Vec<String>,
     /// What to do about undecrypted SOPS ciphertext, unless a namespace's label mergegate.io/ciphertext says otherwise
-    #[arg(long, env = "MERGEGATE_CIPHERTEXT", value_name = "MODE", default_value = "warn")]
+    #[arg(long, env = "MERGEGATE_CIPHERTEXT", value_name = "MODE", default_value = "warn", help_heading = SECRETS, hide_short_help = true)]
     ciphertext: Mode,
     /// What to do about a broken SecretProviderClass, unless a namespace's label mergegate.io/secret-provider-class says otherwise
-    #[arg(long, env = "MERGEGATE_SECRET_PROVIDER_CLASS", value_name = "MODE", default_value = "deny")]
+    #[arg(long, env = "MERGEGATE_SECRET_PROVIDER_CLASS", value_name = "MODE", default_value = "deny", help_heading = SECRETS, hide_short_help = true)]
     secret_provider_class: Mode,
     /// The managed identity for Azure classes that choose none. The default is ARO_HCP_KEY_VAULT_USER_CLIENT_ID
-    #[arg(long, env = "MERGEGATE_AZURE_KEY_VAULT_CLIENT_ID", value_name = "ID")]
+    #[arg(long, env = "MERGEGATE_AZURE_KEY_VAULT_CLIENT_ID", value_name = "ID", help_heading = SECRETS, hide_short_help = true)]
     azure_key_vault_client_id: Option<String>,
+}
+
+/// The heading in `--help` for the flags that have nothing to do with who may log in.
+const SECRETS: &str = "SOPS and SecretProviderClasses";
+
+/// For a command that is only about who may log in. It still takes those flags, so that scripts keep working.
+fn hide_if_for_secrets(flag: clap::Arg) -> clap::Arg {
+    if flag.get_help_heading() == Some(SECRETS) { flag.hide(true) } else { flag }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

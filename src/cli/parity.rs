@@ -14,6 +14,7 @@ use crate::finding::printable;
 use crate::format::Entry;
 
 #[derive(Args)]
+#[command(mut_args = super::hide_if_for_secrets)]
 pub struct Parity {
     /// The form of the answer
     #[arg(long, short, default_value = "text")]

@@ -42,10 +42,10 @@ pub struct Serve {
     #[command(flatten)]
     engine: EngineArgs,
     /// Let a namespace's fragments be decrypted with this AWS KMS key. May be repeated, and the ARN may hold *
-    #[arg(long, env = "MERGEGATE_KMS_KEY", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant)]
+    #[arg(long, env = "MERGEGATE_KMS_KEY", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant, help_heading = super::SECRETS, hide_short_help = true)]
     kms_key: Vec<(String, String)>,
     /// Let a namespace's fragments name this IAM role for KMS. May be repeated, and the ARN may hold *
-    #[arg(long, env = "MERGEGATE_KMS_ROLE", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant)]
+    #[arg(long, env = "MERGEGATE_KMS_ROLE", value_name = "NAMESPACE=ARN", value_delimiter = ',', value_parser = grant, help_heading = super::SECRETS, hide_short_help = true)]
     kms_role: Vec<(String, String)>,
     /// This cluster's name in EKS, for a MergeTarget with accessEntries. Without it, EKS is never called
     #[arg(long, env = "MERGEGATE_EKS_CLUSTER", value_name = "NAME", value_parser = eks_cluster_name)]

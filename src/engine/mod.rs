@@ -33,7 +33,7 @@ mod stores;
 pub mod tests;
 pub mod trail;
 
-pub use decide::Fragment;
+pub use decide::{Fragment, Outcome};
 pub use limits::cached_bytes::CachedBytes;
 pub use merge::Scope;
 pub use model::{

@@ -259,7 +259,7 @@ codes! {
     }
     "Requests and files" {
         ObjectLimit = "object-limit", "A `spec` that is a list of a hundred thousand maps", "Split the object up.";
-        NotJudged = "not-judged", "A ConfigMap that a kustomization patches or generates",
+        NotJudged = "not-judged", "A fragment that a kustomization patches or generates",
             "Check what is really applied, with `-k DIR`.";
         DefinedTwice = "defined-twice", "One fragment in both `fleet/prod` and `fleet/staging`",
             "Give one cluster's files at a time.";

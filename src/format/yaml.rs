@@ -16,7 +16,10 @@ impl WholeFormat for Yaml {
         let part = read_data(text)?;
         match &part.node {
             Some(node) if node.scalar().is_some() => {
-                let message = format!("the text is {}; it must be a YAML list or map", node.shape());
+                let message = format!(
+                    "the text is {}; it must be a YAML list or map, unless the MergeTarget's key has format: Text",
+                    node.shape()
+                );
                 Err(vec![Finding::error(Code::WrongType, message).line(node.line)])
             }
             _ => Ok(part),

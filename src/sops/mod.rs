@@ -98,6 +98,11 @@ impl File {
         self.syntax == Syntax::Binary
     }
 
+    /// Whether any of its values is encrypted. It takes no key to see that.
+    pub fn has_ciphertext(&self) -> bool {
+        self.documents.iter().any(has_ciphertext)
+    }
+
     /// The work of compiling its rule for which values are encrypted.
     pub fn steps_to_parse(&self) -> usize {
         match self.metadata.rule {
@@ -149,6 +154,15 @@ pub fn outline(text: &str) -> Option<Node> {
     }
     blank_out(&mut root);
     Some(root)
+}
+
+/// Whether any value within `node` is encrypted.
+pub fn has_ciphertext(node: &Node) -> bool {
+    match &node.content {
+        Content::Scalar(text, _) => text.starts_with(MARKER),
+        Content::List(items) => items.iter().any(has_ciphertext),
+        Content::Map(pairs) => pairs.iter().any(|(_, value)| has_ciphertext(value)),
+    }
 }
 
 fn blank_out(node: &mut Node) {

@@ -15,6 +15,12 @@ pub(super) fn explain(text: &str, error: &SyntaxError) -> Error {
         Some(opened) if is_unfinished => opened,
         _ => error.mark,
     };
+    let fence = text.lines().zip(1..).find(|(source, _)| is_markdown_fence(source));
+    // A fence inside a block of text is indented, and does no harm.
+    if let Some((_, line)) = fence.filter(|(source, line)| *line == error.mark.line || !source.starts_with(' ')) {
+        let message = "not valid YAML: this line is a code fence from Markdown; remove each such line";
+        return Error::new(Problem::Syntax, line, message);
+    }
     // An odd space joins its line to the next, so the parser may complain one line too late.
     let nearby = text.lines().zip(1..).skip(mark.line.saturating_sub(2) as usize).take(2);
     for (source, line) in nearby {
@@ -26,6 +32,11 @@ pub(super) fn explain(text: &str, error: &SyntaxError) -> Error {
     let last_line = text.lines().count().max(1) as u32;
     let message = format!("not valid YAML ({problem}, column {}); {}", mark.column, likely_fix(source, problem));
     Error::new(Problem::Syntax, mark.line.min(last_line), message)
+}
+
+fn is_markdown_fence(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with("```") || line.starts_with("~~~")
 }
 
 fn likely_fix(source: &str, problem: &str) -> &'static str {

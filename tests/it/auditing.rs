@@ -190,6 +190,37 @@ fn a_user_under_a_key_that_nothing_reads_is_not_called_mapped() {
 }
 
 #[test]
+fn a_tenant_is_not_told_that_another_namespaces_role_is_unmapped() {
+    let cluster = Cluster::with_app();
+    let out = cluster.run(&format!("explain -n b {}", arn("app")), "").out;
+    assert_holds(&out, &["is in no fragment in b\n", "another namespace may map it"]);
+}
+
+#[test]
+fn a_tenant_is_told_of_a_changed_suffix() {
+    let cluster = Cluster::merging(json!({}));
+    cluster.apply(&fragment("a/x", &role("AWSReservedSSO_Dev_00aa", "a"))).ok();
+    let out = cluster.run(&format!("explain -n a {}", arn("AWSReservedSSO_Dev_11bb")), "").out;
+    assert_holds(&out, &["Dev_00aa is for the same permission set"]);
+}
+
+#[test]
+fn a_tenant_is_told_of_a_group_that_no_binding_of_its_own_names() {
+    let cluster = Cluster::with_app();
+    let is_noted = || cluster.run("explain -n a", "").out.contains("no RoleBinding in a names the group a");
+    assert!(is_noted());
+    cluster.kubectl("create rolebinding edit -n a --clusterrole=edit --group=a", "").ok();
+    assert!(!is_noted());
+}
+
+#[test]
+fn a_diff_names_the_cluster() {
+    let cluster = Cluster::with_app();
+    let out = cluster.run("diff -", &fragment("a/x", "[]").to_string()).out;
+    assert_eq!(out.lines().next(), Some("In the cluster local: 1 principal loses all access"));
+}
+
+#[test]
 fn a_tenant_is_not_told_that_a_broken_fragments_role_is_unmapped() {
     let cluster = Cluster::with_app();
     cluster.remove_webhooks();

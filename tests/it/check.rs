@@ -160,3 +160,89 @@ fn text_that_runs_into_the_next_fragment_draws_one_warning() {
         (&json!("run-on"), &json!("a/x"), &json!(null))
     );
 }
+
+fn messages(manifest: impl ToString) -> String {
+    let findings = mergegate(&["check", "-o", "json", "-"], manifest.to_string()).json()["findings"].clone();
+    findings.as_array().unwrap().iter().map(|finding| format!("{}\n", finding["message"].as_str().unwrap())).collect()
+}
+
+#[test]
+fn a_fence_from_markdown_is_named_wherever_it_stands() {
+    let entry = role("app", "a");
+    for fence in ["```", "~~~"] {
+        let fenced = |text: &str| format!("{fence}yaml\n{text}{fence}\n");
+        for manifest in [
+            fenced(BAD),
+            fragment("a/x", &fenced(&entry)).to_string(),
+            fragment("a/x", &format!("{entry}{fence}\n")).to_string(),
+            aws_auth(&fenced(&entry)).to_string(),
+        ] {
+            assert_holds(&messages(manifest), &["code fence from Markdown"]);
+        }
+    }
+}
+
+#[test]
+fn a_permission_sets_arn_gets_advice_that_works_where_it_stands() {
+    let set = "arn:aws:sso:::permissionSet/ssoins-1234567890abcdef/ps-1234567890abcdef";
+    let mapping = entry(set, "a", "a");
+    assert_holds(&messages(fragment("a/x", &mapping)), &["write permissionSet: NAME in place of rolearn"]);
+    let team = json!({"name": "a", "namespaces": ["a"], "arns": [set]});
+    assert_holds(&messages(target(json!({"policy": {"teams": [team]}}))), &["in a team's permissionSets"]);
+    for manifest in [aws_auth(&mapping), target(json!({"policy": {"deniedArns": [set]}}))] {
+        let said = messages(manifest);
+        assert!(said.contains("give the role's ARN") && !said.contains("permissionSet:"), "{said}");
+    }
+}
+
+#[test]
+fn a_field_at_the_wrong_depth_is_told_where_it_belongs() {
+    let class = |more: Value| {
+        let spec = with(json!({"provider": "other"}), more);
+        object("secrets-store.csi.x-k8s.io/v1", "SecretProviderClass", "a/x", json!({"spec": spec}))
+    };
+    let secret =
+        |more: Value| class(json!({"secretObjects": [with(json!({"secretName": "s", "type": "Opaque"}), more)]}));
+    let good = fragment("a/x", &role("app", "a"));
+    for (manifest, says) in [
+        (secret(json!({"key": "k"})), "belongs under spec.secretObjects.data,"),
+        (secret(json!({"data": [{"key": "k", "type": "Opaque"}]})), "belongs under spec.secretObjects,"),
+        (secret(json!({"data": {"key": "k"}})), "spec.secretObjects.data must be a list"),
+        (class(json!({"secretObjects": {"secretName": "s"}})), "spec.secretObjects must be a list"),
+        (class(json!({"parameters": {"secretObjects": []}})), "belongs under spec,"),
+        (class(json!({"objects": "array: []"})), "belongs under spec.parameters,"),
+        (with(good.clone(), json!({"labels": {}})), "belongs under metadata,"),
+        (with(good.clone(), json!({"metadata": {"data": {}}})), "belongs at the top level,"),
+        (with(good, json!({"metadata": {"mergegate.io/expires": "x"}})), "belongs under metadata.annotations,"),
+        (with(target(json!({})), json!({"policy": {}})), "belongs under spec,"),
+    ] {
+        let said = messages(&manifest);
+        assert!(said.contains(says) && said.lines().count() == 1, "{manifest}: {said}");
+    }
+}
+
+#[test]
+fn a_stray_field_in_an_unrelated_object_is_passed_over() {
+    assert_eq!(messages(with(config_map("a/x", json!({"a": "b"})), json!({"type": "Opaque"}))), "");
+}
+
+#[test]
+fn explain_does_not_answer_from_a_file_that_kubectl_refuses() {
+    let ran = mergegate(&["explain", "-f", "-"], with(aws_auth(NODE), json!({"mapUsers": "[]"})).to_string());
+    assert!(ran.code == 2 && ran.err.contains("belongs under data"), "{ran:?}");
+}
+
+#[test]
+fn a_refusal_says_that_the_namespace_was_assumed() {
+    assert_holds(&messages(fragment("x", &role("app", "system:masters"))), &["its file names no namespace"]);
+}
+
+#[test]
+fn the_flags_for_secrets_are_kept_out_of_the_way_and_still_taken() {
+    let help = |arguments: &[&str]| mergegate(arguments, "").ok().out;
+    assert_holds(&help(&["check", "--help"]), &["SOPS and SecretProviderClasses:\n      --ciphertext"]);
+    for arguments in [["check", "-h"], ["explain", "--help"], ["doctor", "--help"], ["parity", "--help"]] {
+        assert!(!help(&arguments).contains("azure"), "{arguments:?}");
+    }
+    mergegate(&["explain", "--ciphertext=off", "-f", "-"], aws_auth(NODE).to_string()).ok();
+}

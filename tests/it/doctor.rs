@@ -18,7 +18,7 @@ fn a_sound_install_passes_and_nothing_is_changed() {
     eventually_holds(|| cluster.run("doctor", "").out, "12 passed, 0 failed, 1 not checked");
     let objects = || cluster.kubectl("get mergetargets,mergesources,configmaps -A -o json", "").ok().json();
     let before = objects();
-    crate::manual::page::Page::open("docs/operations.md").follow("Install", &cluster);
+    cluster.run("doctor", "").ok();
     assert_eq!(objects(), before);
 }
 

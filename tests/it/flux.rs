@@ -102,3 +102,48 @@ fn flux_reads_the_merged_values_from_the_sops_examples_secret() {
     let values = || serde_yaml::from_str::<Value>(&flux(&cluster, "debug hr shop -n shop --show-values").out).unwrap();
     eventually(values, json!({"replicas": 2, "database": {"host": "db.shop.svc", "password": "correct-horse"}}));
 }
+
+#[test]
+fn variables_are_filled_in_as_flux_does_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let variables = json!({"NAME": "prod", "EMPTY": "", "ID": "111122223333", "QUOTED": "\"111122223333\""});
+    let spec = json!({"path": "./apps", "postBuild": {"substitute": variables}});
+    let sync = object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "default/apps", json!({"spec": spec}));
+    std::fs::write(folder.path().join("sync.yaml"), sync.to_string()).unwrap();
+    std::fs::create_dir(folder.path().join("apps")).unwrap();
+
+    for text in ["a ${NAME} $NAME $${NAME} $$ ${NAME:=b} ${EMPTY:=c} ${NONE:=d} ${NONE:-e}\n", "${QUOTED}", "${ID}"] {
+        let target = custom("MergeTarget", "a/t", json!({"target": "t", "data": {"k": {"init": text}}}));
+        std::fs::write(folder.path().join("apps/t.yaml"), serde_yaml::to_string(&target).unwrap()).unwrap();
+        let mut flux = xtask::process::isolated(Set::Flux.program("flux").unwrap(), folder.path());
+        flux.current_dir(folder.path());
+        flux.args(
+            "build kustomization apps -n default --dry-run --path apps --kustomization-file sync.yaml".split(' '),
+        );
+        let built = documents(&Ran::of(flux, "").ok().out).unwrap().remove(0);
+
+        let rendered = crate::repositories::run_in(folder.path(), "render -o json .");
+        match built["spec"]["data"]["k"]["init"].as_str() {
+            Some(filled) => assert_eq!(rendered.ok().json()["items"][0]["data"]["k"], filled),
+            // The API server would refuse a number there.
+            None => assert_eq!((text, rendered.code), ("${ID}", 1)),
+        }
+    }
+}
+
+#[test]
+fn the_fleet_example_gives_each_cluster_its_own_account_with_the_teams_rights_alone() {
+    for (name, account) in [("prod", "111122223333"), ("staging", "444455556666")] {
+        let mut cluster = Cluster::running();
+        cluster.aggregate_roles();
+        install_flux_crds(&cluster);
+        cluster.kubectl(&format!("apply --validate=strict -f examples/fleet/clusters/{name}"), "").ok();
+        let build = |sync: &str, folder: &str| {
+            flux(&cluster, &format!("build kustomization {sync} --path=examples/fleet/access/{folder}")).ok().out
+        };
+        sync(&cluster, &build("aws-auth-policy", "policy"));
+        let as_the_team = "apply --server-side --as=system:serviceaccount:team-a:flux -f -";
+        cluster.kubectl(as_the_team, build("access -n team-a", "team-a")).ok();
+        eventually_holds(|| cluster.roles(), &format!("{account}:role/team-a.developer"));
+    }
+}

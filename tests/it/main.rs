@@ -32,6 +32,7 @@ mod rights;
 mod serving;
 mod sops;
 mod source;
+mod splitting;
 mod takeover;
 mod teams;
 mod tenants;

@@ -256,11 +256,7 @@ fn users_text_stays_text_in_terraform_and_markdown() {
     let diff = |output: &str| {
         mergegate(&["diff", "--from", folder.path().to_str().unwrap(), "-o", output, "-"], head.to_string()).out
     };
-    assert!(
-        diff("text").starts_with("Secret a/t\n- v.yaml: db.gone\n~ v.yaml: db.password\nConfigMap"),
-        "{}",
-        diff("text")
-    );
+    assert!(diff("text").ends_with("Secret a/t\n- v.yaml: db.gone\n~ v.yaml: db.password\n"), "{}", diff("text"));
     assert_holds(
         &diff("markdown"),
         &[

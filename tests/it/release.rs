@@ -28,19 +28,23 @@ fn the_workflows_and_their_scripts_pass_their_linters() {
 }
 
 #[test]
-fn an_archive_holds_the_binary_and_the_licence() {
+fn an_archive_holds_the_binary_and_the_licences() {
     let folder = tempfile::tempdir().unwrap();
-    let packed = shell(
-        &format!(r#".ci/archive '{BINARY}' "$OUT/a.tar.gz" > /dev/null; tar -tf "$OUT/a.tar.gz""#),
-        folder.path(),
-    );
-    assert_eq!(packed.ok().out, "mergegate\nLICENSE\n");
+    let script = format!(r#".ci/archive '{BINARY}' README.md "$OUT/a.tar.gz" > /dev/null; tar -tf "$OUT/a.tar.gz""#);
+    assert_eq!(shell(&script, folder.path()).ok().out, "mergegate\nLICENSE\nTHIRD-PARTY-NOTICES\n");
+}
+
+#[test]
+fn the_notices_cover_what_is_linked_and_the_c_code_within_it() {
+    let notices = xtask::notices::text().unwrap();
+    assert_holds(&notices, &["\ntokio v", "\nimbl v", "Mozilla Public License", "Microsoft Corporation, Daan Leijen"]);
+    assert!(!notices.contains("\nxtask v") && !notices.contains("\nserde_derive v"));
 }
 
 #[test]
 fn a_binary_that_renders_nothing_is_not_released() {
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(shell(r#".ci/archive /bin/true "$OUT/a.tar.gz""#, folder.path()).code, 1);
+    assert_eq!(shell(r#".ci/archive /bin/true README.md "$OUT/a.tar.gz""#, folder.path()).code, 1);
 }
 
 #[test]
@@ -60,7 +64,7 @@ fn the_released_chart_and_manifests_name_the_published_image() {
 #[test]
 fn the_recipe_for_ci_takes_an_archive_that_a_release_has_and_only_if_its_checksum_fits() {
     let read = |path: &str| std::fs::read_to_string(xtask::root().join(path)).unwrap();
-    let page = read("docs/cli.md");
+    let page = read("docs/guides/teams.md");
     let recipe = page.split("```yaml\n").find(|block| block.contains("SHA256SUMS")).unwrap();
     let steps: Value = serde_yaml::from_str(recipe.split("```").next().unwrap()).unwrap();
     let download = steps.as_array().unwrap().iter().find_map(|step| step["run"].as_str()).unwrap();

@@ -51,6 +51,13 @@ checks! {
     a_lost_comma_in_a_trusted_line: "../../../examples/argocd-rbac/merge.yaml argo-platform-line.yaml" exits 1 with ["schema"], saying "g, SUBJECT, ROLE";
     a_projects_own_resources: "--strict ../../../examples/argocd-rbac/merge.yaml argo-resources.yaml" exits 0 with [], saying "[]";
     a_comment_that_swallows_the_lines: "--strict ../../../examples/argocd-rbac/merge.yaml lines-folded.yaml" exits 1 with ["no-effect"], saying "gives no line";
+    aws_auth_without_its_namespace: "aws-auth-namespace.yaml" exits 1 with ["no-effect"], saying "only in kube-system; add that namespace, or give -n";
+    aws_auth_with_its_namespace_given: "--strict -n kube-system aws-auth-namespace.yaml" exits 0 with [], saying "[]";
+    plain_text_under_a_schema: "cmmc-scalar-schema.yaml" exits 1 with ["wrong-type"], saying "format: Text";
+    a_variable_that_flux_fills_in: "--strict flux-variables.yaml" exits 0 with [], saying "[]";
+    a_secret_that_sops_left_in_plain_text: "sops-nothing-encrypted.yaml" exits 0 with ["nothing-encrypted"], saying "no value in stringData";
+    a_key_beside_data: "stray-field.yaml" exits 1 with ["unknown-field"], saying "belongs under data";
+    a_patch_to_an_unrelated_config_map: "--strict unrelated-not-judged.yaml" exits 0 with [], saying "[]";
     a_fleet_defines_objects_twice: "fleet" exits 0 with ["defined-twice"; 3], saying "fleet/prod/roles.yaml";
 }
 

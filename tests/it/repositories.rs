@@ -188,7 +188,7 @@ fn a_diff_shows_a_changed_policy_and_marks_what_is_loosened() {
     assert_eq!(loosened.code, 1);
     assert_eq!(
         loosened.out,
-        "MergeTarget default/main\n~ spec.policy.allowedGroups  LOOSENED\n    was: [\"a\"]\n    now: [\"a\",\"*\"]\n"
+        "Between the files: 0 principals lose all access, 1 rule is loosened\n\nMergeTarget default/main\n~ spec.policy.allowedGroups  LOOSENED\n    was: [\"a\"]\n    now: [\"a\",\"*\"]\n"
     );
     assert_holds(&repository.run("diff --from loose.yaml tight.yaml").out, &["~ spec.policy.allowedGroups\n"]);
 }
@@ -245,4 +245,123 @@ fn a_fragment_that_is_encrypted_whole_is_said_not_to_be_judged() {
 fn a_manifest_may_escape_a_slash() {
     let manifest = aws_auth(NODE).to_string().replace('/', "\\/");
     assert_eq!(Repository::of(json!({"x.json": manifest})).check("."), NONE);
+}
+
+#[test]
+fn a_first_list_of_teams_loosens_nothing_where_all_was_allowed() {
+    let team = json!({"name": "a", "namespaces": ["a"], "accounts": ["444455556666"], "arns": [arn("a-*")], "permissionSets": ["A"], "groups": ["a"], "usernames": ["a:*"]});
+    let out = diff_of_specs(json!({}), json!({"policy": {"allowedGroups": [], "teams": [team]}}));
+    assert!(out.contains("teams.a.groups") && !out.contains("LOOSENED"), "{out}");
+}
+
+#[test]
+fn a_teams_name_loosens_only_if_its_namespaces_could_not_use_it() {
+    let other = json!({"name": "b", "namespaces": ["b"], "groups": ["a:b*"]});
+    for (old, namespace, group, loosens) in [
+        (json!({"allowedGroups": ["{namespace}:*"], "bindings": "Deny"}), "a", "a:*", false),
+        (json!({"allowedGroups": ["{namespace}:*"]}), "a-staging", "a:*", true),
+        (json!({"allowedGroups": ["{namespace}:*"]}), "a*", "a:*", true),
+        (json!({"allowedGroups": ["{namespace}:*"], "bindings": "Deny"}), "a", "a:admins", true),
+        (json!({"teams": [other]}), "a", "a:*", true),
+    ] {
+        let mut teams = old["teams"].as_array().cloned().unwrap_or_default();
+        teams.push(json!({"name": "a", "namespaces": [namespace], "groups": [group]}));
+        let out = diff_of_specs(json!({"policy": old}), json!({"policy": with(old.clone(), json!({"teams": teams}))}));
+        assert_eq!(out.contains("teams.a.groups  LOOSENED"), loosens, "{old} {namespace} {group}: {out}");
+    }
+}
+
+#[test]
+fn a_diff_begins_with_who_loses_and_gains() {
+    let before = [role("gone", "a"), role("narrowed", "a") + "  - more\n", role("same", "a")].concat();
+    let after = [role("new", "system:masters"), role("narrowed", "a"), role("same", "a")].concat();
+    let repository = Repository::of(
+        json!({"old.yaml": fragment("kube-system/x", &before), "new.yaml": fragment("kube-system/x", &after)}),
+    );
+    assert_eq!(
+        repository.run("diff --from old.yaml new.yaml").out.lines().next().unwrap(),
+        "Between the files: 1 principal loses all access, 1 loses some, 1 gains access, 1 becomes an admin"
+    );
+}
+
+#[test]
+fn what_nothing_merges_is_patched_and_generated_in_silence() {
+    let patch =
+        |name: &str| json!({"target": {"kind": "ConfigMap", "name": name}, "patch": "[{op: remove, path: /data/a}]"});
+    let kustomization = json!({
+        "resources": ["x.yaml"],
+        "patches": [patch("x"), patch("elsewhere")],
+        "configMapGenerator": [{"name": "settings", "literals": ["a=b"]}],
+        "secretGenerator": [{"name": "password", "literals": ["a=b"]}],
+    });
+    let files = json!({"kustomization.yaml": kustomization, "x.yaml": config_map("a/x", json!({"a": "b"}))});
+    assert_eq!(Repository::of(files).check("."), NONE);
+}
+
+#[test]
+fn a_patch_that_could_make_a_fragment_or_change_a_target_draws_the_warning() {
+    let by_own_label =
+        with(source("mapRoles"), json!({"spec": {"selector": {"cmmc.k8s.cash.app/merge": null, "my/label": "x"}}}));
+    let rules = list([merging(&["a"])["items"][0].clone(), by_own_label]);
+    for (name, operation) in [
+        ("x", "{op: add, path: /metadata/labels/my~1label, value: x}"),
+        ("elsewhere", "{op: add, path: /data/mapRoles, value: x}"),
+        ("elsewhere", "{op: remove, path: /metadata/annotations/mergegate.io~1expires}"),
+        ("aws-.*", "{op: remove, path: /data}"),
+    ] {
+        let patch = json!({"target": {"kind": "ConfigMap", "name": name}, "patch": format!("[{operation}]")});
+        let repository = Repository::of(json!({
+            "rules.yaml": rules,
+            "kustomization.yaml": {"resources": ["x.yaml"], "patches": [patch]},
+            "x.yaml": config_map("a/x", json!({"mapRoles": admin()})),
+        }));
+        assert_eq!(repository.check("."), ["not-judged"], "{operation}");
+    }
+}
+
+fn flux_with(post_build: Value) -> Value {
+    let spec = json!({"spec": {"path": "./apps", "postBuild": post_build}});
+    object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/apps", spec)
+}
+
+#[test]
+fn what_flux_fills_in_is_judged_whether_or_not_it_is_built() {
+    let repository = Repository::of(json!({
+        "flux.yaml": flux_with(json!({"substitute": {"GROUP": "system:masters"}})),
+        "apps/kustomization.yaml": {"resources": ["x.yaml"]},
+        "apps/x.yaml": fragment("a/x", &role("app", "${GROUP}")),
+    }));
+    assert_eq!(repository.check("."), ["reserved-name"]);
+    assert_eq!(repository.check("flux.yaml -k apps"), ["reserved-name"]);
+    assert_holds(&repository.run("check apps").out, &["give the file of Flux's Kustomization too"]);
+}
+
+#[test]
+fn a_variable_that_only_the_cluster_knows_is_said_not_to_be_judged() {
+    let repository = Repository::of(json!({
+        "flux.yaml": flux_with(json!({"substituteFrom": [{"kind": "ConfigMap", "name": "variables"}]})),
+        "apps/x.yaml": fragment("a/x", &role("app", "${GROUP:=a}")),
+        "apps/other.yaml": config_map("a/other", json!({"host": "${HOST}"})),
+    }));
+    assert_eq!(repository.check("."), ["not-judged"]);
+}
+
+#[test]
+fn each_clusters_variables_go_into_its_own_policy_and_fragments() {
+    let cluster =
+        |name: &str| with(flux_with(json!({"substitute": {"GROUP": name}})), json!({"metadata": {"name": name}}));
+    let repository = Repository::of(json!({
+        "prod.yaml": cluster("prod"),
+        "staging.yaml": cluster("staging"),
+        "apps/m.yaml": merging(&["${GROUP}"]),
+        "apps/x.yaml": fragment("a/x", &role("app", "${GROUP}")),
+    }));
+    assert_eq!(repository.check("."), ["defined-twice"; 2]);
+}
+
+#[test]
+fn a_check_without_a_policy_says_so() {
+    let repository = Repository::of(json!({"m.yaml": merging(&["a"]), "x.yaml": fragment("a/x", &role("app", "a"))}));
+    assert_holds(&repository.run("check --strict x.yaml").ok().err, &["no policy is among the files"]);
+    assert_eq!(repository.run("check --strict .").ok().err, "");
 }

@@ -59,9 +59,9 @@ fn a_messy_aws_auth_goes_through_split_audit_enforce_and_revoke_to_three_teams()
     let roles = |name: &str, text: &str| {
         labelled(fragment(name, text), json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}))
     };
-    let legacy = "search/aws-auth-entry-awsreservedsso-searchold-33dd";
+    let legacy = "search/legacy";
 
-    // Split, under Audit.
+    // Split. It gives a team nothing that only Audit would let pass, so that entry is moved by hand.
     let split = cluster.run("split --by-team -", &company_policy().to_string()).ok();
     cluster.kubectl("apply -f -", &split.out).ok();
     let homes = || {
@@ -69,11 +69,11 @@ fn a_messy_aws_auth_goes_through_split_audit_enforce_and_revoke_to_three_teams()
         let home = |row: &Value| row["from"][0].as_str().unwrap_or("foreign").split('/').next().unwrap().to_owned();
         mappings.iter().map(home).collect::<Vec<_>>()
     };
+    eventually(homes, ["kube-system", "payments", "search", "kube-system", "kube-system", "foreign", "data"]);
+    cluster.apply(&roles(legacy, MESSY_ROLES.lines().find(|line| line.contains("SearchOld")).unwrap())).ok();
+    cluster.kubectl("delete -n kube-system configmap aws-auth-entry-awsreservedsso-searchold-33dd", "").ok();
     eventually(homes, ["kube-system", "payments", "search", "search", "kube-system", "foreign", "data"]);
-    eventually_holds(
-        || cluster.status(legacy),
-        "Merged: search/aws-auth-entry-awsreservedsso-searchold-33dd mapRoles line 5: the group \"legacy-ops\"",
-    );
+    eventually_holds(|| cluster.status(legacy), "Merged: search/legacy mapRoles line 1: the group \"legacy-ops\"");
     assert_eq!(access(), effective(&messy["data"]));
 
     // Enforce.
@@ -169,24 +169,4 @@ fn the_tenant_role_lets_a_namespaces_admin_merge_its_own_objects() {
     cluster.kubectl("apply -k deploy/tenant-role", "").ok();
     eventually(|| cluster.apply_as("lead", &own).code, 0);
     eventually(|| cluster.text("a/out", "k"), "x");
-}
-
-#[test]
-fn split_by_team_moves_merged_entries_out_of_kube_system_if_they_pass() {
-    let policy = json!({"allowedGroups": [], "teams": [{"name": "a", "namespaces": ["a"], "arns": [arn("a-*")], "groups": ["a"]}]});
-    let cluster = Cluster::merging(json!({"policy": policy}));
-    cluster
-        .apply(&fragment("kube-system/all", &[role("a-app", "a"), role("a-root", "ops"), role("other", "g")].concat()))
-        .ok();
-    eventually_holds(|| cluster.roles(), "role/other");
-
-    let split = cluster.run("split --by-team -o json", "").ok();
-    assert_holds(
-        &split.err,
-        &["a-app\" from kube-system/all mapRoles", "a-root\" stays in a trusted namespace: the group \"ops\""],
-    );
-    assert_eq!(split.json()["items"].as_array().unwrap().len(), 2);
-    assert_eq!(cluster.run("diff -", &split.out).ok().out, "");
-    cluster.kubectl("apply -f -", &split.out).ok();
-    eventually(|| cluster.status("a/aws-auth-entry-a-app"), "Merged");
 }

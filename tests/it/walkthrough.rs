@@ -58,8 +58,12 @@ fn the_walkthrough_works_and_cleans_up() {
         "True",
         "Target ConfigMap up to date.",
         "1 MergeSources reporting valid data.",
+        "True",
     ];
-    eventually(|| columns(&cluster, "mergetarget"), [["NAME", "TARGET", "READY", "STATUS", "VALIDATION"], shown]);
+    eventually(
+        || columns(&cluster, "mergetarget"),
+        [["NAME", "TARGET", "READY", "STATUS", "VALIDATION", "SYNCED"], shown],
+    );
     eventually(
         || columns(&cluster, "mergesource"),
         [["NAME", "READY", "STATUS"], [ROLES, "True", "Data from 2 ConfigMap(s) accumulated."]],
@@ -98,4 +102,28 @@ fn the_examples_apply_and_merge_as_render_says() {
     cluster.kubectl("delete -n kube-system mergesources --all", "").ok();
     cluster.kubectl("delete --ignore-not-found -f examples/aws-auth/production", "").ok();
     assert_eq!(cluster.api.get(AWS_AUTH)["data"], merged);
+}
+
+#[test]
+fn a_row_stays_short_and_counts_only_the_sources_with_errors() {
+    let cluster = Cluster::running();
+    cluster.kubectl("apply -f examples/aws-auth", "").ok();
+    cluster.remove_webhooks();
+    for name in ["team-a/one", "team-a/two"] {
+        cluster.apply(&labelled(fragment(name, "- oops"), json!({"cmmc.k8s.cash.app/merge": ROLES}))).ok();
+    }
+    let row = || cluster.kubectl("get -n kube-system mergetargets --no-headers", "").out;
+    eventually(
+        row,
+        "kube-system-aws-auth   kube-system/aws-auth   Unknown   Target partially updated.   1 MergeSources reporting validation errors   True\n",
+    );
+}
+
+#[test]
+fn a_row_names_the_cause_when_the_target_is_not_synced() {
+    let cluster = Cluster::with_app();
+    cluster.remove_webhooks();
+    cluster.api.call("PATCH", AWS_AUTH, &json!({"data": {"mapRoles": "- ["}})).unwrap();
+    let cells = || columns(&cluster, "mergetarget")[1][3..].to_vec();
+    eventually(cells, ["Not synced: blocked.", "MergeTarget reporting validation errors", "False"]);
 }

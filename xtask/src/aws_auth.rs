@@ -15,7 +15,7 @@ const ADMIN: &str = "    - rolearn: arn:aws:iam::111122223333:role/admin
       groups: [system:masters]
 ";
 
-/// The getting-started page shows what becomes of this one.
+/// The guides show what becomes of this one.
 pub fn in_use() -> String {
     format!("{AS_EKS_LEAVES_IT}{ADMIN}")
 }

@@ -10,7 +10,7 @@ use xtask::process::{capture, free_port, isolated, output};
 use xtask::server::{Server, wait_for_admission};
 use xtask::sops::Sops;
 use xtask::tools::Set;
-use xtask::{aws_auth, wait_for};
+use xtask::{aws_auth, practice, wait_for};
 
 const BAD_FRAGMENT: &str = "apiVersion: v1
 kind: ConfigMap
@@ -34,7 +34,7 @@ pub enum Story {
     Sops,
     AccessEntries,
     OnCall,
-    /// Shows nothing, and leaves a cluster on which to follow the getting-started page.
+    /// Shows nothing, and leaves a cluster on which to follow the guides.
     Practice,
 }
 
@@ -47,13 +47,21 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
     heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let mut plane = ControlPlane::start(false)?;
     plane.start_controllers()?;
-    let existing = if story == Story::Practice { &aws_auth::in_use() } else { aws_auth::AS_EKS_LEAVES_IT };
-    capture(plane.kubectl_command(&["create", "-f", "-"]), existing.as_bytes())?;
+    let eks = FakeEks::start(&plane)?;
+    if story == Story::Practice {
+        practice::prepare(&plane, &eks)?;
+    } else {
+        capture(plane.kubectl_command(&["create", "-f", "-"]), aws_auth::AS_EKS_LEAVES_IT.as_bytes())?;
+    }
     heading("Installing the manifests and starting mergegate with its ServiceAccount");
     let port = free_port()?;
-    plane.install(if story == Story::Sops { "deploy/with-secrets" } else { "deploy" }, port)?;
-    let eks = FakeEks::start(&plane)?;
-    let _server = Server::start(&plane, &binary, port, |command| eks.configure(command))?;
+    let manifests = match story {
+        Story::Practice => practice::INSTALL,
+        Story::Sops => "deploy/with-secrets",
+        _ => "deploy",
+    };
+    plane.install(manifests, port)?;
+    let _server = Server::start(&plane, &binary, port, |command| eks.configure(command.arg("--leader-elect")))?;
     wait_for_admission(&plane)?;
     match story {
         Story::AwsAuth => aws_auth(&plane)?,
@@ -67,6 +75,8 @@ pub fn run(story: Story, keep: bool) -> Result<()> {
         heading("Still running. In another terminal:");
         println!("export KUBECONFIG={}", plane.kubeconfig().display());
         println!("export PATH={}:{}:$PATH", tools.display(), binary.with_file_name("").display());
+        println!("\nFor the guide on access entries, also point the commands at a stand-in for AWS:");
+        println!("export {}", eks.environment().map(|(name, value)| format!("{name}={value}")).join(" "));
         println!("\nPress Ctrl-C to stop.");
         interrupted.recv()?;
     }

@@ -6,6 +6,8 @@ pub mod control_plane;
 mod download;
 pub mod fake_eks;
 pub mod helm;
+pub mod notices;
+pub mod practice;
 pub mod process;
 pub mod server;
 pub mod sops;

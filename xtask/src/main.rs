@@ -14,11 +14,12 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo [sops|access-entries|on-call] [--keep]
                    show mergegate at work on a real control plane; --keep leaves it running
-  demo practice    leave a control plane running on which to follow docs/getting-started.md
+  demo practice    leave a control plane running on which to follow the guides
   test [FILTER...] run every test, or those whose names hold a FILTER, in a random order
   bench [PART...]  measure the release build beside OPA
   fuzz SECONDS     fuzz the YAML and SOPS readers
   deny [CHECK...]  check the dependencies against deny.toml; the check `advisories` needs the network
+  notices          print the licences of the crates in the binary
   generate         write the files that are generated from the code";
 
 fn main() -> ExitCode {
@@ -57,6 +58,10 @@ fn run(arguments: &[&str]) -> Result<()> {
             let mut deny = Command::new(Set::Lint.program("cargo-deny")?);
             deny.current_dir(xtask::root()).args(["--locked", "check"]).args(checks);
             exec(deny)
+        }
+        ["notices"] => {
+            print!("{}", xtask::notices::text()?);
+            Ok(())
         }
         ["generate"] => {
             let mut test = cargo(&["test", "--workspace", "--lib", "generated"]);

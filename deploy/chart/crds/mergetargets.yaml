@@ -18,15 +18,14 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Synced")].status
-      name: Synced
-      priority: 1
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: .status.summary.status
       name: Status
       type: string
-    - jsonPath: .status.conditions[?(@.type=="cmmc/Validation")].message
+    - jsonPath: .status.summary.validation
       name: Validation
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Synced")].status
+      name: Synced
       type: string
     name: v1beta1
     schema:
@@ -345,6 +344,16 @@ spec:
                   - store
                   type: object
                 type: array
+              summary:
+                description: The conditions in a few words, for kubectl get.
+                properties:
+                  status:
+                    description: The condition Ready.
+                    type: string
+                  validation:
+                    description: The condition cmmc/Validation.
+                    type: string
+                type: object
             type: object
         required:
         - spec

@@ -4,6 +4,8 @@ mod changes;
 mod principals;
 mod row;
 mod rules;
+mod summary;
+mod teams;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,7 +18,7 @@ use super::live::{ClusterArgs, default_namespace};
 use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
 use crate::engine::{ClusterState, Settings};
-use crate::finding::Code;
+use crate::finding::{Code, printable};
 use crate::k8s::ObjectRef;
 use row::Row;
 
@@ -49,20 +51,28 @@ enum Output {
     Json,
 }
 
+struct Comparison {
+    /// Its name. Absent if two sets of files are compared.
+    cluster: Option<String>,
+    before: ClusterState,
+    after: ClusterState,
+    report: Report,
+}
+
 impl Diff {
     pub fn run(self) -> anyhow::Result<u8> {
-        let (before, after, report) = self.states()?;
+        let Comparison { cluster, before, after, report } = self.compare()?;
         print_findings(&report);
         // What would be refused changes nothing, and a diff of the rest would mislead.
         if report.exit_code() != 0 {
             return Ok(UNUSABLE);
         }
         let merged = before.merges.values().chain(after.merges.values()).filter_map(|merge| merge.id.clone());
+        let mut ids: Vec<_> = merged.chain([ObjectRef::aws_auth()]).collect::<BTreeSet<_>>().into_iter().collect();
+        ids.sort_by_key(|id| !id.is_aws_auth());
         let mut sections = Vec::new();
-        for id in merged.chain([ObjectRef::aws_auth()]).collect::<BTreeSet<_>>() {
-            if let (Some(old), Some(new)) = (before.merge_of(&id), after.merge_of(&id)) {
-                sections.push((format!("MergeTarget {}", new.target.name), rules::changes(&old.target, &new.target)));
-            }
+        let mut concerns_logins = false;
+        for id in ids {
             let mut rows = if id.is_aws_auth() { principals::changes(&before, &after) } else { Vec::new() };
             let [mut old, mut new] = [&before, &after].map(|state| state.result(&id).unwrap_or_default());
             for key in changes::keys_of_lines(&id, [&before, &after]) {
@@ -70,13 +80,17 @@ impl Diff {
             }
             rows.extend(changes::of(&id, &old, &new));
             sections.push((id.to_string(), rows));
+            if let (Some(old), Some(new)) = (before.merge_of(&id), after.merge_of(&id)) {
+                sections.push((format!("MergeTarget {}", new.target.name), rules::changes(&old.target, &new.target)));
+            }
+            sections.retain(|(_, rows)| !rows.is_empty());
+            concerns_logins |= id.is_aws_auth() && !sections.is_empty();
         }
-        sections.retain(|(_, rows)| !rows.is_empty());
-        print(&self.output.write(&sections))?;
+        print(&self.output.write(cluster.as_deref(), &sections, concerns_logins))?;
         Ok(if sections.is_empty() { 0 } else { FAILED })
     }
 
-    fn states(&self) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
+    fn compare(&self) -> anyhow::Result<Comparison> {
         let settings = Settings { only_judges: true, ..self.engine.local_settings()? };
         if !self.from.is_empty() {
             return self.between_files(Settings { merges_without_locked: true, ..settings });
@@ -86,10 +100,10 @@ impl Diff {
         let input = Input::read(&self.paths, &self.input, namespace, &settings)?;
         let (before, after, mut report) = live.compare(settings, &input)?;
         refuse_differing_definitions(&mut report, &input, &after);
-        Ok((before, after, report))
+        Ok(Comparison { cluster: Some(live.name), before, after, report })
     }
 
-    fn between_files(&self, settings: Settings) -> anyhow::Result<(ClusterState, ClusterState, Report)> {
+    fn between_files(&self, settings: Settings) -> anyhow::Result<Comparison> {
         let namespace = default_namespace(self.namespace.as_deref(), None);
         let is_built = |path: &PathBuf| !self.input.kustomize.is_empty() && kustomization_in(path).is_some();
         let (kustomize, base_paths): (Vec<_>, Vec<_>) = self.from.iter().cloned().partition(is_built);
@@ -101,7 +115,7 @@ impl Diff {
         refuse_differing_definitions(&mut report, &input, &after);
         refuse_differing_definitions(&mut report, &base, &before);
         report.0.extend(base.unusable);
-        Ok((before, after, report))
+        Ok(Comparison { cluster: None, before, after, report })
     }
 }
 
@@ -116,13 +130,23 @@ fn refuse_differing_definitions(report: &mut Report, input: &Input, state: &Clus
 
 impl Output {
     /// Each section comes with its title.
-    fn write(self, sections: &[(String, Vec<Row>)]) -> String {
+    fn write(self, cluster: Option<&str>, sections: &[(String, Vec<Row>)], concerns_logins: bool) -> String {
+        let all_rows: Vec<_> = sections.iter().flat_map(|(_, rows)| rows).collect();
         match self {
-            Self::Text => sections.iter().map(|(title, rows)| row::text(title, rows)).collect(),
-            Self::Markdown => sections.iter().map(|(title, rows)| row::markdown(title, rows)).collect(),
             Self::Json => {
                 let changes = sections.iter().flat_map(|(title, rows)| rows.iter().map(|row| row.json(title)));
-                format!("{:#}\n", json!({"changes": Vec::from_iter(changes)}))
+                format!("{:#}\n", json!({"cluster": cluster, "changes": Vec::from_iter(changes)}))
+            }
+            _ if sections.is_empty() => String::new(),
+            Self::Text => {
+                let summary = printable(&summary::of(cluster, &all_rows, concerns_logins));
+                let details: String = sections.iter().map(|(title, rows)| row::text(title, rows)).collect();
+                format!("{summary}\n\n{details}")
+            }
+            Self::Markdown => {
+                let summary = summary::of(cluster.map(row::code).as_deref(), &all_rows, concerns_logins);
+                let details: String = sections.iter().map(|(title, rows)| row::markdown(title, rows)).collect();
+                format!("**{summary}**\n\n{details}")
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::row::Row;
+use super::row::{Effect, Row};
 use crate::access::{Grant, permission_set};
 use crate::engine::ClusterState;
 use crate::engine::effective::Rights;
@@ -44,6 +44,22 @@ impl Access {
             && self.is_admin() == other.is_admin()
     }
 
+    /// Whether this has a name, or admin rights, that `other` lacks or has for less long.
+    fn has_more_than(&self, other: &Self) -> bool {
+        let has_other_username = self.grant.username != other.grant.username;
+        let has_other_group = self
+            .grant
+            .groups
+            .iter()
+            .any(|group| !other.grant.groups.contains(group) || self.end_of(group) > other.end_of(group));
+        let lasts_longer = self.expires.unwrap_or(Timestamp::MAX) > other.expires.unwrap_or(Timestamp::MAX);
+        has_other_username || has_other_group || lasts_longer || (self.is_admin() && !other.is_admin())
+    }
+
+    fn end_of(&self, group: &str) -> Timestamp {
+        self.expiring_groups.get(group).copied().or(self.expires).unwrap_or(Timestamp::MAX)
+    }
+
     fn is_admin(&self) -> bool {
         !self.admin_paths.is_empty()
     }
@@ -67,8 +83,15 @@ pub fn changes(before: &ClusterState, after: &ClusterState) -> Vec<Row> {
             after: new.map(Access::describe),
             alarm: is_privileged.then_some("privileged"),
             admin_paths: new.map(|new| new.admin_paths.clone()).unwrap_or_default(),
+            effect: Effect {
+                loses: old.is_some_and(|old| new.is_none_or(|new| old.has_more_than(new))),
+                gains: new.is_some_and(|new| old.is_none_or(|old| new.has_more_than(old))),
+                becomes_admin: new.is_some_and(Access::is_admin) && !old.is_some_and(Access::is_admin),
+            },
         });
     }
+    // What a reviewer must not miss comes first.
+    rows.sort_by_key(|row| (row.alarm.is_none(), !row.effect.loses));
     rows
 }
 

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::finding::printable;
 
 pub const LONGEST_SHOWN: usize = 500;
+/// The alarm for a rule that may now let somebody grant more.
+pub const LOOSENED: &str = "loosened";
 
 #[derive(Default)]
 pub struct Row {
@@ -18,6 +20,17 @@ pub struct Row {
     pub alarm: Option<&'static str>,
     /// How the principal is an admin in effect afterwards.
     pub admin_paths: Vec<String>,
+    /// Only for a principal.
+    pub effect: Effect,
+}
+
+/// What a change does to a principal. One change can both give and take.
+#[derive(Clone, Copy, Default)]
+pub struct Effect {
+    /// It loses its mapping, a name or its admin rights.
+    pub loses: bool,
+    pub gains: bool,
+    pub becomes_admin: bool,
 }
 
 impl Row {
@@ -62,16 +75,16 @@ pub fn text(title: &str, rows: &[Row]) -> String {
     out
 }
 
+/// As entities inside `<code>`, nothing can end a cell, open a link or mention anyone.
+pub fn code(text: &str) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
+    let safe = |c: char| if "&<>|`*_[]\\~$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
+    format!("<code>{}</code>", printable(text).chars().map(safe).collect::<String>())
+}
+
 pub fn markdown(title: &str, rows: &[Row]) -> String {
-    // As entities inside <code>, nothing can end a cell, open a link or mention anyone.
-    let code = |text: &str| {
-        let safe = |c: char| if "&<>|`*_[]\\~$".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() };
-        if text.is_empty() {
-            String::new()
-        } else {
-            format!("<code>{}</code>", printable(text).chars().map(safe).collect::<String>())
-        }
-    };
     let mut out = format!("### {}\n\n| Change | What | Before | After |\n|---|---|---|---|\n", code(title));
     for row in rows {
         let [before, after] = [&row.before, &row.after].map(|value| code(value.as_deref().unwrap_or_default()));

@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
-use super::row::{LONGEST_SHOWN, Row};
+use super::row::{LONGEST_SHOWN, LOOSENED, Row};
+use super::teams::OldPolicy;
 use crate::access::pattern::{Principals, as_identity};
 use crate::access::{List, parse_lifetime};
 use crate::api::{Enforcement, Format, KeySpec, MergeTargetSpec, PolicySpec, TeamSpec, is_default};
@@ -41,7 +42,7 @@ pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
         changes.add_key(key, before, after);
     }
     changes.add_policy(&old.policy, policy, before, after);
-    changes.rows.sort_by(|a, b| a.subject.cmp(&b.subject));
+    changes.rows.sort_by_key(|row| (row.alarm.is_none(), row.subject.clone()));
     changes.rows
 }
 
@@ -61,7 +62,7 @@ impl Changes {
             subject: format!("spec.{field}"),
             before: shown(before),
             after: shown(after),
-            alarm: loosens.then_some("loosened"),
+            alarm: loosens.then_some(LOOSENED),
             ..Row::default()
         });
     }
@@ -134,23 +135,30 @@ impl Changes {
         let [old_teams, teams] = [&old.teams, teams].map(|teams| by_name(teams));
         let absent = TeamSpec::default();
         for name in old_teams.keys().chain(teams.keys()).collect::<BTreeSet<_>>() {
-            self.add_team(name, old_teams.get(name).unwrap_or(&&absent), teams.get(name).unwrap_or(&&absent));
+            let old_team = old_teams.get(name).copied().unwrap_or(&absent);
+            self.add_team(name, old_team, teams.get(name).unwrap_or(&&absent), &OldPolicy(old));
         }
     }
 
-    fn add_team(&mut self, name: &str, old: &TeamSpec, new: &TeamSpec) {
+    fn add_team(&mut self, name: &str, old: &TeamSpec, new: &TeamSpec, old_policy: &OldPolicy<'_>) {
         let TeamSpec { name: _, namespaces, accounts, arns, permission_sets, groups, usernames, max_lifetime } = new;
         let field = |field: &str| format!("policy.teams.{name}.{field}");
-        self.add(&field("namespaces"), &old.namespaces, namespaces, has_more(namespaces, &old.namespaces));
-        self.add(&field("accounts"), &old.accounts, accounts, has_more(accounts, &old.accounts));
-        for (list, old, new) in [
-            ("arns", &old.arns, arns),
-            ("permissionSets", &old.permission_sets, permission_sets),
-            ("groups", &old.groups, groups),
-            ("usernames", &old.usernames, usernames),
+        // A new team gives only what its lists do, and those are marked themselves.
+        let has_more_namespaces = !old.namespaces.is_empty() && has_more(namespaces, &old.namespaces);
+        self.add(&field("namespaces"), &old.namespaces, namespaces, has_more_namespaces);
+        let has_new_account = added(accounts, &old.accounts).any(|account| !old_policy.allowed_account(account));
+        self.add(&field("accounts"), &old.accounts, accounts, has_new_account);
+
+        let allowed_arn: fn(&OldPolicy<'_>, &TeamSpec, &str) -> bool = |old, team, arn| old.allowed_arn(team, arn);
+        for (list, old_items, items, was_allowed) in [
+            ("arns", &old.arns, arns, allowed_arn),
+            ("permissionSets", &old.permission_sets, permission_sets, |old, team, name| old.allowed_set(team, name)),
+            ("groups", &old.groups, groups, |old, team, group| old.allowed_group(team, group)),
+            ("usernames", &old.usernames, usernames, |old, team, name| old.allowed_username(team, name)),
         ] {
+            let allows_more = added(items, old_items).any(|item| !was_allowed(old_policy, new, item));
             // What a team no longer lists is no longer kept from other tenants.
-            self.add(&field(list), old, new, has_more(new, old) || has_more(old, new));
+            self.add(&field(list), old_items, items, allows_more || has_more(old_items, items));
         }
         let lasts_longer = lifetime(max_lifetime.as_deref()) > lifetime(old.max_lifetime.as_deref());
         self.add(&field("maxLifetime"), &old.max_lifetime, max_lifetime, lasts_longer);
@@ -161,8 +169,12 @@ fn by_name(teams: &[TeamSpec]) -> BTreeMap<&str, &TeamSpec> {
     teams.iter().map(|team| (team.name.as_str(), team)).collect()
 }
 
+fn added<'a>(list: &'a [String], old: &'a [String]) -> impl Iterator<Item = &'a String> {
+    list.iter().filter(|item| !old.contains(item))
+}
+
 fn has_more(list: &[String], than: &[String]) -> bool {
-    list.iter().any(|item| !than.contains(item))
+    added(list, than).next().is_some()
 }
 
 /// A pattern that matches another's text also matches all that the other does.

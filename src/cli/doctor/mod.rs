@@ -16,6 +16,7 @@ use crate::k8s::Name;
 use line::Line;
 
 #[derive(Args)]
+#[command(mut_args = crate::cli::hide_if_for_secrets)]
 pub struct Doctor {
     /// The server's name, if it is not the usual one
     #[arg(long, env = "MERGEGATE_NAME", default_value = "mergegate")]

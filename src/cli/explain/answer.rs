@@ -24,6 +24,9 @@ pub struct Answer {
     /// Only fragments could be read, and one of them may still give what its text no longer shows.
     #[serde(skip)]
     pub is_incomplete: bool,
+    /// The one namespace whose fragments were read, if the others were not.
+    #[serde(skip)]
+    pub only_namespace: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -93,6 +96,10 @@ impl MappingRow {
         }
     }
 
+    fn is_addition(&self) -> bool {
+        self.expires.is_some() && self.username.is_empty()
+    }
+
     fn origin(&self) -> String {
         let fragments = match &self.from[..] {
             [] if self.has_our_tag => "no fragment".to_owned(),
@@ -145,10 +152,14 @@ impl MappingRow {
 
 impl Answer {
     pub fn about_caller(&self) -> Vec<String> {
+        let not_here = self.only_namespace.as_ref().map(|namespace| format!("is in no fragment in {namespace}"));
         let verdict = match (self.mapped, self.mappings.first()) {
+            (true, _) if self.mappings.iter().all(MappingRow::is_addition) && not_here.is_some() => {
+                "gets these groups for a time, if another fragment maps it"
+            }
             (true, _) => "is mapped",
             (false, None) if self.is_incomplete => "is in no fragment that can be read here, but may still be mapped",
-            (false, None) => "is not mapped",
+            (false, None) => not_here.as_deref().unwrap_or("is not mapped"),
             (false, Some(row)) if row.status.is_some() => "is in a fragment that is not merged in full",
             (false, Some(_)) => "has an entry, but cannot log in",
         };

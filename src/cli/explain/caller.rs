@@ -127,10 +127,11 @@ impl Caller {
             notes.push(format!("{template} fails the login unless the session's name is an EC2 instance's ID"));
         }
         if found.is_none() {
-            notes.extend(self.earlier_identity_center_role(mappings));
-        }
-        if found.is_none() && notes.is_empty() {
-            notes.extend(self.nearest(mappings).map(|entry| format!("the nearest spelling is {}", entry.label())));
+            let labels: Vec<_> = mappings.entries.iter().map(|entry| entry.label()).collect();
+            notes.extend(self.earlier_identity_center_role(&labels));
+            if notes.is_empty() {
+                notes.extend(self.nearest(&labels));
+            }
         }
         let row = found.zip(grant).map(|(entry, grant)| MappingRow::new(mappings, rights, entry, &self.filled(grant)));
         Answer {
@@ -138,7 +139,7 @@ impl Caller {
             mapped: row.is_some() && !fails,
             mappings: Vec::from_iter(row),
             notes,
-            is_incomplete: false,
+            ..Answer::default()
         }
     }
 
@@ -183,14 +184,15 @@ impl Caller {
     }
 
     /// Identity Center makes a permission set's role again, with a new suffix, when it is assigned afresh.
-    fn earlier_identity_center_role(&self, mappings: &Mappings) -> Option<String> {
+    pub fn earlier_identity_center_role(&self, mapped_arns: &[&str]) -> Option<String> {
         let (stem, _) = self.identity.rsplit_once('_').filter(|(stem, _)| stem.contains("/awsreservedsso_"))?;
-        let has_stem = |entry: &Entry| entry.identity.rsplit_once('_').is_some_and(|(own, _)| own == stem);
-        let is_other_role = |entry: &Entry| *entry.identity != self.identity && !entry.identity.ends_with('*');
-        let earlier = mappings.entries.iter().find(|entry| has_stem(entry) && is_other_role(entry))?;
+        let earlier = mapped_arns.iter().find(|arn| {
+            let identity = arn::identity(arn);
+            let has_stem = identity.rsplit_once('_').is_some_and(|(own, _)| own == stem);
+            has_stem && identity != self.identity && !identity.ends_with('*')
+        })?;
         Some(format!(
-            "{} is for the same permission set; Identity Center gives its role a new suffix when it is assigned again, so update the entry, or have its fragment say permissionSet",
-            earlier.label()
+            "{earlier} is for the same permission set; Identity Center gives its role a new suffix when it is assigned again, so update the entry, or have its fragment say permissionSet"
         ))
     }
 
@@ -236,15 +238,16 @@ impl Caller {
         notes
     }
 
-    fn nearest<'a>(&self, mappings: &'a Mappings) -> Option<&'a Entry> {
-        let name = |identity: &str| identity.rsplit('/').next().unwrap_or_default().to_owned();
-        let distance =
-            |entry: &Entry| strsim::damerau_levenshtein(&crate::finding::cut(&entry.identity, 300), &self.identity);
-        let near = mappings
-            .entries
-            .iter()
-            .map(|entry| &**entry)
-            .filter(|entry| distance(entry) <= 3 || name(&entry.identity) == name(&self.identity));
-        near.min_by_key(|entry| distance(entry))
+    pub fn nearest(&self, mapped_arns: &[&str]) -> Option<String> {
+        let mut near = Vec::new();
+        for arn in mapped_arns {
+            let identity = arn::identity(arn);
+            let distance = strsim::damerau_levenshtein(&crate::finding::cut(&identity, 300), &self.identity);
+            if distance <= 3 || identity.rsplit('/').next() == self.identity.rsplit('/').next() {
+                near.push((distance, arn));
+            }
+        }
+        let (_, nearest) = near.into_iter().min_by_key(|(distance, _)| *distance)?;
+        Some(format!("the nearest spelling is {nearest}"))
     }
 }

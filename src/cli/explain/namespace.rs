@@ -1,5 +1,7 @@
 //! What a tenant can find out with rights in its own namespace alone: what its fragments say, and their status.
 
+use std::collections::BTreeSet;
+
 use anyhow::Context;
 
 use super::answer::{Answer, MappingRow};
@@ -21,12 +23,17 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
     let config_maps = config_maps.with_context(|| format!("cannot list the ConfigMaps in {namespace}"))?;
     let mut own = Snapshot::default();
     // Many tenants may not read even their own bindings, and the answer does without them.
+    let mut has_read_bindings = false;
     for endpoint in RBAC_KINDS.iter().filter(|endpoint| endpoint.is_namespaced()) {
-        live.list_within(endpoint, namespace).into_iter().flatten().for_each(|resource| own.put(resource));
+        let Ok(resources) = live.list_within(endpoint, namespace) else { continue };
+        has_read_bindings |= endpoint.kind == "RoleBinding";
+        resources.into_iter().for_each(|resource| own.put(resource));
     }
     let rights = Rights::new(&own);
 
-    let mut answer = Answer { mapped: caller.is_none(), ..Answer::default() };
+    let mut answer = Answer { mapped: caller.is_none(), only_namespace: Some(namespace.into()), ..Answer::default() };
+    let mut other_arns = Vec::new();
+    let mut unbound = BTreeSet::new();
     for object in config_maps.iter().filter_map(Resource::as_object).filter(|object| is_fragment(object)) {
         let status = object.meta.annotations.get(api::STATUS).unwrap_or(NO_STATUS);
         let parsed = FragmentStatus::parse(status);
@@ -36,7 +43,10 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
         for (key, grant) in grants_in(object) {
             let grant = match caller {
                 Some(caller) if caller.may_be(&grant.arn) => caller.filled(&grant),
-                Some(_) => continue,
+                Some(_) => {
+                    other_arns.push(grant.arn);
+                    continue;
+                }
                 None => grant,
             };
             if parsed.as_ref().is_some_and(|parsed| !parsed.is_read(key)) {
@@ -44,10 +54,12 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
                 continue;
             }
             answer.mapped |= is_merged;
+            let names = rights.of(&grant);
+            unbound.extend(names.iter().filter(|name| name.is_idle_group()).map(|name| name.name.clone()));
             answer.mappings.push(MappingRow {
                 from: vec![format!("{} {key}", object.id.name)],
                 expires: object.meta.annotations.get(api::EXPIRES).map(str::to_owned),
-                names: rights.are_known.then(|| rights.of(&grant)),
+                names: rights.are_known.then_some(names),
                 status: Some(status.to_owned()),
                 ..MappingRow::of(&grant)
             });
@@ -65,10 +77,15 @@ pub fn explain_namespace(live: &LiveCluster, namespace: &str, caller: Option<&Ca
             "a ? stands for the account and the suffix of a permission set's role, which are not known here".into(),
         );
     }
+    for group in unbound.iter().filter(|_| has_read_bindings) {
+        answer.notes.push(format!("no RoleBinding in {namespace} names the group {group}"));
+    }
     if let Some(caller) = caller {
         answer.caller = caller.name();
         if answer.mappings.is_empty() {
-            answer.notes.push(format!("only the fragments in {namespace} were read"));
+            let arns: Vec<_> = other_arns.iter().map(String::as_str).collect();
+            answer.notes.extend(caller.earlier_identity_center_role(&arns).or_else(|| caller.nearest(&arns)));
+            answer.notes.push(format!("only the fragments in {namespace} were read, so another namespace may map it"));
         }
     }
     Ok(answer)

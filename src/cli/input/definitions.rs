@@ -41,7 +41,11 @@ fn cluster_of(first: usize, documents: &[Document], repeated: &[Vec<usize>], is_
         let steps = documents[a].file.path.components().zip(documents[b].file.path.components());
         steps.take_while(|(ours, theirs)| ours == theirs).count()
     };
-    let preference = |position: &&usize| (**position == first, nearness(first, **position), !is_covered[**position]);
+    let preference = |position: &&usize| {
+        // Flux fills one cluster's variables into all of that cluster's files.
+        let has_same_variables = documents[first].variables == documents[**position].variables;
+        (**position == first, has_same_variables, nearness(first, **position), !is_covered[**position])
+    };
     let (rules, others): (Vec<_>, Vec<_>) = repeated.iter().partition(|group| sets_the_rules(&documents[group[0]]));
     let mut is_member = vec![true; documents.len()];
     let mut chosen_rules = Vec::new();

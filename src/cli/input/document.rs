@@ -1,12 +1,14 @@
 //! One object in a file: what the engine makes of it, and on which line each of its parts stands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::files::{File, Origin};
-use super::kustomization::Relabelling;
-use super::{Context, judged_kind};
+use super::kustomization::{Patch, Relabelling};
+use super::variables::Variables;
+use super::{Context, fields, judged_kind};
 use crate::api::{MergeSourceSpec, MergeTargetSpec};
 use crate::engine::Resource;
 use crate::finding::{Code, Finding, quote};
@@ -27,12 +29,18 @@ pub struct Document {
     /// What the API server would refuse it for.
     pub findings: Vec<Finding>,
     pub unjudged: Option<Unjudged>,
+    /// Neither the file nor a kustomization gives its namespace.
+    pub lacks_namespace: bool,
+    /// What Flux filled into it.
+    pub variables: Option<Variables>,
 }
 
 /// Why the file does not show what will be applied.
 pub enum Unjudged {
-    /// By these kustomizations, each at this line.
-    Patched(Vec<(Arc<File>, u32)>),
+    /// By these patches, each with its kustomization's file.
+    Patched(Vec<(Arc<File>, Patch)>),
+    /// Flux fills these in, with values that no file shows.
+    Variables(BTreeSet<String>),
     /// As a whole object, which Flux decrypts before it applies it.
     Encrypted,
 }
@@ -68,7 +76,7 @@ impl Document {
         let Some(endpoint) = Resource::endpoint_of(api_version, kind) else { return Vec::new() };
         let node = Arc::new(node);
         let relabellings = if file.origin == Origin::Built {
-            vec![Relabelling::default()]
+            context.overlays.relabellings_after_build(file)
         } else {
             context.overlays.relabellings(file)
         };
@@ -83,10 +91,17 @@ impl Document {
         context: &Context<'_>,
     ) -> Self {
         let kind = endpoint.kind;
+        let mut node = node.clone();
+        let mut unknown_variables = BTreeSet::new();
+        if let Some(variables) = &relabelling.variables {
+            unknown_variables = variables.fill_in(Arc::make_mut(&mut node));
+        }
+        let node = &node;
         let field =
             |path: &str| locate(node, path).and_then(|(_, value)| value.spelling()).filter(|own| !own.is_empty());
         let own_name = field("metadata.name").or(field("metadata.generateName")).unwrap_or_default();
-        let namespace = relabelling.namespace.as_deref().or(field("metadata.namespace")).unwrap_or(context.namespace);
+        let own_namespace = relabelling.namespace.as_deref().or(field("metadata.namespace"));
+        let namespace = own_namespace.unwrap_or(context.namespace);
         let name = if *endpoint == NAMESPACES {
             Name::new("", relabelling.namespace.as_deref().unwrap_or(own_name))
         } else if endpoint.is_rbac() {
@@ -97,6 +112,7 @@ impl Document {
         };
         let place = Place::new(kind, &name);
         let mut findings = shape_findings(node, &place);
+        findings.extend(fields::misplaced(node, &place));
         if own_name.is_empty() {
             findings.push(Finding::error(Code::InvalidSpec, "the object has no metadata.name").at(&place));
         }
@@ -122,11 +138,22 @@ impl Document {
         let unjudged = if field("sops.mac").is_some() {
             Some(Unjudged::Encrypted)
         } else if !patches.is_empty() && (judged_kind(kind).is_some() || *endpoint == NAMESPACES) {
-            Some(Unjudged::Patched(patches.into_iter().map(|(file, patch)| (file.clone(), patch.line)).collect()))
+            Some(Unjudged::Patched(patches.into_iter().map(|(file, patch)| (file.clone(), patch.clone())).collect()))
+        } else if !unknown_variables.is_empty() && judged_kind(kind).is_some() {
+            Some(Unjudged::Variables(unknown_variables))
         } else {
             None
         };
-        Self { file: file.clone(), node: node.clone(), place, resource, findings, unjudged }
+        Self {
+            file: file.clone(),
+            node: node.clone(),
+            place,
+            resource,
+            findings,
+            unjudged,
+            lacks_namespace: own_namespace.is_none(),
+            variables: relabelling.variables.clone(),
+        }
     }
 
     /// The resource, if others may be judged beside it. Ciphertext must not be merged, and a patch may give a
@@ -145,7 +172,7 @@ impl Document {
 
     pub fn is_patched_by(&self, kustomization: &Arc<File>, line: u32) -> bool {
         let Some(Unjudged::Patched(patches)) = &self.unjudged else { return false };
-        patches.iter().any(|(file, own)| file.path == kustomization.path && *own == line)
+        patches.iter().any(|(file, patch)| file.path == kustomization.path && patch.line == line)
     }
 
     /// Where a finding on this object is.
@@ -207,7 +234,11 @@ fn shape_findings(node: &Node, place: &Place) -> Vec<Finding> {
         locate(node, path).map(|(_, map)| map.fields()).unwrap_or_default().into_iter().map(move |field| (path, field))
     }) {
         if field.value.as_text().is_none() && !field.value.is_null() {
-            let fix = if field.value.scalar().is_some() { "quote it" } else { "put | after the colon" };
+            let fix = match fields::fix_for_indent(place.kind, &field.key.key_name()) {
+                _ if field.value.scalar().is_some() => "quote it".to_owned(),
+                Some(fix) => fix,
+                None => "put | after the colon".to_owned(),
+            };
             let key = if path.contains('.') {
                 format!("{path}.{}", field.key.key_name())
             } else {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::files::{File, resolved};
+use super::variables::Variables;
 use crate::k8s::Labels;
 use crate::yaml::{self, Node};
 
@@ -24,16 +25,18 @@ pub struct Kustomization {
     pub generated: Vec<Generated>,
 }
 
-/// The changes to metadata alone, which are simple enough to be followed without a build.
+/// The changes to metadata, and Flux's variables. They are simple enough to be followed without a build.
 #[derive(Clone, Default, PartialEq)]
 pub struct Relabelling {
     pub namespace: Option<String>,
     pub prefix: String,
     pub suffix: String,
     pub labels: Labels,
+    pub variables: Option<Variables>,
 }
 
 /// A change to the content of some objects.
+#[derive(Clone)]
 pub struct Patch {
     /// Empty for every kind.
     pub kind: String,
@@ -42,6 +45,8 @@ pub struct Patch {
     name_pattern: Option<Regex>,
     /// Its line in the kustomization.
     pub line: u32,
+    /// All that it says, wherever that is kept.
+    pub text: Arc<str>,
 }
 
 pub struct Generated {
@@ -49,6 +54,8 @@ pub struct Generated {
     pub name: String,
     pub namespace: Option<String>,
     pub line: u32,
+    /// All that the kustomization says of it, and so the names of its keys and labels.
+    pub text: Arc<str>,
 }
 
 impl Relabelling {
@@ -59,14 +66,15 @@ impl Relabelling {
             prefix: format!("{}{}", outer.prefix, self.prefix),
             suffix: format!("{}{}", self.suffix, outer.suffix),
             labels: self.labels.clone().into_iter().chain(outer.labels.clone()).collect(),
+            variables: outer.variables.clone().or_else(|| self.variables.clone()),
         }
     }
 }
 
 impl Patch {
-    fn new(kind: &str, name: &str, line: u32) -> Self {
+    fn new(kind: &str, name: &str, line: u32, text: Arc<str>) -> Self {
         let name_pattern = Regex::new(&format!("^(?:{})$", crate::text::go_regex::translate(name))).ok();
-        Self { kind: kind.to_owned(), name: name.to_owned(), name_pattern, line }
+        Self { kind: kind.to_owned(), name: name.to_owned(), name_pattern, line, text }
     }
 
     /// A patch can also select by namespace and labels. Those are not followed, so it may seem to reach too far.
@@ -92,6 +100,7 @@ impl Kustomization {
         kustomization.resources = Vec::from_iter(flux_folder(folder, text(spec, "path")));
         kustomization.relabelling.namespace = optional(spec, "targetNamespace");
         kustomization.relabelling.labels.extend(labels(spec.get("commonMetadata").and_then(|all| all.get("labels"))));
+        kustomization.relabelling.variables = spec.get("postBuild").map(Variables::of);
         Some(kustomization)
     }
 
@@ -102,6 +111,7 @@ impl Kustomization {
             prefix: text(fields, "namePrefix").to_owned(),
             suffix: text(fields, "nameSuffix").to_owned(),
             labels: labels(fields.get("commonLabels")),
+            variables: None,
         };
         relabelling.labels.extend(list(fields, "labels").iter().flat_map(|item| labels(item.get("pairs"))));
         let mut kustomization = Self {
@@ -122,7 +132,7 @@ impl Kustomization {
             kustomization.add_transformer(item, folder);
         }
         for (field, kind) in [("configMapGenerator", "ConfigMap"), ("secretGenerator", "Secret")] {
-            list(fields, field).iter().for_each(|item| kustomization.add_generator(kind, item, folder));
+            list(fields, field).iter().for_each(|item| kustomization.add_generator(kind, item, fields, folder));
         }
         kustomization
     }
@@ -135,12 +145,13 @@ impl Kustomization {
     /// A patch changes its `target`, or else the objects that its body names.
     fn add_patch_of(&mut self, target: Option<&Node>, bodies: &[Node], line: u32) {
         if let Some(target) = target {
-            self.patches.push(Patch::new(text(target, "kind"), text(target, "name"), line));
+            let said: String = bodies.iter().chain([target]).map(yaml::write).collect();
+            self.patches.push(Patch::new(text(target, "kind"), text(target, "name"), line, said.into()));
             return;
         }
         for body in bodies.iter().filter(|body| body.get("kind").is_some()) {
             let name = body.get("metadata").map_or("", |metadata| text(metadata, "name"));
-            self.patches.push(Patch::new(text(body, "kind"), name, line));
+            self.patches.push(Patch::new(text(body, "kind"), name, line, yaml::write(body).into()));
         }
     }
 
@@ -155,7 +166,9 @@ impl Kustomization {
             }
             let replacements = list(configuration, "replacements").iter().chain([configuration]);
             for target in replacements.flat_map(|replacement| list(replacement, "targets")) {
-                self.add_patch_of(target.get("select"), &[], item.line);
+                if let Some(selected) = target.get("select") {
+                    self.add_patch_of(Some(selected), std::slice::from_ref(target), item.line);
+                }
             }
         }
     }
@@ -172,17 +185,25 @@ impl Kustomization {
         file.documents().unwrap_or_default()
     }
 
-    fn add_generator(&mut self, kind: &'static str, item: &Node, folder: &Path) {
+    fn add_generator(&mut self, kind: &'static str, item: &Node, kustomization: &Node, folder: &Path) {
         let name = text(item, "name").to_owned();
-        for source in list(item, "files").iter().chain(list(item, "envs")).filter_map(Node::spelling) {
+        let mut said: String =
+            kustomization.get("generatorOptions").into_iter().chain([item]).map(yaml::write).collect();
+        for source in list(item, "files").iter().filter_map(Node::spelling) {
             let path = source.split_once('=').map_or(source, |(_, path)| path);
             self.ingredients.push(resolved(&folder.join(path)));
         }
+        for source in list(item, "envs").iter().filter_map(Node::spelling) {
+            let path = resolved(&folder.join(source));
+            said += &std::fs::read_to_string(&path).unwrap_or_default();
+            self.ingredients.push(path);
+        }
         if ["merge", "replace"].contains(&text(item, "behavior")) {
-            self.patches.push(Patch::new(kind, &name, item.line));
+            self.patches.push(Patch::new(kind, &name, item.line, said.into()));
             return;
         }
-        self.generated.push(Generated { kind, name, namespace: optional(item, "namespace"), line: item.line });
+        let namespace = optional(item, "namespace");
+        self.generated.push(Generated { kind, name, namespace, line: item.line, text: said.into() });
     }
 }
 

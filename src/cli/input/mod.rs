@@ -7,11 +7,13 @@
 mod build;
 pub mod definitions;
 mod document;
+mod fields;
 mod files;
 pub mod implied;
 mod kustomization;
 mod located;
 mod overlays;
+mod variables;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,7 +29,8 @@ use crate::yaml::Node;
 pub use build::kustomization_in;
 pub use document::{Document, Unjudged};
 use files::{File, Origin};
-use kustomization::Kustomization;
+pub use kustomization::Patch;
+use kustomization::{Generated, Kustomization};
 pub use located::Located;
 use overlays::Overlays;
 
@@ -47,10 +50,19 @@ pub struct Input {
     pub documents: Vec<Document>,
     /// Why some of it cannot be used.
     pub unusable: Vec<Located>,
-    /// Warnings for the objects that only a kustomization speaks of.
-    pub unseen: Vec<Located>,
+    pub unseen: Vec<Unseen>,
     /// Kubernetes objects of any kind.
     objects: usize,
+}
+
+/// An object that only a kustomization speaks of.
+pub struct Unseen {
+    /// That it was not judged.
+    pub warning: Located,
+    /// Absent if the kustomization generates the object.
+    pub patch: Option<Patch>,
+    /// All that is said of it.
+    pub text: String,
 }
 
 /// What holds for every document that is read.
@@ -122,19 +134,27 @@ impl Input {
         self.documents.extend(Document::read_all(file, node, (&api_version, &kind), context));
     }
 
-    /// Warns of what kustomizations generate, and of what they patch that is not among the files.
+    /// Notes what kustomizations generate, and what they patch that is not among the files.
     fn note_unseen(&mut self, context: &Context<'_>) {
         let overlays = &context.overlays;
         for kustomization in &overlays.kustomizations {
             let file = &kustomization.file;
             let relabellings = overlays.relabellings(file);
-            let mut warn = |kind: &'static str, namespace: Option<&str>, name: &str, line: u32, verb: &str| {
+            let labels = relabellings.iter().flat_map(|own| own.labels.keys());
+            let labels: String = labels.map(|label| format!("{label}\n")).collect();
+            let warning = |kind: &'static str, namespace: Option<&str>, name: &str, line: u32, verb: &str| {
                 let namespace = relabellings[0].namespace.as_deref().or(namespace).unwrap_or(context.namespace);
                 let place = Place::new(kind, &Name::new(namespace, name));
-                self.unseen.push(Located::in_file(file, Unjudged::kustomized(kind, verb, file).at(&place).line(line)));
+                Located::in_file(file, Unjudged::kustomized(kind, verb, file).at(&place).line(line))
             };
             for generated in &kustomization.generated {
-                warn(generated.kind, generated.namespace.as_deref(), &generated.name, generated.line, "generates");
+                let Generated { kind, name, namespace, line, text } = generated;
+                let mut text = format!("{labels}{text}");
+                for (_, patch) in overlays.patches_of(file, kind, name) {
+                    text += &patch.text;
+                }
+                let warning = warning(kind, namespace.as_deref(), name, *line, "generates");
+                self.unseen.push(Unseen { warning, patch: None, text });
             }
             for patch in kustomization.patches.iter().filter(|patch| !patch.name.is_empty()) {
                 let is_among_files = self.documents.iter().any(|document| document.is_patched_by(file, patch.line));
@@ -144,7 +164,12 @@ impl Input {
                     && !is_among_files
                     && !is_generated
                 {
-                    warn(kind, None, &patch.name, patch.line, "patches");
+                    let warning = warning(kind, None, &patch.name, patch.line, "patches");
+                    self.unseen.push(Unseen {
+                        warning,
+                        patch: Some(patch.clone()),
+                        text: format!("{labels}{}", patch.text),
+                    });
                 }
             }
         }

@@ -52,6 +52,20 @@ impl Overlays {
         self.relabellings.get(&file.path).cloned().unwrap_or_else(|| vec![Relabelling::default()])
     }
 
+    /// The same for what kustomize built from `file`. Only Flux has yet to change that.
+    pub fn relabellings_after_build(&self, file: &File) -> Vec<Relabelling> {
+        let mut relabellings = Vec::new();
+        for flux in self.kustomizations.iter().filter(|own| own.is_for_flux) {
+            if flux.resources.iter().any(|folder| Some(folder.as_path()) == file.path.parent()) {
+                add_new(&mut relabellings, &flux.relabelling);
+            }
+        }
+        if relabellings.is_empty() {
+            relabellings.push(Relabelling::default());
+        }
+        relabellings
+    }
+
     /// The patches that may change an object in `file`, each with its kustomization's file.
     pub fn patches_of<'a>(&'a self, file: &File, kind: &str, name: &str) -> Vec<(&'a Arc<File>, &'a Patch)> {
         let mut found = Vec::new();

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
+use super::relevance::{is_merged_or_checked, may_matter, unseen_may_matter};
+use crate::access::List;
 use crate::api::{Format, Kind, MERGE_LABEL};
 use crate::cli::input::{Document, Input, Located, Unjudged, definitions};
 use crate::engine::{Resource, Snapshot};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, quote};
 use crate::format::lines::meaningful_lines;
-use crate::k8s::Place;
-use crate::yaml::{Content, Style};
+use crate::k8s::{Name, Place};
+use crate::sops;
+use crate::yaml::{Content, Node, Style};
 
 /// The errors that a patch to a MergeTarget could lift, besides those that `mode` stages.
 const SET_BY_THE_SPEC: [Code; 7] = [
@@ -23,9 +26,13 @@ const SET_BY_THE_SPEC: [Code; 7] = [
 
 /// What could not be read, what was not judged, and what is defined twice.
 pub fn on_input(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
-    let mut located = [&input.unusable[..], &input.unseen].concat();
+    let mut located = input.unusable.clone();
+    for unseen in input.unseen.iter().filter(|unseen| unseen_may_matter(unseen, snapshot)) {
+        located.push(unseen.warning.clone());
+    }
     let mut warned = HashSet::new();
     for document in &input.documents {
+        located.extend(left_in_plain_text(document));
         let Some(warning) = not_judged(document, snapshot) else { continue };
         // Several overlays can make several objects of one document.
         if warned.insert((&document.file.path, document.node.line)) {
@@ -41,6 +48,27 @@ pub fn on_input(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
         located.push(Located::in_document(later, Finding::warning(Code::DefinedTwice, message).at(&later.place)));
     }
     located
+}
+
+/// Why kubectl would refuse objects that may matter. They are left out of what the files make.
+pub fn refused(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
+    let mut located = Vec::new();
+    for document in input.documents.iter().filter(|document| document.resource.is_none()) {
+        if document.unjudged.is_none() && may_matter(document, snapshot) {
+            located.extend(document.findings.iter().map(|finding| Located::in_document(document, finding.clone())));
+        }
+    }
+    located
+}
+
+/// Whether a tenant's mappings were judged under the assumed MergeTarget, which lets it give nearly any name.
+pub fn lacks_policy(snapshot: &Snapshot) -> bool {
+    for source in snapshot.sources.values().filter(|source| source.is_implied()) {
+        if snapshot.selected(source).any(|object| object.id.name.namespace != Name::aws_auth().namespace) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Errors for the objects that are defined in different ways, which leaves nothing to compare.
@@ -59,8 +87,11 @@ pub fn differing_definitions(input: &Input, snapshot: &Snapshot) -> Vec<Located>
 }
 
 /// Drops the findings on what is not judged, and says which of the others rest on a guess.
-pub(super) fn qualify(found: &mut Vec<(&Document, Finding)>, documents: &[&Document], snapshot: &Snapshot) {
+pub(super) fn qualify<'a>(found: &mut Vec<(&'a Document, Finding)>, documents: &[&'a Document], snapshot: &Snapshot) {
     found.retain(|(document, _)| document.unjudged.is_none());
+    // A stray field in an object that nothing merges is for other tools to find.
+    found.retain(|(document, finding)| finding.code != Code::UnknownField || may_matter(document, snapshot));
+    name_the_wrong_namespace(found, documents, snapshot);
     let patched: HashSet<&Place> =
         documents.iter().filter(|document| document.unjudged.is_some()).map(|document| &document.place).collect();
     let mut guesses: Vec<(&Document, Finding)> = Vec::new();
@@ -69,9 +100,15 @@ pub(super) fn qualify(found: &mut Vec<(&Document, Finding)>, documents: &[&Docum
         let sources: Vec<_> = snapshot.selecting(object).collect();
         let mut targets = sources.iter().filter_map(|source| snapshot.targets.get(source.merge_target.as_ref()?));
         let is_set_by_spec = SET_BY_THE_SPEC.contains(&finding.code) || finding.code.is_staged();
+        if finding.code == Code::Placeholder && finding.message.contains("${") && document.variables.is_none() {
+            finding.message += " (if Flux fills it in, give the file of Flux's Kustomization too)";
+        }
+        if is_set_by_spec && document.lacks_namespace && &*object.id.name.namespace == "default" {
+            finding.message += " (its file names no namespace, so it is judged in default; add one, or give -n)";
+        }
         if is_set_by_spec && targets.any(|target| patched.contains(&target.place())) {
             *finding = finding.clone().softened();
-            finding.message += " (unless the patch to its MergeTarget allows it)";
+            finding.message += " (unless its MergeTarget, which was not judged, allows it)";
             continue;
         }
         let namespace = &object.id.name.namespace;
@@ -87,6 +124,59 @@ pub(super) fn qualify(found: &mut Vec<(&Document, Finding)>, documents: &[&Docum
         }
     }
     found.append(&mut guesses);
+}
+
+/// A ConfigMap that is called aws-auth, and that nobody has made a fragment, is meant to be the real one.
+fn name_the_wrong_namespace<'a>(
+    found: &mut Vec<(&'a Document, Finding)>,
+    documents: &[&'a Document],
+    snapshot: &Snapshot,
+) {
+    for document in documents.iter().filter(|document| document.unjudged.is_none()) {
+        let Some(object) = document.resource.as_ref().and_then(Resource::as_object) else { continue };
+        let has_the_name = object.id.kind == Kind::ConfigMap && object.id.name.name == Name::aws_auth().name;
+        let has_mappings = List::ALL.iter().any(|list| object.holds(list.key()));
+        let is_fragment =
+            object.meta.labels.contains_key(MERGE_LABEL) || snapshot.selecting(object).any(|own| !own.is_implied());
+        let is_target = object.id.is_aws_auth() || snapshot.owner_of(&object.id).is_some();
+        if !has_the_name || !has_mappings || is_fragment || is_target {
+            continue;
+        }
+        let fix = if document.lacks_namespace { "add that namespace, or give -n kube-system" } else { "move it there" };
+        let message = format!("EKS reads aws-auth only in kube-system; {fix}");
+        let warning = Finding::warning(Code::NoEffect, &message);
+        // These errors only say that it is not where it was meant to be.
+        let is_follow_up = |(own, finding): &(&Document, Finding)| {
+            std::ptr::eq(*own, *document) && matches!(finding.code, Code::ReservedName | Code::TrustedOnly)
+        };
+        if document.lacks_namespace && found.iter().any(is_follow_up) {
+            found.retain(|item| !is_follow_up(item));
+            found.push((document, Finding::error(Code::NoEffect, &message).at(&document.place)));
+        } else {
+            found.push((document, warning.at(&document.place)));
+        }
+    }
+}
+
+/// An object that sops was run on looks safe to commit, even if its rule missed what was to be kept secret.
+fn left_in_plain_text(document: &Document) -> Option<Located> {
+    if !matches!(document.unjudged, Some(Unjudged::Encrypted)) {
+        return None;
+    }
+    let is_plain = |map: &Node| {
+        let has_text = map.fields().iter().any(|field| field.value.as_text().is_some_and(|text| !text.is_empty()));
+        has_text && !sops::has_ciphertext(map)
+    };
+    let fields = document.node.fields();
+    let what = if document.place.kind == Kind::Secret.name() {
+        ["stringData", "data"].into_iter().find(|name| document.node.get(name).is_some_and(is_plain))?
+    } else if fields.iter().all(|field| field.key.spelling() == Some("sops") || !sops::has_ciphertext(field.value)) {
+        "this object"
+    } else {
+        return None;
+    };
+    let message = format!("sops encrypted no value in {what}, so all are in plain text; correct encrypted_regex");
+    Some(Located::in_document(document, Finding::warning(Code::NothingEncrypted, message).at(&document.place)))
 }
 
 /// Under `>` a comment swallows the lines after it. Only a file shows that, since the API server gets the joined text.
@@ -110,8 +200,16 @@ fn folded_lines(document: &Document, snapshot: &Snapshot) -> Vec<Located> {
 fn not_judged(document: &Document, snapshot: &Snapshot) -> Option<Finding> {
     match (document.unjudged.as_ref()?, &document.resource) {
         (_, Some(Resource::Namespace(_))) => None,
+        (Unjudged::Patched(_) | Unjudged::Variables(_), _) if !may_matter(document, snapshot) => None,
         (Unjudged::Patched(patches), _) => {
             Some(Unjudged::kustomized(document.place.kind, "patches", &patches.first()?.0))
+        }
+        (Unjudged::Variables(unknown), _) => {
+            let message = format!(
+                "no file shows what Flux fills in for {}, so it was not judged; give the value in postBuild.substitute, or check what flux build prints",
+                quote(unknown.first()?)
+            );
+            Some(Finding::warning(Code::NotJudged, message))
         }
         (Unjudged::Encrypted, resource) => {
             let message = "the whole object is encrypted, so it was not judged; check what sops decrypt prints";
@@ -134,21 +232,6 @@ fn definitions_that_matter<'a>(input: &'a Input, snapshot: &Snapshot) -> Vec<(&'
         pairs.extend(others.map(|other| (first, other)));
     }
     pairs
-}
-
-/// A repository has many ConfigMaps, Secrets and HelmReleases that are looked at only for ciphertext.
-fn is_merged_or_checked(resource: &Resource, snapshot: &Snapshot) -> bool {
-    match resource {
-        Resource::MergeTarget(_) | Resource::MergeSource(_) => true,
-        Resource::Object(object) => {
-            object.id.kind == Kind::SecretProviderClass
-                || object.id.is_aws_auth()
-                || object.meta.labels.contains_key(MERGE_LABEL)
-                || snapshot.owner_of(&object.id).is_some()
-                || snapshot.selecting(object).next().is_some()
-        }
-        Resource::Namespace(_) | Resource::Release(_) | Resource::Rbac(_) => false,
-    }
 }
 
 fn position(document: &Document) -> String {

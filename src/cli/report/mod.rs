@@ -2,6 +2,7 @@
 
 pub mod caveats;
 mod machine;
+mod relevance;
 mod text;
 
 use std::collections::{HashMap, HashSet};

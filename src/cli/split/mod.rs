@@ -1,5 +1,8 @@
-//! `mergegate split`: turns an aws-auth into fragments and the objects that merge them.
+//! `mergegate split`: turns the foreign entries of aws-auth into fragments, and prints the objects that merge them.
 
+mod comments;
+mod foreign;
+mod moving;
 mod output;
 mod teams;
 
@@ -13,16 +16,19 @@ use super::input::Input;
 use super::mappings::{MappingArgs, Mappings};
 use super::render::Manifests;
 use super::{note, print};
-use crate::access::{Grant, NODES};
-use crate::engine::Resource;
+use crate::api;
+use crate::engine::{MergeResult, Resource};
 use crate::finding::quote;
-use crate::format::{Entry, EntryFormat};
-use output::{SplitOutput, TRUSTED};
+use crate::format::Entry;
+use crate::k8s::ObjectRef;
+use foreign::ForeignEntries;
+use moving::Moves;
+use output::SplitOutput;
 use teams::TeamPlaces;
 
 #[derive(Args)]
 pub struct Split {
-    /// A saved aws-auth; the same as --filename
+    /// A saved aws-auth, or a MergeTarget; the same as --filename
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Put each entry in its team's namespace, by the teams of a MergeTarget among the files or in the cluster
@@ -38,83 +44,60 @@ pub struct Split {
 impl Split {
     pub fn run(self) -> anyhow::Result<u8> {
         let mappings = self.read()?;
+        let merge = users_own_merge(&mappings);
         let mut teams = if self.by_team { Some(TeamPlaces::new(&mappings)?) } else { None };
-        let mut output = SplitOutput::new(&mappings, teams.as_ref().map(|teams| teams.target));
+        let mut output = SplitOutput::new(&mappings, merge.map(|merge| &*merge.target))?;
+        let mut foreign = ForeignEntries::new(&mappings, merge);
+        let mut moves = Moves::new(&mappings);
 
         let mut seen = HashSet::new();
         for entry in mappings.entries.iter().filter(|entry| seen.insert(&entry.identity)) {
-            let who = if entry.identity.is_empty() { "an entry without an ARN".into() } else { quote(entry.label()) };
-            let owners: Vec<_> = mappings.givers(entry).collect();
-            // Files without a MergeTarget only seem to have owners.
-            let is_merged = self.by_team && !owners.is_empty();
-            if is_merged && owners.iter().any(|owner| !owner.origin.trusted) {
-                continue;
-            }
-            let (counting, text) = match fragment_text(&mappings, entry) {
-                Ok(found) => found,
-                Err(_) if is_merged => continue,
-                Err(why) => {
-                    note(&format!("{who} stays a foreign entry: {why}"));
-                    continue;
+            let counting = mappings.table.get(&entry.identity).unwrap_or(entry);
+            if let Some(merge) = merge.filter(|merge| is_ours(merge, counting)) {
+                if let Some(teams) = &mut teams {
+                    moves.move_to_team(merge, counting, teams, &mut output);
                 }
-            };
-            if is_merged && mappings.expiry_of(counting).is_some() {
-                note(&format!("{who} stays where it is, because its fragment expires"));
                 continue;
             }
-
-            let namespace = teams.as_mut().and_then(|teams| teams.namespace_for(counting, &output));
-            if is_merged && namespace.is_none() {
-                continue;
-            }
-            if !output.add(namespace.unwrap_or(TRUSTED), counting, &text, !is_merged) {
-                note(&format!("{who} stays a foreign entry: no MergeSource would select its fragment"));
-            } else if is_merged {
-                note(&format!("once this is applied, remove {who} from {}", mappings.authors(counting).join(", ")));
+            if let Err(why) = foreign.adopt(entry, teams.as_mut(), &mut output) {
+                let who =
+                    if entry.identity.is_empty() { "an entry without an ARN".into() } else { quote(entry.label()) };
+                note(&format!("{who} stays a foreign entry: {why}"));
             }
         }
+        foreign.note_lost_comments();
+        moves.rewrite_old_fragments(&mut output);
         print(&self.output.write(output.manifests()))?;
         Ok(0)
     }
 
     fn read(&self) -> anyhow::Result<Mappings> {
-        let mappings = if self.by_team {
-            let has_aws_auth =
-                |input: &Input| input.resources().filter_map(Resource::as_object).any(|own| own.id.is_aws_auth());
-            self.source.read_from(&self.paths, |input| input.has_merge_target() && has_aws_auth(input))?
-        } else {
-            self.source.read(&self.paths)?
-        };
+        let mappings = self.source.read_from(&self.paths, |input| self.needs_no_cluster(input))?;
         mappings.require_readable()?;
+        let aws_auth = mappings.state.snapshot.objects.get(&ObjectRef::aws_auth());
+        let is_merged_into = aws_auth.is_some_and(|object| object.meta.annotations.get(api::MANAGED_BY).is_some());
+        // A new MergeTarget of the same name would replace that one's policy.
         ensure!(
-            self.by_team || !mappings.managed,
-            "aws-auth already has a MergeTarget; to take over more entries, list them in its adoptArns and repeat them in a fragment"
+            !is_merged_into || mappings.live.is_some() || users_own_merge(&mappings).is_some(),
+            "this aws-auth has a MergeTarget, which is not among the files; run split against the cluster"
         );
         Ok(mappings)
     }
+
+    fn needs_no_cluster(&self, input: &Input) -> bool {
+        if !input.has_merge_target() {
+            return !self.by_team;
+        }
+        input.resources().filter_map(Resource::as_object).any(|object| object.id.is_aws_auth())
+    }
 }
 
-/// The entry that counts for one principal and the text of its fragment, or why taking it over could change somebody's access.
-fn fragment_text<'a>(mappings: &'a Mappings, entry: &'a Entry) -> Result<(&'a Entry, String), String> {
-    let counting = mappings.table.get(&entry.identity).ok_or("no caller can match it")?;
-    let grant = counting.grant.as_ref().filter(|grant| !grant.sso).ok_or("it is an sso entry")?;
-    if grant.has_group(NODES) {
-        return Err("node roles are left to EKS".into());
-    }
-    if mappings.namesakes(entry).any(|other| {
-        other.terms != counting.terms || other.grant.as_ref().is_some_and(|other| other.list != grant.list)
-    }) {
-        return Err("it has entries that differ; remove those that do not count, and split again".into());
-    }
-    let mut forms = HashSet::new();
-    let entries: Vec<_> = mappings
-        .namesakes(entry)
-        .filter(|other| forms.insert(other.fingerprint))
-        .filter_map(|other| other.grant.clone())
-        .map(Grant::into_entry)
-        .collect();
-    let text = grant.list.join(&mut entries.iter());
-    let mut findings = Vec::new();
-    grant.list.read_fragment(&text, &mut findings);
-    findings.into_iter().find(|finding| finding.is_error()).map_or(Ok((counting, text)), |finding| Err(finding.message))
+/// Files without a MergeTarget are merged under an assumed one, and only seem to have owners.
+fn users_own_merge(mappings: &Mappings) -> Option<&MergeResult> {
+    let is_assumed = mappings.state.snapshot.sources.values().any(|source| source.is_implied());
+    mappings.merge.as_deref().filter(|_| !is_assumed)
+}
+
+fn is_ours(merge: &MergeResult, entry: &Entry) -> bool {
+    merge.givers(entry).next().is_some() || merge.earlier_givers(entry).next().is_some()
 }

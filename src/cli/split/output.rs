@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::access::List;
+use crate::access::{Grant, List};
 use crate::api;
 use crate::cli::mappings::Mappings;
 use crate::cli::unique_name;
 use crate::engine::{MergeSource, MergeTarget, Snapshot};
-use crate::format::Entry;
-use crate::k8s::{Labels, Name};
+use crate::k8s::{Labels, Name, ObjectRef};
 
 /// Where a fragment goes unless it is a team's. No entry there is held to the tenant rules.
 pub const TRUSTED: &str = "kube-system";
@@ -34,7 +34,7 @@ pub struct SplitOutput<'a> {
 impl<'a> SplitOutput<'a> {
     /// Without a `target` of the user's, a new one is made. Like new sources it has Orphan, so that
     /// deleting them again leaves everybody's access as it was.
-    pub fn new(mappings: &'a Mappings, target: Option<&'a MergeTarget>) -> Self {
+    pub fn new(mappings: &'a Mappings, target: Option<&'a MergeTarget>) -> anyhow::Result<Self> {
         let policy = json!({"allowedGroups": ["{namespace}", "{namespace}:*"], "allowedUsernames": ["{namespace}:*"], "bindings": "Deny"});
         let mut output = Self {
             target_name: Name::new(TRUSTED, api::AWS_AUTH_TARGET),
@@ -47,7 +47,11 @@ impl<'a> SplitOutput<'a> {
             fragments: Vec::new(),
             names: HashMap::new(),
         };
-        let Some(target) = target else { return output };
+        let Some(target) = target else { return Ok(output) };
+        ensure!(
+            target.rules.policy.trusts(TRUSTED),
+            "the policy must trust {TRUSTED}, where entries without a team go"
+        );
         output.target_name = target.name.clone();
         output.spec = json!(target.rules.spec);
         output.labels = target.meta.labels.clone().into_iter().collect();
@@ -57,7 +61,7 @@ impl<'a> SplitOutput<'a> {
         for id in mappings.state.snapshot.objects.keys() {
             output.names.entry(id.name.namespace.to_string()).or_default().insert(id.name.name.to_string());
         }
-        output
+        Ok(output)
     }
 
     /// The labels and the key with which a ConfigMap in `namespace` is merged into `list`, if any source would select it.
@@ -73,19 +77,30 @@ impl<'a> SplitOutput<'a> {
         self.sources.iter().find(|source| fits(source)).map(|source| (source.spec.selector.clone(), &*source.key))
     }
 
-    /// False if nothing would select the fragment.
-    pub fn add(&mut self, namespace: &str, entry: &Entry, text: &str, is_foreign: bool) -> bool {
-        let Some(grant) = &entry.grant else { return false };
-        let Some((labels, key)) = self.selector(namespace, grant.list) else { return false };
+    /// Adds a new fragment. Ask [`Self::selector`] first whether anything would select it.
+    pub fn add(&mut self, namespace: &str, grant: &Grant, text: &str, reason: Option<&str>) {
+        let Some((labels, key)) = self.selector(namespace, grant.list) else { return };
         let data = json!({key: text});
         let name = unique_name(&object_name(&grant.arn), '-', self.names.entry(namespace.to_owned()).or_default());
-        let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
-        self.fragments.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
+        self.fragments.push(config_map(&Name::new(namespace, &name), &labels, reason, data));
         self.lists.insert(grant.list);
-        if is_foreign && !self.adopted.contains(&grant.arn) {
+    }
+
+    /// Adds an existing fragment with other texts. It comes after the new ones, so that nobody's access has a gap.
+    pub fn rewrite(&mut self, id: &ObjectRef, texts: Vec<(&str, String)>) {
+        let Some(object) = self.snapshot.objects.get(id) else { return };
+        let mut data: Value = object.data.iter().map(|(key, text)| (key, &**text)).collect();
+        for (key, text) in texts {
+            data[key] = text.into();
+        }
+        let labels = object.meta.labels.clone().into_iter().collect();
+        self.fragments.push(config_map(&id.name, &labels, object.meta.annotations.get(api::REASON), data));
+    }
+
+    pub fn adopt(&mut self, grant: &Grant) {
+        if !self.adopted.contains(&grant.arn) {
             self.adopted.push(grant.arn.clone());
         }
-        true
     }
 
     pub fn manifests(mut self) -> Vec<Value> {
@@ -109,6 +124,14 @@ impl<'a> SplitOutput<'a> {
         }
         [vec![target], sources, self.fragments].concat()
     }
+}
+
+fn config_map(name: &Name, labels: &Labels, reason: Option<&str>, data: Value) -> Value {
+    let mut metadata = json!({"name": name.name, "namespace": name.namespace, "labels": labels});
+    if let Some(reason) = reason {
+        metadata["annotations"] = json!({api::REASON: reason});
+    }
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
 }
 
 fn label(list: List) -> String {

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 
-use super::output::{SplitOutput, TRUSTED};
+use super::output::SplitOutput;
 use crate::access::{Given, Grant, Team, Tenant, template};
 use crate::cli::mappings::Mappings;
 use crate::cli::note;
@@ -14,7 +14,7 @@ use crate::finding::{Code, Finding, any_error, quote};
 use crate::format::Entry;
 
 pub struct TeamPlaces<'a> {
-    pub target: &'a MergeTarget,
+    target: &'a MergeTarget,
     snapshot: &'a Snapshot,
     /// How many bytes of the target each namespace will fill.
     bytes: HashMap<&'a str, usize>,
@@ -25,15 +25,15 @@ impl<'a> TeamPlaces<'a> {
         let merge = mappings.merge.as_ref().filter(|merge| !merge.target.rules.spec.policy.teams.is_empty());
         let merge =
             merge.context("--by-team needs a MergeTarget for aws-auth that has spec.policy.teams; give its file")?;
-        ensure!(
-            merge.target.rules.policy.trusts(TRUSTED),
-            "the policy must trust {TRUSTED}, where entries without a team go"
-        );
         let mut bytes: HashMap<&str, usize> = HashMap::new();
         for fragment in &merge.fragments {
             *bytes.entry(fragment.origin.namespace()).or_default() += fragment.decision.bytes();
         }
         Ok(Self { target: &merge.target, snapshot: &mappings.state.snapshot, bytes })
+    }
+
+    pub fn has_team(&self, entry: &Entry) -> bool {
+        entry.grant.as_ref().is_some_and(|grant| !self.teams_of(entry, grant).is_empty())
     }
 
     /// `None` if the entry has no team. If it has one and cannot go there, a note says why.
@@ -80,7 +80,7 @@ impl<'a> TeamPlaces<'a> {
         teams
     }
 
-    /// What the webhook would say to the entry in `namespace`.
+    /// What the webhook would say to the entry in `namespace`. What `Audit` lets pass for now is still an error here.
     fn findings(&self, namespace: &str, entry: &Entry, grant: &Grant, output: &SplitOutput<'_>) -> Vec<Finding> {
         let rules = &self.target.rules;
         if output.selector(namespace, grant.list).is_none() {
@@ -91,8 +91,7 @@ impl<'a> TeamPlaces<'a> {
             return Vec::new();
         }
         let tenant = Tenant::new(&rules.policy, namespace);
-        let mut findings: Vec<_> =
-            tenant.objections(entry, false).into_iter().map(|own| rules.policy.staged(own.finding)).collect();
+        let mut findings: Vec<_> = tenant.objections(entry, false).into_iter().map(|own| own.finding).collect();
         let strong = rules.checks_bindings().then(|| rules.policy.strong_bindings(&self.snapshot.rbac));
         if let Some(limit) = tenant.time_limits(entry).iter().find(|limit| limit.counts(strong.as_ref())) {
             let message = format!("it needs the team {}, whose entries expire", quote(&limit.team));

@@ -121,7 +121,12 @@ impl<'a> Keyring<'a> {
                 *cost += steps;
                 plaintext
             }
-            Err(locked) => return *locked,
+            Err(mut locked) => {
+                if !file.has_ciphertext() {
+                    locked.findings.push(nothing_encrypted());
+                }
+                return *locked;
+            }
         };
         let sops::Plaintext { text, secrets } = match plaintext {
             Ok(plaintext) if plaintext.text.contains(MARKER) => {
@@ -134,9 +139,9 @@ impl<'a> Keyring<'a> {
             Err(error) => return refused(Code::SopsInvalid, &error.to_string()),
         };
         let mut validation = validate(&text.as_str().into());
-        validation.findings.extend((secrets == 0).then(|| {
-            Finding::warning(Code::NothingEncrypted, "sops encrypted none of its values; check encrypted_regex")
-        }));
+        if secrets == 0 {
+            validation.findings.push(nothing_encrypted());
+        }
         Validation { decrypted: true, ..validation }
     }
 
@@ -266,4 +271,8 @@ impl<'a> Keyring<'a> {
             (Some(name), _) => format!("no age identity in the Secret {}/{name} opens it", self.namespace),
         }
     }
+}
+
+fn nothing_encrypted() -> Finding {
+    Finding::warning(Code::NothingEncrypted, "sops encrypted none of its values; check encrypted_regex")
 }

@@ -1,13 +1,13 @@
 //! What the status of each custom resource should say. The reasons and messages that cmmc has
 //! are kept to the letter, since users' alerts match them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use super::synced::{Health, LONGEST_LAG, SYNCED, SyncCause, Synced, assess, has_a_plan, remaining_access};
-use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected, RemainingAccess};
+use crate::api::{KeyStatus, MergeSourceStatus, MergeTargetStatus, Rejected, RemainingAccess, Summary};
 use crate::engine::decide::{Fragment, Outcome, unread_bindings};
 use crate::engine::limits::StatusBudget;
 use crate::engine::model::{MergeSource, MergeTarget, Snapshot};
@@ -17,7 +17,6 @@ use crate::engine::stores::remaining::Remaining;
 use crate::finding::{Code, Finding, LISTED, cut, listed};
 use crate::k8s::Meta;
 
-/// `kubectl get` prints these messages in columns.
 const LONGEST_CONDITION: usize = 1000;
 const LONGEST_VALIDATION: usize = 300;
 const LONGEST_REJECTION: usize = 1000;
@@ -62,9 +61,12 @@ pub fn of_target(
         target.rules.policy_findings.iter().chain(&merge.problems).filter(|problem| problem.is_error()).collect();
     let first_error = faults.first().map(ToString::to_string).or(rejected.first().map(|first| first.message.clone()));
 
-    let mut values = vec![("Ready", ready(target, merge, &synced, first_error.is_none()))];
+    let ready = ready(target, merge, &synced, first_error.is_none());
+    let mut summary = Summary { status: ready_in_brief(&ready, &synced), validation: String::new() };
+    let mut values = vec![("Ready", ready)];
     if matches!(merge.phase, Phase::Active) {
-        values.push(("cmmc/Validation", validation(snapshot, target, first_error, faults.len() + rejections.len())));
+        summary.validation = validation_in_brief(snapshot, target, &rejections, first_error.is_none());
+        values.push(("cmmc/Validation", validation(&summary.validation, first_error, faults.len() + rejections.len())));
     }
     match &synced {
         Synced::No(cause, why) => values.push((SYNCED, ConditionValue::new("False", cause.name(), why))),
@@ -84,6 +86,7 @@ pub fn of_target(
 
     let mut status = target.status.clone();
     status.observed_generation = target.meta.generation;
+    status.summary = summary;
     status.conditions = conditions(&target.status.conditions, &target.meta, values, now);
     let mut room = StatusBudget(ROOM_FOR_NOTES);
     status.notes =
@@ -179,24 +182,43 @@ fn ready(target: &MergeTarget, merge: &MergeResult, synced: &Synced, is_valid: b
     }
 }
 
-fn validation(snapshot: &Snapshot, target: &MergeTarget, first_error: Option<String>, count: usize) -> ConditionValue {
-    let sources = snapshot.feeding(target).count();
+fn ready_in_brief(ready: &ConditionValue, synced: &Synced) -> String {
+    match synced {
+        _ if ready.status == "True" || ready.reason == "suspended" => ready.message.clone(),
+        Synced::No(cause, _) => format!("Not synced: {}.", cause.name()),
+        _ => "Target partially updated.".to_owned(),
+    }
+}
+
+fn validation_in_brief(snapshot: &Snapshot, target: &MergeTarget, rejections: &[&Fragment], is_valid: bool) -> String {
+    if is_valid {
+        return format!("{} MergeSources reporting valid data.", snapshot.feeding(target).count());
+    }
+    let mut with_errors = HashSet::new();
+    for origin in rejections.iter().map(|fragment| &fragment.origin) {
+        let Some(object) = snapshot.objects.get(&origin.id.object) else { continue };
+        for source in snapshot.selecting(object) {
+            let is_for_this_key = source.merge_target.as_ref() == Some(&target.name) && source.target_key == origin.key;
+            if is_for_this_key && source.key == origin.id.key {
+                with_errors.insert(&source.name);
+            }
+        }
+    }
+    if with_errors.is_empty() {
+        return "MergeTarget reporting validation errors".to_owned();
+    }
+    format!("{} MergeSources reporting validation errors", with_errors.len())
+}
+
+fn validation(in_brief: &str, first_error: Option<String>, count: usize) -> ConditionValue {
     let Some(first_error) = first_error else {
-        return ConditionValue::new(
-            "True",
-            "noValidationErrors",
-            format!("{sources} MergeSources reporting valid data."),
-        );
+        return ConditionValue::new("True", "noValidationErrors", in_brief);
     };
     let mut errors = cut(&first_error, LONGEST_VALIDATION);
     if count > 1 {
         errors += &format!(" (and {} more in status.rejected and status.notes)", count - 1);
     }
-    ConditionValue::new(
-        "False",
-        "validationErrors",
-        format!("{sources} MergeSources reporting validation errors: {errors}"),
-    )
+    ConditionValue::new("False", "validationErrors", format!("{in_brief}: {errors}"))
 }
 
 /// Each kind of note is cut by itself, so that a tenant's many cannot hide the others.

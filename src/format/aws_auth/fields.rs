@@ -245,7 +245,12 @@ impl Checker<'_> {
         let text = self.text(field, node).filter(|text| self.filled_in(field, text, node))?;
         let arn = match Arn::parse(text) {
             Ok(arn) => arn,
-            Err(why) => return self.error(Code::InvalidArn, node, format!("{field} {}: {why}", quote(text))),
+            Err(mut why) => {
+                if self.origin == Origin::Fragment && self.list == List::Roles && arn::names_a_permission_set(text) {
+                    why += ", or write permissionSet: NAME in place of rolearn";
+                }
+                return self.error(Code::InvalidArn, node, format!("{field} {}: {why}", quote(text)));
+            }
         };
         if let Some(why) = arn.missing_suffix() {
             let message = format!("{field} {}: {why}", quote(text));

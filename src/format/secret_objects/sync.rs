@@ -85,8 +85,10 @@ impl Checker<'_> {
             );
         }
         if data.is_empty() {
-            let message =
-                format!("the Secret {} has no data, so it is not created; add an objectName and a key", quote(name));
+            let message = format!(
+                "the Secret {} has no data, so it is not created; under data, list items with an objectName and a key",
+                quote(name)
+            );
             return self.refuse(field, message);
         }
         let files_by_key = self.data(data, kind, field);
@@ -128,6 +130,9 @@ impl Checker<'_> {
     }
 
     fn file_problem(&self, file: &str, key: &str, kind: &str) -> Option<String> {
+        if file.is_empty() {
+            return Some("the item has no objectName; put one beside its key, with no dash of its own".into());
+        }
         let objects = self.objects?;
         let Some(object) = self.files.get(file) else {
             // Finding the likely file takes a search, and only so many findings are ever shown.
@@ -184,7 +189,7 @@ fn name_problem(name: &str) -> Option<String> {
 
 fn key_problem(key: &str, kind: &str) -> Option<String> {
     if key.is_empty() {
-        Some("the item has no key; add one".into())
+        Some("the item has no key; put one beside its objectName, with no dash of its own".into())
     } else if !name::is_data_key(key) {
         Some(format!("the key {} is not valid in a Secret; use 1 to 253 letters, digits or -_.", quote(key)))
     } else if kind == TLS && !TLS_KEYS.contains(&key) {

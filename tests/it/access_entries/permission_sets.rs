@@ -1,7 +1,6 @@
 //! Permission sets by name, and timed additions to them.
 
 use super::*;
-use crate::manual::page::Page;
 
 const SUFFIX: &str = "0123456789abcdef";
 const TEAM: &str = "examples/on-call/team.yaml";
@@ -87,16 +86,6 @@ fn a_thousand_names_cost_no_more_calls_than_one() {
         eventually_holds(|| both.cluster.status(&name), "has no role for it");
     }
     assert!(both.count("ListRoles") as u64 <= 1 + started.elapsed().as_secs() / 30);
-}
-
-#[test]
-fn the_pages_on_permission_sets_and_on_call_print_what_they_show() {
-    let (both, _) = in_account("111122223333", SUFFIX);
-    both.cluster.api.put(&aws_auth(NODE)).unwrap();
-    for page in ["docs/identity-center.md", "docs/on-call.md"].map(Page::open) {
-        page.sections().into_iter().for_each(|title| page.follow(title, &both.cluster));
-        assert_eq!(page.untested(), [""; 0]);
-    }
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::manual::page::Page;
 
 const TRICKY: &str = "=1+1<script>alert(1)</script>";
 
@@ -122,12 +121,4 @@ fn explain_finds_principals_by_group_or_username() {
 fn explains_json_has_the_caveats() {
     let ran = mergegate(&["explain", "-f", "-", "-o", "json", "--eks-cluster", "prod"], files()).ok();
     assert_holds(&ran.json()["notes"].to_string(), &["access entries are left out", "idle is bound to nothing"]);
-}
-
-#[test]
-fn the_page_for_auditors_prints_what_it_shows() {
-    let cluster = Cluster::with_app();
-    let page = Page::open("docs/audit.md");
-    page.sections().into_iter().for_each(|title| page.follow(title, &cluster));
-    assert_eq!(page.untested(), [""; 0]);
 }

@@ -1,6 +1,7 @@
 //! The docs say what happens.
 
-pub mod page;
+mod guides;
+mod page;
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,6 @@ use serde_json::json;
 use crate::harness::*;
 use page::{Page, blocks};
 
-const GETTING_STARTED: &str = "docs/getting-started.md";
 const RUNBOOK: &str = "docs/runbook.md";
 const POLICY: &str = "examples/aws-auth/production/policy.yaml";
 const TEAMS: &str = "examples/aws-auth/teams.yaml";
@@ -21,8 +21,7 @@ fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(xtask::root().join(path)).unwrap()
 }
 
-/// As `cargo xtask demo practice` leaves it.
-fn practice() -> Cluster {
+fn with_hand_kept_aws_auth() -> Cluster {
     let mut cluster = Cluster::installed("deploy");
     cluster.kubectl("create -f -", xtask::aws_auth::in_use()).ok();
     cluster.start(&[]);
@@ -31,23 +30,15 @@ fn practice() -> Cluster {
 
 /// With the production policy and the example's teams.
 fn in_production() -> Cluster {
-    let cluster = practice();
+    let cluster = with_hand_kept_aws_auth();
     cluster.kubectl(&format!("apply -f {POLICY} -f {TEAMS}"), "").ok();
     eventually_holds(|| cluster.roles(), "team-b.deployer");
     cluster
 }
 
 #[test]
-fn the_getting_started_page_prints_what_it_shows() {
-    let cluster = practice();
-    let page = Page::open(GETTING_STARTED);
-    page.sections().into_iter().for_each(|title| page.follow(title, &cluster));
-    assert_eq!(page.untested(), [""; 0]);
-}
-
-#[test]
 fn the_production_policy_keeps_all_that_split_took_over() {
-    let cluster = practice();
+    let cluster = with_hand_kept_aws_auth();
     let user = "- userarn: arn:aws:iam::444455556666:user/ops\n  username: ops\n";
     cluster
         .api
@@ -115,7 +106,7 @@ fn the_incident_patch_survives_a_sync_of_the_example() {
 
 #[test]
 fn a_merge_target_moves_to_kube_system_with_no_gap_in_access() {
-    let cluster = practice();
+    let cluster = with_hand_kept_aws_auth();
     let in_default = read("examples/aws-auth/merge.yaml").replace("  namespace: kube-system", "  namespace: default");
     cluster.kubectl(&format!("apply -f - -f {TEAMS}"), in_default).ok();
     eventually_holds(|| cluster.roles(), "team-b.deployer");
@@ -123,7 +114,7 @@ fn a_merge_target_moves_to_kube_system_with_no_gap_in_access() {
     let before = cluster.roles();
     let versions = cluster.versions_of_aws_auth();
 
-    Page::open("docs/operations.md").follow("Moving a MergeTarget to kube-system", &cluster);
+    Page::open("docs/guides/upgrade.md").follow("Move a MergeTarget to kube-system", &cluster);
     cluster.kubectl("delete -n team-a configmap roles", "").ok();
     // The first change to the text is that revocation, which also shows that the entries are still ours.
     let texts = versions.map(|version| version["data"]["mapRoles"].as_str().unwrap().to_owned());
@@ -132,13 +123,10 @@ fn a_merge_target_moves_to_kube_system_with_no_gap_in_access() {
 }
 
 #[test]
-fn the_readme_shows_what_its_fragment_becomes_and_how_it_is_refused() {
+fn the_readme_shows_how_its_fragment_is_refused() {
     let readme = read("README.md");
-    let [fragment, merged] = Vec::from_iter(blocks(&readme, "yaml")).try_into().unwrap();
-    let existing = xtask::aws_auth::AS_EKS_LEAVES_IT;
-    let rendered = mergegate(&["render", "-o", "json", "-"], format!("{existing}---\n{fragment}")).ok().json();
-    let shown: serde_json::Value = serde_yaml::from_str(merged).unwrap();
-    assert_eq!(rendered["items"][0]["data"], shown);
+    let fragment = blocks(&readme, "yaml").next().unwrap();
+    mergegate(&["check", "--strict", "-"], fragment).ok();
 
     let refusal = blocks(&readme, "text").next().unwrap().lines().last().unwrap();
     let checked = mergegate(&["check", "-o", "json", "-"], fragment.replace("groups:", "group:")).json();
@@ -149,7 +137,9 @@ fn the_readme_shows_what_its_fragment_becomes_and_how_it_is_refused() {
 #[test]
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
     let mut pages = vec![PathBuf::from("README.md")];
-    pages.extend(std::fs::read_dir(xtask::root().join("docs")).unwrap().map(|file| file.unwrap().path()));
+    for folder in ["docs", "docs/guides", "docs/reference"] {
+        pages.extend(std::fs::read_dir(xtask::root().join(folder)).unwrap().map(|file| file.unwrap().path()));
+    }
     pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |line: &str| {

@@ -4,19 +4,33 @@
 
 use regex::Regex;
 use tempfile::TempDir;
+use xtask::tools::Set;
 
 use crate::harness::*;
 
 /// What needs AWS, a pod, a registry or a compiler stands in `sh` blocks, and nothing else may.
-const NOT_RUN: [&str; 6] =
-    ["aws ", "cargo ", "helm ", "kubectl logs ", "kubectl rollout ", "kubectl get -n mergegate-system pods"];
+const NOT_RUN: [&str; 10] = [
+    "aws ",
+    "cargo ",
+    "docker ",
+    "export ",
+    "flux suspend ",
+    "helm ",
+    "kubectl logs ",
+    "kubectl rollout ",
+    "kubectl scale -n cmmc-system ",
+    "kubectl get -n mergegate-system pods",
+];
 /// These only read, and may have to wait for the server.
-const READING: [&str; 3] = ["kubectl get ", "mergegate explain", "mergegate check"];
+const READING: [&str; 5] =
+    ["kubectl get ", "mergegate explain", "mergegate check", "mergegate doctor", "mergegate parity"];
 
 pub struct Page {
     text: String,
     /// Where the reader is. It has the repository's folders, and takes the files that the commands write.
     folder: TempDir,
+    /// What the reader has exported.
+    pub environment: Vec<(&'static str, String)>,
 }
 
 struct Step {
@@ -27,11 +41,14 @@ struct Step {
 impl Page {
     pub fn open(path: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        for name in ["examples", "webhook-config"] {
+        for name in ["crds", "deploy", "examples", "webhook-config"] {
             std::os::unix::fs::symlink(xtask::root().join(name), folder.path().join(name)).unwrap();
         }
         std::os::unix::fs::symlink(BINARY, folder.path().join("mergegate")).unwrap();
-        Self { text: std::fs::read_to_string(xtask::root().join(path)).unwrap(), folder }
+        for tool in ["sops", "age-keygen"] {
+            std::os::unix::fs::symlink(Set::Test.program(tool).unwrap(), folder.path().join(tool)).unwrap();
+        }
+        Self { text: std::fs::read_to_string(xtask::root().join(path)).unwrap(), folder, environment: Vec::new() }
     }
 
     /// The titles of the sections that have commands to run.
@@ -44,6 +61,16 @@ impl Page {
     pub fn untested(&self) -> Vec<String> {
         let commands = blocks(&self.text, "sh").flat_map(str::lines).filter(|line| !line.starts_with([' ', '#']));
         commands.filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start))).map(str::to_owned).collect()
+    }
+
+    /// Follows every section.
+    #[track_caller]
+    pub fn follow_all(&self, cluster: &Cluster) {
+        assert_eq!(self.untested(), [""; 0]);
+        assert!(!self.sections().is_empty(), "the page has no commands");
+        for title in self.sections() {
+            self.follow(title, cluster);
+        }
     }
 
     #[track_caller]
@@ -64,6 +91,7 @@ impl Page {
     fn run(&self, command: &str, cluster: &Cluster) -> String {
         let mut bash = cluster.plane.command("bash");
         bash.current_dir(self.folder.path()).arg("-c").arg(format!("exec 2>&1; PATH=$PWD:$PATH; {command}"));
+        bash.envs(self.environment.clone());
         Ran::of(bash, "").out
     }
 }

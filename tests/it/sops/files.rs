@@ -283,3 +283,19 @@ fn a_key_is_not_written_for_the_first_time_without_a_locked_fragment() {
     assert_eq!(ran.json()["items"][0]["data"]["values.yaml"], Value::Null);
     assert_holds(&ran.err, &["warning[key-unreachable]"]);
 }
+
+#[test]
+fn a_fragment_in_which_nothing_is_encrypted_is_noticed_without_its_key() {
+    let encrypted =
+        Sops::new().unwrap().encrypt("values.yaml", "password: x\n", &["--encrypted-regex=^other$"]).unwrap();
+    let files = list([
+        custom("MergeTarget", "a/t", json!({"target": "t", "kind": "Secret", "data": {"values.yaml": {}}})),
+        custom(
+            "MergeSource",
+            "a/s",
+            json!({"source": {"data": "values.yaml"}, "target": {"name": "t"}, "decryption": {}}),
+        ),
+        config_map("a/x", json!({"values.yaml": encrypted})),
+    ]);
+    assert_holds(&mergegate(&["check", "-"], files.to_string()).out, &["warning[nothing-encrypted]"]);
+}

@@ -47,13 +47,17 @@ impl FakeEks {
 
     /// Points every AWS endpoint of a mergegate process at the fake, and names the cluster.
     pub fn configure(&self, command: &mut Command) {
-        command.envs([
-            ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.port).as_str()),
-            ("AWS_REGION", "us-east-1"),
-            ("AWS_ACCESS_KEY_ID", "test"),
-            ("AWS_SECRET_ACCESS_KEY", "test"),
-            ("MERGEGATE_EKS_CLUSTER", CLUSTER),
-        ]);
+        command.envs(self.environment());
+    }
+
+    pub fn environment(&self) -> [(&'static str, String); 5] {
+        [
+            ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.port)),
+            ("AWS_REGION", "us-east-1".into()),
+            ("AWS_ACCESS_KEY_ID", "test".into()),
+            ("AWS_SECRET_ACCESS_KEY", "test".into()),
+            ("MERGEGATE_EKS_CLUSTER", CLUSTER.into()),
+        ]
     }
 }
 
