@@ -1,28 +1,36 @@
 //! Sends Events in the background, so that a flood of them never delays a write.
 
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::cluster::Cluster;
 use crate::finding::cut;
-use crate::k8s::{Endpoint, Meta};
+use crate::k8s::{Endpoint, Meta, Name};
 
 const EVENTS: Endpoint = Endpoint { group: "", version: "v1", plural: "events", kind: "Event" };
 const LONGEST_NOTE: usize = 1000;
 const BACKLOG: usize = 10_000;
 
-pub struct Queue(mpsc::Sender<Box<Event>>);
+pub struct Queue(mpsc::Sender<Event>);
+
+/// Thousands may be waiting, so this holds only what differs between them.
+struct Event {
+    endpoint: &'static Endpoint,
+    object: Name,
+    uid: String,
+    is_warning: bool,
+    reason: &'static str,
+    message: String,
+    time: Timestamp,
+}
 
 /// The queue, and the future that empties it.
 pub fn queue(cluster: Cluster) -> (Queue, impl Future<Output = ()>) {
-    let (sender, mut receiver) = mpsc::channel::<Box<Event>>(BACKLOG);
+    let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
     let sending = async move {
         while let Some(event) = receiver.recv().await {
-            let namespace = event.involved_object.namespace.as_deref().unwrap_or_default();
-            if let Err(error) = cluster.create(&EVENTS, namespace, &json!(event)).await {
+            if let Err(error) = cluster.create(&EVENTS, &event.object.namespace, &event.manifest()).await {
                 tracing::debug!(%error, "cannot send an Event");
             }
         }
@@ -38,30 +46,44 @@ impl Queue {
         reason: &'static str,
         message: &str,
     ) {
-        let now = Timestamp::now();
-        let stem = meta.name.get(..200).unwrap_or(&meta.name).trim_end_matches(['-', '.']);
-        let involved_object = ObjectReference {
-            api_version: Some(endpoint.api_version()),
-            kind: Some(endpoint.kind.into()),
-            namespace: Some(meta.namespace.clone()),
-            name: Some(meta.name.clone()),
-            uid: Some(meta.uid.clone()),
-            ..ObjectReference::default()
-        };
         let event = Event {
-            metadata: ObjectMeta { name: Some(format!("{stem}.{:x}", now.as_nanosecond())), ..ObjectMeta::default() },
-            involved_object,
-            type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(reason.into()),
-            message: Some(cut(message, LONGEST_NOTE)),
-            source: Some(EventSource { component: Some("mergegate".into()), host: None }),
-            first_timestamp: Some(Time(now)),
-            last_timestamp: Some(Time(now)),
-            count: Some(1),
-            ..Event::default()
+            endpoint,
+            object: meta.name(),
+            uid: meta.uid.clone(),
+            is_warning,
+            reason,
+            message: cut(message, LONGEST_NOTE),
+            time: Timestamp::now(),
         };
-        if self.0.try_send(Box::new(event)).is_err() {
+        if self.0.try_send(event).is_err() {
             tracing::warn!(reason, "too many Events are waiting; dropped one");
         }
+    }
+}
+
+impl Event {
+    fn manifest(&self) -> Value {
+        let Name { namespace, name } = &self.object;
+        let stem = name.get(..200).unwrap_or(name).trim_end_matches(['-', '.']);
+        let time = format!("{:.0}", self.time);
+        json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{stem}.{:x}", self.time.as_nanosecond())},
+            "involvedObject": {
+                "apiVersion": self.endpoint.api_version(),
+                "kind": self.endpoint.kind,
+                "namespace": namespace,
+                "name": name,
+                "uid": self.uid,
+            },
+            "type": if self.is_warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message,
+            "source": {"component": "mergegate"},
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        })
     }
 }

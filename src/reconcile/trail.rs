@@ -11,7 +11,7 @@ use super::Reconciler;
 use super::audit::send_event;
 use crate::access::Rbac;
 use crate::cluster::records;
-use crate::engine::effective::{AdminNames, Rights};
+use crate::engine::effective::AdminNames;
 use crate::engine::record::Record;
 use crate::engine::trail::{Action, Line, Observation, Trail, has_trail};
 use crate::engine::{MergeResult, Snapshot};
@@ -31,8 +31,8 @@ struct OpenTrail {
     uid: String,
     /// The admins, with the roles, the bindings and the generation of the spec that they were found from.
     admins: Option<(AdminNames, Rbac, Option<i64>)>,
-    /// The roles and bindings at the last look at everything. Absent if they were not known.
-    observed_rbac: Option<Rbac>,
+    /// The admins have changed since the last look at everything.
+    has_other_admins: bool,
 }
 
 impl Reconciler {
@@ -59,7 +59,7 @@ impl Reconciler {
             trail: Trail::resume(merge, snapshot.now),
             uid: merge.target.meta.uid.clone(),
             admins: None,
-            observed_rbac: None,
+            has_other_admins: false,
         });
         open.find_admins(&snapshot, merge);
         let admins = open.admins.as_ref().map(|(admins, ..)| admins);
@@ -81,10 +81,12 @@ impl Reconciler {
         if !self.trails.0.lock().contains_key(&merge.target.name) && is_still_reading(&snapshot, merge) {
             return;
         }
-        self.add_to_trail(merge, Trail::observe);
+        // It is cleared first, so that a change during the look leads to another.
         if let Some(open) = self.trails.0.lock().get_mut(&merge.target.name) {
-            open.observed_rbac = known_rbac(&snapshot, merge).cloned();
+            open.find_admins(&snapshot, merge);
+            open.has_other_admins = false;
         }
+        self.add_to_trail(merge, Trail::observe);
     }
 
     /// Another replica may lead in the meantime, so the trail will have to be read from the record again.
@@ -140,12 +142,9 @@ impl Reconciler {
     fn is_trail_due(&self, name: &Name) -> bool {
         let state = self.store.state();
         let Some(merge) = state.merges.get(name) else { return false };
-        let has_news = self.trails.0.lock().get(name).is_none_or(|open| {
-            let is_same_rbac = match (&open.observed_rbac, known_rbac(&state.snapshot, merge)) {
-                (Some(observed), Some(now)) => observed.is_copy_of(now),
-                (observed, now) => observed.is_none() && now.is_none(),
-            };
-            !is_same_rbac || open.trail.needs_baseline(Timestamp::now())
+        let has_news = self.trails.0.lock().get_mut(name).is_none_or(|open| {
+            open.find_admins(&state.snapshot, merge);
+            open.has_other_admins || open.trail.needs_baseline(Timestamp::now())
         });
         has_news || self.record_to_store(merge).is_some()
     }
@@ -155,12 +154,15 @@ impl OpenTrail {
     fn find_admins(&mut self, snapshot: &Snapshot, merge: &MergeResult) {
         let generation = merge.target.meta.generation;
         let Some(rbac) = known_rbac(snapshot, merge) else {
-            self.admins = None;
+            self.has_other_admins |= self.admins.take().is_some();
             return;
         };
-        if !self.admins.as_ref().is_some_and(|(_, known, spec)| known.is_copy_of(rbac) && *spec == generation) {
-            self.admins = Some((Rights::new(snapshot).admin_names(), rbac.clone(), generation));
+        if self.admins.as_ref().is_some_and(|(_, known, spec)| known.is_copy_of(rbac) && *spec == generation) {
+            return;
         }
+        let admins = AdminNames::of(snapshot);
+        self.has_other_admins |= self.admins.as_ref().is_none_or(|(known, ..)| *known != admins);
+        self.admins = Some((admins, rbac.clone(), generation));
     }
 }
 

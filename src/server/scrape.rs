@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::cluster::Store;
-use crate::engine::effective::{Access, AccessTable, Rights};
+use crate::engine::effective::{Access, AccessTable, AdminNames};
 use crate::engine::limits::TARGET_BYTES;
 use crate::engine::status::{Synced, assess, remaining_access};
 use crate::engine::{ClusterState, Fragment, MappingStore, MergeResult, Phase, Snapshot};
@@ -167,7 +167,7 @@ fn register_principals(registry: &mut Registry, state: &ClusterState) {
     }
     // A count from half of the bindings would look like new admins a moment later.
     if !merge.target.rules.checks_bindings() || !state.snapshot.awaits_rbac() {
-        let names = Rights::new(&state.snapshot).admin_names();
+        let names = AdminNames::of(&state.snapshot);
         admins.set(Vec::new(), all.iter().filter(|access| names.include(access.grant)).count());
     }
 }

@@ -127,6 +127,23 @@ fn another_cluster_and_a_mode_that_does_not_fit_are_found() {
 }
 
 #[test]
+fn a_cluster_without_the_access_entries_to_write_is_found() {
+    let both = Both::new("Mirror");
+    both.eks.state().mode = Some("CONFIG_MAP");
+    assert_holds(&both.run("doctor", "").out, &["FAIL  the cluster has no access entries to write"]);
+}
+
+#[test]
+fn a_status_about_an_earlier_spec_is_not_believed() {
+    let mut cluster = Cluster::with_app();
+    eventually_holds(|| cluster.condition(MAIN, "Synced"), "True");
+    cluster.server = None;
+    cluster.remove_webhooks();
+    cluster.api.call("PATCH", MAIN, &json!({"spec": {"policy": {"deniedArns": [arn("app")]}}})).unwrap();
+    fails(&cluster, "", "the server has not yet answered the spec");
+}
+
+#[test]
 fn without_a_cluster_it_exits_2() {
     assert_eq!(mergegate(&["doctor"], "").code, 2);
 }

@@ -54,16 +54,22 @@ impl fmt::Display for BindingRights {
 
 impl<'a> Rights<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self::of_some_bindings(snapshot, |_, _| true)
+    }
+
+    /// From only the bindings in the namespaces that `is_read` accepts. A ClusterRoleBinding's is empty.
+    fn of_some_bindings(snapshot: &'a Snapshot, is_read: impl Fn(&Policy, &str) -> bool) -> Self {
         let spec = snapshot.owner_of(&ObjectRef::aws_auth()).map(|owner| owner.rules.policy.spec.clone());
+        let policy = Policy::new(&spec.unwrap_or_default(), "kube-system", &snapshot.settings.privileged_namespaces());
         let mut by_subject: BTreeMap<_, Vec<&RbacObject>> = BTreeMap::new();
-        for binding in snapshot.rbac.bindings() {
+        for binding in snapshot.rbac.bindings().filter(|binding| is_read(&policy, &binding.name.namespace)) {
             for (kind, subject) in binding.subjects() {
                 by_subject.entry((*kind, subject.as_str())).or_default().push(binding);
             }
         }
         let mut rights = Self {
             rbac: &snapshot.rbac,
-            policy: Policy::new(&spec.unwrap_or_default(), "kube-system", &snapshot.settings.privileged_namespaces()),
+            policy,
             are_known: !by_subject.is_empty() && snapshot.rbac_failure().is_none(),
             by_subject,
             admin_accounts: BTreeMap::new(),
@@ -111,7 +117,7 @@ impl<'a> Rights<'a> {
         paths
     }
 
-    pub fn admin_names(&self) -> AdminNames {
+    fn admin_names(&self) -> AdminNames {
         let mut names = BTreeSet::from([(NameKind::Group, MASTERS.to_owned())]);
         for ((kind, subject), bindings) in &self.by_subject {
             if bindings.iter().any(|binding| self.why_admin(binding).is_some()) {
@@ -192,9 +198,19 @@ impl NameRights {
 
 /// The usernames and groups that are admins in effect. They are few, so looking a mapping up costs the same however
 /// many bindings a tenant makes.
+#[derive(PartialEq)]
 pub struct AdminNames(BTreeSet<(NameKind, String)>);
 
 impl AdminNames {
+    /// Most bindings are in namespaces where they can make nobody an admin, and those are passed over.
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let is_strong = |policy: &Policy, namespace: &str| namespace.is_empty() || policy.is_privileged(namespace);
+        let admin_accounts = Rights::of_some_bindings(snapshot, is_strong).admin_accounts;
+        let can_make_admins =
+            |policy: &Policy, namespace: &str| is_strong(policy, namespace) || admin_accounts.contains_key(namespace);
+        Rights::of_some_bindings(snapshot, can_make_admins).admin_names()
+    }
+
     /// Whether the grant has any of [`Rights::admin_paths`].
     pub fn include(&self, grant: &Grant) -> bool {
         if self.any(NameKind::Group, EVERYONE, |subject| subject == EVERYONE) {

@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
-
 use crate::access::{Grant, permission_set};
 use crate::api::Format;
 use crate::engine::decide::{Fragment, FragmentState};
@@ -21,8 +19,6 @@ pub struct Change {
     pub fragment: Option<FragmentId>,
     /// Who last changed the fragment's text, if that is the cause.
     pub user: Option<String>,
-    /// When that fragment ends, if it gives the new mapping.
-    pub expires: Option<Timestamp>,
     /// What that fragment gives as its reason.
     pub reason: Option<String>,
 }
@@ -50,7 +46,6 @@ impl Change {
             cause: Cause::Foreign,
             fragment: None,
             user: None,
-            expires: None,
             reason: None,
         }
     }
@@ -86,8 +81,7 @@ pub fn changes(inputs: &Inputs<'_>, desired: &Desired) -> Vec<Change> {
             Some((edit, fragment)) => cause_of(desired, *edit, fragment, &entry.identity),
             None => Cause::Removed,
         };
-        if let Some((edit, fragment)) = edit {
-            change.expires = if *edit == Edit::Dropped { None } else { fragment.expires() };
+        if let Some((_, fragment)) = edit {
             change.reason = fragment.reason().map(str::to_owned);
             change.fragment = Some(fragment.origin.id.clone()).filter(FragmentId::is_object);
             if change.cause == Cause::Fragment {

@@ -262,7 +262,7 @@ fn nothing_is_added_to_a_foreign_access_entry() {
 }
 
 #[test]
-fn the_audit_trail_names_the_addition_its_end_and_its_reason() {
+fn the_audit_trail_names_the_addition_and_its_reason() {
     let mut sim = mapped(json!({}));
     sim.put(with(
         addition("a/grant", "on-call", HOUR),
@@ -270,12 +270,12 @@ fn the_audit_trail_names_the_addition_its_end_and_its_reason() {
     ));
     let told = |sim: &Sim| {
         let change = sim.merge().plan.changes.remove(0);
-        (change.cause.name(), change.fragment.unwrap().object.name.to_string(), change.expires, change.reason)
+        (change.cause.name(), change.fragment.unwrap().object.name.to_string(), change.reason)
     };
-    assert_eq!(told(&sim), ("fragment", "a/grant".into(), Some(after(HOUR)), Some("INC-7".into())));
+    assert_eq!(told(&sim), ("fragment", "a/grant".into(), Some("INC-7".into())));
     sim.settle();
     sim.snapshot.now = after(HOUR);
-    assert_eq!(told(&sim), ("expired", "a/grant".into(), None, Some("INC-7".into())));
+    assert_eq!(told(&sim), ("expired", "a/grant".into(), Some("INC-7".into())));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The audit trail, across crashes and days.
 
 use super::*;
-use crate::engine::effective::Rights;
+use crate::engine::effective::AdminNames;
 use crate::engine::record::{Record, StoredTrail};
 use crate::engine::trail::{Line, Observation, Trail};
 
@@ -13,7 +13,7 @@ fn mapped() -> Sim {
 }
 
 fn take(sim: &Sim, step: impl FnOnce(&Observation<'_>) -> Vec<Line>) -> Vec<String> {
-    let admins = Rights::new(&sim.snapshot).admin_names();
+    let admins = AdminNames::of(&sim.snapshot);
     let observation =
         Observation { snapshot: &sim.snapshot, merge: &sim.merge(), admins: Some(&admins), now: sim.snapshot.now };
     let brief = |line: Line| {
@@ -99,4 +99,14 @@ fn an_admitted_edit_names_what_it_grants_anew_for_the_api_servers_log() {
     assert_eq!(sim.admit(both).grants, [format!("{}: username new; groups b", arn("new"))]);
     let renewed = sim.admit(expiring(fragment("a/x", &role("app", "a")), 60)).grants;
     assert_eq!(renewed, [format!("{}: username app; groups a; until {}", arn("app"), after(60))]);
+}
+
+#[test]
+fn a_binding_in_a_tenants_namespace_makes_an_admin_only_beside_an_admins_service_account() {
+    let mut sim = mapped();
+    sim.put(binding("a/devs", "Group", "a", "cluster-admin"));
+    let mut trail = begun(&sim);
+    let account = json!([{"kind": "ServiceAccount", "namespace": "a", "name": "deployer"}]);
+    sim.put(with(binding("deployer", "Group", "", "cluster-admin"), json!({"subjects": account})));
+    assert_eq!(take(&sim, |now| trail.observe(now)), ["5 changed app rbac a/x"]);
 }

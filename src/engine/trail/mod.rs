@@ -11,7 +11,7 @@ mod observation;
 mod position;
 mod quiet_moment;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -196,11 +196,13 @@ impl Trail {
 
     fn compare_text(&mut self, observation: &Observation<'_>, is_written: bool) {
         for (place, entries) in observation.text(is_written) {
-            let mut identities = self.known(&place);
-            identities.extend(entries.keys().cloned());
-            for identity in &identities {
-                let seen = entries.get(identity).map(|(entry, stays)| observation.entry(entry, *stays));
-                self.compare(observation, &place, identity, seen);
+            let known = self.position.mappings.get(&place.name()).into_iter().flat_map(BTreeMap::keys);
+            let gone: Vec<_> = known.filter(|identity| !entries.contains_key(*identity)).cloned().collect();
+            for identity in &gone {
+                self.compare(observation, &place, identity, None);
+            }
+            for (identity, (entry, stays)) in &entries {
+                self.compare(observation, &place, identity, Some(observation.entry(entry, *stays)));
             }
         }
     }

@@ -304,7 +304,6 @@ impl<'a> Planner<'a> {
             cause: Cause::Fragment,
             fragment: None,
             user: None,
-            expires: None,
             reason: None,
         };
         task.explained(self.inputs, self.goals)

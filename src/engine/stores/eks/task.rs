@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
-
 use super::goals::Goals;
 use crate::access::{Grant, admin_policy};
-use crate::engine::decide::Fragment;
 use crate::engine::merge::Inputs;
 use crate::engine::model::{Call, CallRefusal, EntryNames, HeldEntry, IamStatus, PrincipalView};
 use crate::engine::record::{Cause, FragmentId};
@@ -45,7 +42,6 @@ pub struct Task {
     pub cause: Cause,
     pub fragment: Option<FragmentId>,
     pub user: Option<String>,
-    pub expires: Option<Timestamp>,
     /// What the fragment gives as its reason.
     pub reason: Option<String>,
 }
@@ -111,7 +107,6 @@ impl Task {
             cause: self.cause,
             fragment: self.fragment.clone().filter(FragmentId::is_object),
             user: self.user.clone(),
-            expires: self.expires,
             reason: self.reason.clone(),
         }
     }
@@ -131,7 +126,6 @@ impl Task {
         let recorded = inputs.eks_record.owned.get(&self.identity).and_then(|owned| owned.held);
         let is_in_text = goals.text_now(&self.identity).is_some_and(|text| text.gives_the_same(goal.grant));
         let changes_store = self.held.is_none() || !goal.is_wanted;
-        self.expires = goal.fragment.expires();
         if goal.is_wanted && recorded == Some(goal.entry.fingerprint) {
             self.cause = Cause::Restored;
             return self;
@@ -156,9 +150,6 @@ impl Task {
         let edited = fragment.filter(|_| is_edited);
         self.reason = fragment.and_then(|fragment| fragment.reason()).map(str::to_owned);
         self.user = edited.and_then(|fragment| fragment.changed_by()).map(str::to_owned);
-        if goals.granted(&self.identity).is_some() {
-            self.expires = edited.and_then(Fragment::expires);
-        }
         self
     }
 }
