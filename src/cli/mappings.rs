@@ -123,16 +123,20 @@ impl Mappings {
         doubts
     }
 
-    /// Each with its principal's identity. If EKS was not read, the server's status says what remains there.
+    /// Each with its principal's identity. Where the record or EKS was not read, the server's status says what remains.
     pub fn remaining_access(&self) -> Vec<(String, &str)> {
         let Some(merge) = &self.merge else { return Vec::new() };
         let mut all = Vec::new();
         for remaining in &merge.remaining {
             all.push((remaining.identity.to_string(), remaining.finding.message.as_str()));
         }
-        for remaining in merge.target.status.remaining.iter().filter(|_| self.state.snapshot.eks.is_none()) {
+        let has_record = merge.stored.as_ref().is_some_and(|stored| !stored.resource_version.is_empty());
+        let has_eks = self.state.snapshot.eks.is_some();
+        for remaining in &merge.target.status.remaining {
+            let is_in_eks = remaining.store == MappingStore::AccessEntries.name();
+            let could_see_it = has_record && (has_eks || !is_in_eks);
             let item = (arn::identity(&remaining.principal).into_owned(), remaining.message.as_str());
-            if remaining.store == MappingStore::AccessEntries.name() && !all.contains(&item) {
+            if !could_see_it && !all.contains(&item) {
                 all.push(item);
             }
         }

@@ -214,6 +214,10 @@ fn a_field_at_the_wrong_depth_is_told_where_it_belongs() {
         (with(good.clone(), json!({"labels": {}})), "belongs under metadata,"),
         (with(good.clone(), json!({"metadata": {"data": {}}})), "belongs at the top level,"),
         (with(good, json!({"metadata": {"mergegate.io/expires": "x"}})), "belongs under metadata.annotations,"),
+        (
+            target(json!({"teams": [], "policy": {"allowedGroups": [], "allowedUsernames": []}})),
+            "belongs under spec.policy,",
+        ),
         (with(target(json!({})), json!({"policy": {}})), "belongs under spec,"),
     ] {
         let said = messages(&manifest);

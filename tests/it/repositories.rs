@@ -365,3 +365,78 @@ fn a_check_without_a_policy_says_so() {
     assert_holds(&repository.run("check --strict x.yaml").ok().err, &["no policy is among the files"]);
     assert_eq!(repository.run("check --strict .").ok().err, "");
 }
+
+#[test]
+fn every_other_way_to_bring_in_a_fragment_or_aws_auth_draws_the_warning() {
+    let label = json!({"cmmc.k8s.cash.app/merge": "mapRoles"});
+    let plain = config_map("a/x", json!({"mapRoles": admin()}));
+    let labelled = fragment("a/x", &admin());
+    let rename =
+        json!({"target": {"kind": "ConfigMap"}, "patch": "[{op: replace, path: /metadata/name, value: aws-auth}]"});
+    for files in [
+        json!({"apps/kustomization.yaml": {"resources": ["x.yaml"], "components": ["c"]}, "apps/x.yaml": plain, "apps/c/kustomization.yaml": {"kind": "Component", "labels": [{"pairs": label}]}}),
+        json!({"apps/kustomization.yaml": {"resources": ["x.yaml"], "transformers": ["t.yaml"]}, "apps/x.yaml": plain, "apps/t.yaml": {"kind": "LabelTransformer", "labels": label}}),
+        json!({"apps/kustomization.yaml": {"generators": ["g.yaml"]}, "apps/g.yaml": {"kind": "ConfigMapGenerator", "metadata": {"name": "x"}, "options": {"labels": label}}}),
+        json!({"apps/kustomization.yaml": {"resources": [".hidden/x.yaml"]}, "apps/.hidden/x.yaml": labelled}),
+        json!({"apps/kustomization.yaml": {"resources": ["x.tpl"]}, "apps/x.tpl": labelled}),
+        json!({"apps/kustomization.yaml": {"resources": ["../base"]}, "base/kustomization.yaml": {"resources": ["x.yaml"]}, "base/x.yaml": labelled}),
+        json!({"apps/flux.yaml": flux_with(json!({})), "apps/.x.yaml": labelled}),
+        json!({"apps/kustomization.yaml": {"namePrefix": "aws-", "configMapGenerator": [{"name": "auth"}]}}),
+        json!({"apps/kustomization.yaml": {"resources": ["x.yaml"], "patches": [rename]}, "apps/x.yaml": config_map("kube-system/x", json!({}))}),
+    ] {
+        let repository = Repository::of(with(json!({"m.yaml": merging(&["a"])}), files.clone()));
+        assert_eq!(repository.check("m.yaml apps"), ["not-judged"], "{files}");
+    }
+}
+
+#[test]
+fn what_is_excluded_or_unrelated_is_included_in_silence() {
+    let repository = Repository::of(json!({
+        "apps/kustomization.yaml": {"resources": ["old.yaml", "a.yaml", "../other.yaml"]},
+        "apps/old.yaml": fragment("a/x", &admin()),
+        "apps/a.yaml": merging(&["a"]),
+        "other.yaml": config_map("a/other", json!({"a": "b"})),
+    }));
+    assert_eq!(repository.check("apps --exclude old.yaml"), NONE);
+}
+
+#[test]
+fn what_flux_patches_after_a_build_is_not_called_judged() {
+    let patch = json!({"target": {"kind": "ConfigMap"}, "patch": "[{op: replace, path: /data/mapRoles, value: x}]"});
+    let repository = Repository::of(json!({
+        "flux.yaml": with(flux_with(json!({})), json!({"spec": {"patches": [patch]}})),
+        "apps/kustomization.yaml": {"resources": ["x.yaml"]},
+        "apps/x.yaml": fragment("a/x", &role("app", "a")),
+    }));
+    assert_holds(
+        &repository.run("check flux.yaml -k apps").out,
+        &["not-judged", "what flux build kustomization prints"],
+    );
+}
+
+#[test]
+fn a_diff_marks_a_lifetime_that_lets_a_team_add_to_other_mappings() {
+    let team = json!({"name": "a", "namespaces": ["a"], "arns": [arn("*")]});
+    let timed = with(team.clone(), json!({"maxLifetime": "8h"}));
+    let out = diff_of_specs(json!({"policy": {"teams": [team]}}), json!({"policy": {"teams": [timed]}}));
+    assert_holds(&out, &["maxLifetime  LOOSENED"]);
+}
+
+#[test]
+fn a_diff_marks_a_protection_that_would_keep_access_alive() {
+    let out = diff_of_specs(json!({}), json!({"policy": {"protectedArns": [arn("a-*")]}}));
+    assert_holds(&out, &["protectedArns  LOOSENED"]);
+}
+
+#[test]
+fn a_diff_marks_a_source_that_is_new_or_selects_more() {
+    let narrow = with(source("mapRoles"), json!({"spec": {"namespaceSelector": {"tier": "one"}}}));
+    let repository = Repository::of(json!({
+        "none.yaml": target(json!({})),
+        "narrow.yaml": list([target(json!({})), narrow]),
+        "wide.yaml": list([target(json!({})), source("mapRoles")]),
+    }));
+    assert_holds(&repository.run("diff --from narrow.yaml wide.yaml").out, &["- spec.namespaceSelector  LOOSENED"]);
+    assert_holds(&repository.run("diff --from wide.yaml narrow.yaml").out, &["+ spec.namespaceSelector\n"]);
+    assert_holds(&repository.run("diff --from none.yaml wide.yaml").out, &["+ spec.selector  LOOSENED"]);
+}

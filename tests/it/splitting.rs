@@ -106,6 +106,7 @@ fn by_team_a_mapping_leaves_its_trusted_fragment_with_no_gap() {
     let moved = format!("a/aws-auth-entry-a-app\n# SEC-7\n{}", role("a-app", "a"));
     assert_eq!(fragments(&split), [moved, format!("kube-system/all\n{staying}")]);
     assert_eq!(cluster.run("diff -", &split.out).ok().out, "");
+    assert!(!split.out.contains("MergeTarget"));
 
     let versions = cluster.versions_of_aws_auth();
     cluster.kubectl("apply -f -", &split.out).ok();
@@ -133,4 +134,46 @@ fn by_team_under_audit_a_team_gets_only_what_it_may_grant() {
     let audit = target(with(with_team_in("a"), json!({"policy": {"mode": "Audit"}})));
     let split = split_files("--by-team", vec![audit, source("mapRoles"), aws_auth(&role("a-root", "ops"))]).ok();
     assert_eq!(fragments(&split), [format!("kube-system/aws-auth-entry-a-root\n{}", role("a-root", "ops"))]);
+}
+
+#[test]
+fn a_denial_that_was_patched_in_outlives_a_split_and_the_next_apply() {
+    let cluster = Cluster::with_app();
+    cluster.apply(&target(json!({}))).ok();
+    add_by_hand(&cluster, &role("later", "g"));
+    cluster.api.call("PATCH", MAIN, &json!({"spec": {"policy": {"deniedArns": [arn("app")]}}})).unwrap();
+    eventually(|| cluster.roles().contains("role/app"), false);
+
+    let split = cluster.run("split", "").ok();
+    cluster.kubectl("apply -f -", &split.out).ok();
+    let mut bash = cluster.plane.command("bash");
+    bash.args(["-c", split.err.split("also run: ").nth(1).unwrap()]);
+    Ran::of(bash, "").ok();
+    cluster.apply(&target(json!({}))).ok();
+    eventually_holds(|| cluster.run("explain", "").out, "kube-system/aws-auth-entry-later");
+    assert_eq!(cluster.api.get(MAIN)["spec"]["policy"]["deniedArns"], json!([arn("app")]));
+}
+
+#[test]
+fn a_policy_in_a_file_may_not_undo_the_clusters_denial() {
+    let cluster = Cluster::merging(json!({"policy": {"deniedArns": [arn("a-gone")]}}));
+    let split = cluster.run("split --by-team -", &target(with_team_in("a")).to_string());
+    assert!(split.code == 2 && split.err.contains("the cluster's policy denies"), "{split:?}");
+}
+
+#[test]
+fn without_the_record_the_status_says_what_remains() {
+    let cluster = Cluster::merging(json!({}));
+    cluster.apply(&fragment("kube-system/x", &role("last", "system:masters"))).ok();
+    eventually_holds(|| cluster.roles(), "role/last");
+    cluster.kubectl("delete -n kube-system configmap x", "").ok();
+    eventually_holds(|| cluster.api.get(MAIN)["status"]["remaining"].to_string(), "role/last");
+
+    let auditor = cluster.service_account("auditor");
+    cluster
+        .kubectl("create clusterrolebinding audit --clusterrole=mergegate-auditor --serviceaccount=default:auditor", "")
+        .ok();
+    assert_eq!(fragments(&cluster.run(&format!("split -o json {auditor}"), "").ok()), [""; 0]);
+    assert_holds(&cluster.run(&format!("explain {auditor}"), "").out, &["access remains"]);
+    assert_holds(&cluster.run(&format!("report {auditor}"), "").out, &["access remains"]);
 }

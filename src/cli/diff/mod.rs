@@ -17,10 +17,11 @@ use super::input::{Input, InputArgs, kustomization_in};
 use super::live::{ClusterArgs, default_namespace};
 use super::report::{Report, caveats};
 use super::{EngineArgs, FAILED, UNUSABLE, print, print_findings};
-use crate::engine::{ClusterState, Settings};
+use crate::engine::{ClusterState, Settings, Snapshot};
 use crate::finding::{Code, printable};
-use crate::k8s::ObjectRef;
+use crate::k8s::{Name, ObjectRef};
 use row::Row;
+use summary::Summary;
 
 #[derive(Args)]
 pub struct Diff {
@@ -82,11 +83,13 @@ impl Diff {
             sections.push((id.to_string(), rows));
             if let (Some(old), Some(new)) = (before.merge_of(&id), after.merge_of(&id)) {
                 sections.push((format!("MergeTarget {}", new.target.name), rules::changes(&old.target, &new.target)));
+                sections.extend(sections_for_sources(&before.snapshot, &after.snapshot, &new.target.name));
             }
             sections.retain(|(_, rows)| !rows.is_empty());
             concerns_logins |= id.is_aws_auth() && !sections.is_empty();
         }
-        print(&self.output.write(cluster.as_deref(), &sections, concerns_logins))?;
+        let needs_pruning = deletes_a_fragment(&before.snapshot, &after.snapshot);
+        print(&self.output.write(Summary { cluster, concerns_logins, needs_pruning }, &sections))?;
         Ok(if sections.is_empty() { 0 } else { FAILED })
     }
 
@@ -119,6 +122,25 @@ impl Diff {
     }
 }
 
+/// One for each MergeSource of `target`, before or after.
+fn sections_for_sources(before: &Snapshot, after: &Snapshot, target: &Name) -> Vec<(String, Vec<Row>)> {
+    let sources: Vec<_> = before.sources_of(target).chain(after.sources_of(target)).collect();
+    if sources.iter().any(|source| source.is_implied()) {
+        return Vec::new();
+    }
+    let mut sections = Vec::new();
+    for name in sources.iter().map(|source| &source.name).collect::<BTreeSet<_>>() {
+        let [old, new] = [before, after].map(|snapshot| snapshot.sources.get(name).map(|source| &**source));
+        sections.push((format!("MergeSource {name}"), rules::changes_to_source(old, new)));
+    }
+    sections
+}
+
+fn deletes_a_fragment(before: &Snapshot, after: &Snapshot) -> bool {
+    let mut deleted = before.objects.values().filter(|object| !after.objects.contains_key(&object.id));
+    deleted.any(|object| before.selecting(object).next().is_some())
+}
+
 /// A later definition would hide a change to an earlier one.
 fn refuse_differing_definitions(report: &mut Report, input: &Input, state: &ClusterState) {
     let errors = caveats::differing_definitions(input, &state.snapshot);
@@ -130,21 +152,22 @@ fn refuse_differing_definitions(report: &mut Report, input: &Input, state: &Clus
 
 impl Output {
     /// Each section comes with its title.
-    fn write(self, cluster: Option<&str>, sections: &[(String, Vec<Row>)], concerns_logins: bool) -> String {
+    fn write(self, mut summary: Summary, sections: &[(String, Vec<Row>)]) -> String {
         let all_rows: Vec<_> = sections.iter().flat_map(|(_, rows)| rows).collect();
         match self {
             Self::Json => {
                 let changes = sections.iter().flat_map(|(title, rows)| rows.iter().map(|row| row.json(title)));
-                format!("{:#}\n", json!({"cluster": cluster, "changes": Vec::from_iter(changes)}))
+                format!("{:#}\n", json!({"cluster": summary.cluster, "changes": Vec::from_iter(changes)}))
             }
             _ if sections.is_empty() => String::new(),
             Self::Text => {
-                let summary = printable(&summary::of(cluster, &all_rows, concerns_logins));
+                let summary = printable(&summary.line(&all_rows));
                 let details: String = sections.iter().map(|(title, rows)| row::text(title, rows)).collect();
                 format!("{summary}\n\n{details}")
             }
             Self::Markdown => {
-                let summary = summary::of(cluster.map(row::code).as_deref(), &all_rows, concerns_logins);
+                summary.cluster = summary.cluster.as_deref().map(row::code);
+                let summary = summary.line(&all_rows);
                 let details: String = sections.iter().map(|(title, rows)| row::markdown(title, rows)).collect();
                 format!("**{summary}**\n\n{details}")
             }

@@ -1,4 +1,4 @@
-//! The differences between two versions of a MergeTarget that change what fragments may do.
+//! The differences between two versions of a MergeTarget or MergeSource that change what fragments may do.
 //!
 //! A change *loosens* if it may let somebody grant more, or keep access that would have gone. Each struct is taken
 //! apart in full, so that a new field does not compile until it is judged here.
@@ -13,8 +13,8 @@ use super::row::{LONGEST_SHOWN, LOOSENED, Row};
 use super::teams::OldPolicy;
 use crate::access::pattern::{Principals, as_identity};
 use crate::access::{List, parse_lifetime};
-use crate::api::{Enforcement, Format, KeySpec, MergeTargetSpec, PolicySpec, TeamSpec, is_default};
-use crate::engine::MergeTarget;
+use crate::api::{Enforcement, Format, KeySpec, MergeSourceSpec, MergeTargetSpec, PolicySpec, TeamSpec, is_default};
+use crate::engine::{MergeSource, MergeTarget};
 use crate::finding::cut;
 use crate::k8s::ObjectRef;
 
@@ -43,6 +43,31 @@ pub fn changes(before: &MergeTarget, after: &MergeTarget) -> Vec<Row> {
     }
     changes.add_policy(&old.policy, policy, before, after);
     changes.rows.sort_by_key(|row| (row.alarm.is_none(), row.subject.clone()));
+    changes.rows
+}
+
+/// Either is absent if the MergeSource is new, or deleted.
+pub fn changes_to_source(before: Option<&MergeSource>, after: Option<&MergeSource>) -> Vec<Row> {
+    let mut changes = Changes::default();
+    let (Some(before), Some(after)) = (before, after) else {
+        let [old, new] = [before, after].map(|source| source.map(|source| json!(source.spec.selector)));
+        changes.add("selector", &old, &new, after.is_some());
+        return changes.rows;
+    };
+    let old = &before.spec;
+    let MergeSourceSpec { selector, namespace_selector, source, target, deletion_policy: _, decryption: _ } =
+        &after.spec;
+    for (field, old, new) in
+        [("selector", &old.selector, selector), ("namespaceSelector", &old.namespace_selector, namespace_selector)]
+    {
+        let selects_more = old.iter().any(|(label, value)| new.get(label) != Some(value));
+        changes.add(field, old, new, selects_more);
+    }
+    changes.add("source", &old.source, source, true);
+    // The same target can be spelt in several ways.
+    if (&before.merge_target, &before.target_key) != (&after.merge_target, &after.target_key) {
+        changes.add("target", &old.target, target, true);
+    }
     changes.rows
 }
 
@@ -128,7 +153,9 @@ impl Changes {
             has_more_principals(&old.denied_arns, denied_arns),
         );
         let protects_fewer = has_more_principals(&old.protected_arns, protected_arns);
-        self.add("policy.protectedArns", &old.protected_arns, protected_arns, protects_fewer);
+        // A protected principal's access outlives its fragment and its expiry.
+        let keeps_more = has_more_principals(protected_arns, &old.protected_arns);
+        self.add("policy.protectedArns", &old.protected_arns, protected_arns, protects_fewer || keeps_more);
         self.add("policy.mode", &old.mode, mode, *mode < old.mode);
         self.add("policy.bindings", &old.bindings, bindings, *bindings < old.bindings);
 
@@ -160,8 +187,10 @@ impl Changes {
             // What a team no longer lists is no longer kept from other tenants.
             self.add(&field(list), old_items, items, allows_more || has_more(old_items, items));
         }
+        // With a lifetime, a team may add groups to other namespaces' mappings of the principals that it lists.
+        let may_now_add = old.max_lifetime.is_none() && !(arns.is_empty() && permission_sets.is_empty());
         let lasts_longer = lifetime(max_lifetime.as_deref()) > lifetime(old.max_lifetime.as_deref());
-        self.add(&field("maxLifetime"), &old.max_lifetime, max_lifetime, lasts_longer);
+        self.add(&field("maxLifetime"), &old.max_lifetime, max_lifetime, lasts_longer || may_now_add);
     }
 }
 

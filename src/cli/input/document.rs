@@ -48,10 +48,12 @@ pub enum Unjudged {
 impl Unjudged {
     /// `verb` says what the kustomization does to the object.
     pub fn kustomized(kind: &str, verb: &str, kustomization: &File) -> Finding {
-        let message = format!(
-            "{} {verb} this {kind}, so it was not judged; check what is really applied, with -k",
-            kustomization.name
-        );
+        let fix = if kustomization.is_kustomization() {
+            "check what is really applied, with -k"
+        } else {
+            "check what flux build kustomization prints"
+        };
+        let message = format!("{} {verb} this {kind}, so it was not judged; {fix}", kustomization.name);
         Finding::warning(Code::NotJudged, message)
     }
 }
@@ -264,10 +266,13 @@ fn manifest(json: Value, place: &Place, findings: &mut Vec<Finding>) -> Result<M
     manifest.metadata.from_file = true;
     manifest.metadata.name = place.object.name.to_string();
     let unknown = |path: serde_ignored::Path<'_>| {
-        findings.push(
-            Finding::error(Code::UnknownField, "unknown field; see kubectl explain for the known ones")
-                .at(&place.key(format!("spec.{path}").replace(".?", ""))),
-        )
+        let path = format!("spec.{path}").replace(".?", "");
+        let home = path.rsplit('.').next().filter(|_| place.kind == MERGE_TARGETS.kind).and_then(fields::home_in_spec);
+        let message = match home {
+            Some(home) => format!("unknown field here; it belongs under {home}, so check its indent"),
+            None => "unknown field; see kubectl explain for the known ones".to_owned(),
+        };
+        findings.push(Finding::error(Code::UnknownField, message).at(&place.key(path)))
     };
     if place.kind == MERGE_TARGETS.kind {
         let _ = serde_ignored::deserialize::<_, _, MergeTargetSpec>(&manifest.spec, unknown);

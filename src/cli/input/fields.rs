@@ -2,6 +2,9 @@
 //!
 //! kubectl refuses such a file, and other tools drop the field in silence. The webhook never sees it either way.
 
+use schemars::JsonSchema;
+
+use crate::api::{KeySpec, MergeTargetSpec, PolicySpec, TeamSpec};
 use crate::finding::{Code, Finding, LISTED, quote, suggest};
 use crate::k8s::Place;
 use crate::yaml::Node;
@@ -79,6 +82,21 @@ pub fn misplaced(object: &Node, place: &Place) -> Vec<Finding> {
 pub fn fix_for_indent(kind: &str, name: &str) -> Option<String> {
     let home = home(fields_of(kind)?, name, "")?;
     Some(format!("it belongs {home}, so check its indent"))
+}
+
+/// Where a field of this name belongs in a MergeTarget's spec.
+pub fn home_in_spec(name: &str) -> Option<&'static str> {
+    let homes = [
+        ("spec", has_field::<MergeTargetSpec>(name)),
+        ("spec.policy", has_field::<PolicySpec>(name)),
+        ("a team in spec.policy.teams", has_field::<TeamSpec>(name)),
+        ("a key in spec.data", has_field::<KeySpec>(name)),
+    ];
+    homes.into_iter().find(|(_, has_it)| *has_it).map(|(home, _)| home)
+}
+
+fn has_field<T: JsonSchema>(name: &str) -> bool {
+    schemars::schema_for!(T).get("properties").is_some_and(|fields| fields.get(name).is_some())
 }
 
 fn fields_of(kind: &str) -> Option<Fields> {

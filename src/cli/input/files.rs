@@ -174,7 +174,7 @@ fn is_excluded(entry: &DirEntry, folder: &Path, excluded: &Gitignore) -> bool {
     spellings.iter().any(|path| excluded.matched(path, shown.is_dir()).is_ignore())
 }
 
-fn may_be_manifest(path: &Path) -> bool {
+pub fn may_be_manifest(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || has_kustomizations_name(path)
 }

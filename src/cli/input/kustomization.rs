@@ -10,6 +10,9 @@ use super::variables::Variables;
 use crate::k8s::Labels;
 use crate::yaml::{self, Node};
 
+/// These change only workloads, or name their targets. Any other may change every object.
+const HARMLESS_TRANSFORMERS: [&str; 3] = ["ImageTagTransformer", "ReplicaCountTransformer", "ReplacementTransformer"];
+
 pub struct Kustomization {
     pub file: Arc<File>,
     /// The files and folders that it includes.
@@ -134,6 +137,13 @@ impl Kustomization {
         for (field, kind) in [("configMapGenerator", "ConfigMap"), ("secretGenerator", "Secret")] {
             list(fields, field).iter().for_each(|item| kustomization.add_generator(kind, item, fields, folder));
         }
+        for item in list(fields, "generators") {
+            kustomization.add_generator_plugin(item, folder);
+        }
+        // A component relabels the objects of whoever includes it, which is not followed.
+        if kustomization.is_component && kustomization.relabelling != Relabelling::default() {
+            kustomization.patches.push(Patch::new("", "", fields.line, yaml::write(fields).into()));
+        }
         kustomization
     }
 
@@ -160,9 +170,12 @@ impl Kustomization {
         let mut configurations = self.bodies(item, folder);
         configurations.push(item.clone());
         for configuration in configurations.iter().flat_map(|own| own.as_list().unwrap_or(std::slice::from_ref(own))) {
-            if text(configuration, "kind").starts_with("Patch") {
+            let kind = text(configuration, "kind");
+            if kind.starts_with("Patch") {
                 let bodies = self.bodies(configuration, folder);
                 self.add_patch_of(configuration.get("target"), &bodies, item.line);
+            } else if !kind.is_empty() && !HARMLESS_TRANSFORMERS.contains(&kind) {
+                self.patches.push(Patch::new("", "", item.line, yaml::write(configuration).into()));
             }
             let replacements = list(configuration, "replacements").iter().chain([configuration]);
             for target in replacements.flat_map(|replacement| list(replacement, "targets")) {
@@ -183,6 +196,20 @@ impl Kustomization {
         let file = File::new(&path, crate::cli::input::files::Origin::Found, std::fs::read(&path));
         self.ingredients.push(path);
         file.documents().unwrap_or_default()
+    }
+
+    /// A generator that has a configuration of its own, inline or in a file.
+    fn add_generator_plugin(&mut self, item: &Node, folder: &Path) {
+        for configuration in self.bodies(item, folder) {
+            let Some(metadata) = configuration.get("metadata") else { continue };
+            self.generated.push(Generated {
+                kind: if text(&configuration, "kind") == "SecretGenerator" { "Secret" } else { "ConfigMap" },
+                name: text(metadata, "name").to_owned(),
+                namespace: optional(metadata, "namespace"),
+                line: item.line,
+                text: yaml::write(&configuration).into(),
+            });
+        }
     }
 
     fn add_generator(&mut self, kind: &'static str, item: &Node, kustomization: &Node, folder: &Path) {

@@ -13,6 +13,7 @@ pub mod implied;
 mod kustomization;
 mod located;
 mod overlays;
+mod unseen;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -24,15 +25,15 @@ use k8s_openapi::jiff::Timestamp;
 use crate::api::{API_VERSION, Kind};
 use crate::engine::{Resource, Settings, Snapshot};
 use crate::finding::{Code, Finding, quote};
-use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS, Name, Place};
+use crate::k8s::{MERGE_SOURCES, MERGE_TARGETS};
 use crate::yaml::Node;
 pub use build::kustomization_in;
 pub use document::{Document, Unjudged};
 use files::{File, Origin};
-pub use kustomization::Patch;
-use kustomization::{Generated, Kustomization};
+use kustomization::Kustomization;
 pub use located::Located;
 use overlays::Overlays;
+pub use unseen::Unseen;
 
 /// How the commands that take folders choose what to read, besides their paths.
 #[derive(Args, Clone, Default)]
@@ -53,16 +54,6 @@ pub struct Input {
     pub unseen: Vec<Unseen>,
     /// Kubernetes objects of any kind.
     objects: usize,
-}
-
-/// An object that only a kustomization speaks of.
-pub struct Unseen {
-    /// That it was not judged.
-    pub warning: Located,
-    /// Absent if the kustomization generates the object.
-    pub patch: Option<Patch>,
-    /// All that is said of it.
-    pub text: String,
 }
 
 /// What holds for every document that is read.
@@ -92,7 +83,8 @@ impl Input {
                 Err(finding) => input.unusable.push(Located::in_file(file, finding)),
             }
         }
-        input.note_unseen(&context);
+        input.unseen = unseen::objects(&input.documents, &context);
+        input.unseen.extend(unseen::files(paths, &files, &context.overlays));
         if let Some(path) = paths.iter().chain(&args.kustomize).next() {
             input.require_an_object(path);
         }
@@ -132,47 +124,6 @@ impl Input {
         }
         self.objects += usize::from(!kind.is_empty());
         self.documents.extend(Document::read_all(file, node, (&api_version, &kind), context));
-    }
-
-    /// Notes what kustomizations generate, and what they patch that is not among the files.
-    fn note_unseen(&mut self, context: &Context<'_>) {
-        let overlays = &context.overlays;
-        for kustomization in &overlays.kustomizations {
-            let file = &kustomization.file;
-            let relabellings = overlays.relabellings(file);
-            let labels = relabellings.iter().flat_map(|own| own.labels.keys());
-            let labels: String = labels.map(|label| format!("{label}\n")).collect();
-            let warning = |kind: &'static str, namespace: Option<&str>, name: &str, line: u32, verb: &str| {
-                let namespace = relabellings[0].namespace.as_deref().or(namespace).unwrap_or(context.namespace);
-                let place = Place::new(kind, &Name::new(namespace, name));
-                Located::in_file(file, Unjudged::kustomized(kind, verb, file).at(&place).line(line))
-            };
-            for generated in &kustomization.generated {
-                let Generated { kind, name, namespace, line, text } = generated;
-                let mut text = format!("{labels}{text}");
-                for (_, patch) in overlays.patches_of(file, kind, name) {
-                    text += &patch.text;
-                }
-                let warning = warning(kind, namespace.as_deref(), name, *line, "generates");
-                self.unseen.push(Unseen { warning, patch: None, text });
-            }
-            for patch in kustomization.patches.iter().filter(|patch| !patch.name.is_empty()) {
-                let is_among_files = self.documents.iter().any(|document| document.is_patched_by(file, patch.line));
-                let mut all_generated = overlays.kustomizations.iter().flat_map(|other| &other.generated);
-                let is_generated = all_generated.any(|generated| patch.may_change(generated.kind, &generated.name));
-                if let Some(kind) = judged_kind(&patch.kind)
-                    && !is_among_files
-                    && !is_generated
-                {
-                    let warning = warning(kind, None, &patch.name, patch.line, "patches");
-                    self.unseen.push(Unseen {
-                        warning,
-                        patch: Some(patch.clone()),
-                        text: format!("{labels}{}", patch.text),
-                    });
-                }
-            }
-        }
     }
 
     pub fn resources(&self) -> impl Iterator<Item = &Resource> {

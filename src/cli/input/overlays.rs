@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::build::kustomization_in;
-use super::files::{File, resolved};
+use super::files::{File, Origin, resolved};
 use super::kustomization::{Kustomization, Patch, Relabelling};
 
 /// Overlays multiply, so a file is followed through only so many different ones.
@@ -55,10 +55,8 @@ impl Overlays {
     /// The same for what kustomize built from `file`. Only Flux has yet to change that.
     pub fn relabellings_after_build(&self, file: &File) -> Vec<Relabelling> {
         let mut relabellings = Vec::new();
-        for flux in self.kustomizations.iter().filter(|own| own.is_for_flux) {
-            if flux.resources.iter().any(|folder| Some(folder.as_path()) == file.path.parent()) {
-                add_new(&mut relabellings, &flux.relabelling);
-            }
+        for flux in self.syncs_of_build(file) {
+            add_new(&mut relabellings, &flux.relabelling);
         }
         if relabellings.is_empty() {
             relabellings.push(Relabelling::default());
@@ -66,11 +64,22 @@ impl Overlays {
         relabellings
     }
 
+    /// Flux's Kustomizations for the folder that kustomize built.
+    fn syncs_of_build<'a>(&'a self, file: &File) -> Vec<&'a Kustomization> {
+        let is_for_it =
+            |flux: &Kustomization| flux.resources.iter().any(|own| Some(own.as_path()) == file.path.parent());
+        self.kustomizations.iter().filter(|own| own.is_for_flux && is_for_it(own)).collect()
+    }
+
     /// The patches that may change an object in `file`, each with its kustomization's file.
     pub fn patches_of<'a>(&'a self, file: &File, kind: &str, name: &str) -> Vec<(&'a Arc<File>, &'a Patch)> {
+        let patching = if file.origin == Origin::Built {
+            self.syncs_of_build(file)
+        } else {
+            self.patched_by.get(&file.path).into_iter().flatten().map(|index| &self.kustomizations[*index]).collect()
+        };
         let mut found = Vec::new();
-        for index in self.patched_by.get(&file.path).into_iter().flatten() {
-            let kustomization = &self.kustomizations[*index];
+        for kustomization in patching {
             let patches = kustomization.patches.iter().filter(|patch| patch.may_change(kind, name));
             found.extend(patches.map(|patch| (&kustomization.file, patch)));
         }

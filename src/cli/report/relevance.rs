@@ -37,13 +37,16 @@ pub fn may_matter(document: &Document, snapshot: &Snapshot) -> bool {
     if let Some(Unjudged::Patched(patches)) = &document.unjudged {
         text.extend(patches.iter().map(|(_, patch)| &*patch.text));
     }
-    text.contains(sops::MARKER) || is_ours_by_name(&document.place, snapshot) || may_be_fragment(&text, snapshot)
+    text.contains(sops::MARKER) || is_ours_by_name(&document.place, snapshot) || may_be_ours(&text, snapshot)
 }
 
 pub fn unseen_may_matter(unseen: &Unseen, snapshot: &Snapshot) -> bool {
     let text = &unseen.text;
-    let is_ours = unseen.warning.finding.place.as_ref().is_some_and(|place| is_ours_by_name(place, snapshot));
-    if is_ours || may_be_fragment(text, snapshot) {
+    let is_ours = match &unseen.warning.finding.place {
+        Some(place) => is_ours_by_name(place, snapshot),
+        None => mentions(text, api::API_VERSION) || mentions(text, "kind: SecretProviderClass"),
+    };
+    if is_ours || may_be_ours(text, snapshot) {
         return true;
     }
     let Some(patch) = &unseen.patch else { return false };
@@ -69,11 +72,14 @@ fn targets(snapshot: &Snapshot) -> Vec<ObjectRef> {
     merged.chain([ObjectRef::aws_auth()]).collect()
 }
 
-fn may_be_fragment(text: &str, snapshot: &Snapshot) -> bool {
+/// Whether it could be a fragment, or be renamed to aws-auth.
+fn may_be_ours(text: &str, snapshot: &Snapshot) -> bool {
     let names_all = |source: &MergeSource| {
         mentions(text, &source.key) && source.spec.selector.keys().all(|label| mentions(text, label))
     };
-    mentions(text, MERGE_LABEL) || snapshot.sources.values().any(|source| names_all(source))
+    mentions(text, MERGE_LABEL)
+        || mentions(text, &ObjectRef::aws_auth().name.name)
+        || snapshot.sources.values().any(|source| names_all(source))
 }
 
 /// A JSON patch writes a slash in a name as `~1`.

@@ -113,6 +113,10 @@ impl<'a> ForeignEntries<'a> {
     pub fn note_lost_comments(&self) {
         for (list, key) in List::ALL.iter().zip(&self.keys) {
             for comment in key.items.iter().flat_map(|item| &item.comments).chain(&key.at_end) {
+                let mut fragments = self.merge.iter().flat_map(|merge| &merge.fragments);
+                if fragments.any(|fragment| fragment.text().is_some_and(|text| text.contains(comment))) {
+                    continue;
+                }
                 note(&format!("no fragment keeps this comment, and {} will lose it: {}", list.key(), quote(comment)));
             }
         }

@@ -9,7 +9,7 @@ mod teams;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Args;
 
 use super::input::Input;
@@ -20,7 +20,7 @@ use crate::api;
 use crate::engine::{MergeResult, Resource};
 use crate::finding::quote;
 use crate::format::Entry;
-use crate::k8s::ObjectRef;
+use crate::k8s::{MERGE_TARGETS, ObjectRef};
 use foreign::ForeignEntries;
 use moving::Moves;
 use output::SplitOutput;
@@ -67,7 +67,11 @@ impl Split {
         }
         foreign.note_lost_comments();
         moves.rewrite_old_fragments(&mut output);
-        print(&self.output.write(output.manifests()))?;
+        let manifests = output.manifests();
+        if manifests.is_empty() {
+            note("there is nothing to apply");
+        }
+        print(&self.output.write(manifests))?;
         Ok(0)
     }
 
@@ -81,6 +85,7 @@ impl Split {
             !is_merged_into || mappings.live.is_some() || users_own_merge(&mappings).is_some(),
             "this aws-auth has a MergeTarget, which is not among the files; run split against the cluster"
         );
+        compare_with_the_clusters_policy(&mappings)?;
         Ok(mappings)
     }
 
@@ -90,6 +95,26 @@ impl Split {
         }
         input.resources().filter_map(Resource::as_object).any(|object| object.id.is_aws_auth())
     }
+}
+
+/// A MergeTarget from a file is printed too, and so replaces the cluster's.
+fn compare_with_the_clusters_policy(mappings: &Mappings) -> anyhow::Result<()> {
+    let (Some(live), Some(merge)) = (&mappings.live, users_own_merge(mappings)) else { return Ok(()) };
+    let ours = &merge.target;
+    for resource in live.list_within(&MERGE_TARGETS, &ours.name.namespace)? {
+        let Resource::MergeTarget(theirs) = resource else { continue };
+        if !ours.meta.from_file || theirs.name != ours.name || theirs.rules.spec == ours.rules.spec {
+            continue;
+        }
+        let denied = &ours.rules.spec.policy.denied_arns;
+        if let Some(lost) = theirs.rules.spec.policy.denied_arns.iter().find(|arn| !denied.contains(arn)) {
+            bail!("the cluster's policy denies {}, and the file's does not; add it to deniedArns there", quote(lost));
+        }
+        note(
+            "the file's policy differs from the cluster's, and replaces it; see with diff who gains and loses by that",
+        );
+    }
+    Ok(())
 }
 
 /// Files without a MergeTarget are merged under an assumed one, and only seem to have owners.

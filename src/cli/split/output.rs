@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::access::{Grant, List};
 use crate::api;
 use crate::cli::mappings::Mappings;
-use crate::cli::unique_name;
+use crate::cli::{note, unique_name};
 use crate::engine::{MergeSource, MergeTarget, Snapshot};
 use crate::k8s::{Labels, Name, ObjectRef};
 
@@ -26,6 +26,8 @@ pub struct SplitOutput<'a> {
     /// The keys that need a new source.
     lists: BTreeSet<List>,
     adopted: Vec<String>,
+    /// The user's MergeTarget, if it was read from the cluster and not from a file.
+    in_cluster: Option<&'a MergeTarget>,
     fragments: Vec<Value>,
     /// The names that are taken in each namespace.
     names: HashMap<String, HashSet<String>>,
@@ -44,6 +46,7 @@ impl<'a> SplitOutput<'a> {
             sources: Vec::new(),
             lists: BTreeSet::from([List::Roles, List::Users]),
             adopted: Vec::new(),
+            in_cluster: None,
             fragments: Vec::new(),
             names: HashMap::new(),
         };
@@ -52,6 +55,7 @@ impl<'a> SplitOutput<'a> {
             target.rules.policy.trusts(TRUSTED),
             "the policy must trust {TRUSTED}, where entries without a team go"
         );
+        output.in_cluster = Some(target).filter(|target| !target.meta.from_file);
         output.target_name = target.name.clone();
         output.spec = json!(target.rules.spec);
         output.labels = target.meta.labels.clone().into_iter().collect();
@@ -122,7 +126,31 @@ impl<'a> SplitOutput<'a> {
         if !self.labels.is_empty() {
             target["metadata"]["labels"] = json!(self.labels);
         }
-        [vec![target], sources, self.fragments].concat()
+        let target = self.is_target_printed(!sources.is_empty()).then_some(target);
+        target.into_iter().chain(sources).chain(self.fragments).collect()
+    }
+
+    /// Once kubectl has applied a field that was only patched in, the next apply of the user's own file removes it.
+    /// That must never happen to a denial.
+    fn is_target_printed(&self, has_new_sources: bool) -> bool {
+        let Some(target) = self.in_cluster else { return true };
+        let policy = &target.rules.spec.policy;
+        if self.adopted == policy.adopt_arns && !has_new_sources {
+            return false;
+        }
+        if policy.denied_arns.is_empty() {
+            note(
+                "the MergeTarget is printed as it is in the cluster; copy into your own file whatever you had patched in",
+            );
+            return true;
+        }
+        let Name { namespace, name } = &target.name;
+        let patch = json!({"spec": {"policy": {"adoptArns": self.adopted}}});
+        note(&format!(
+            "the MergeTarget is not printed, so that its deniedArns is left alone; to adopt the entries, also run: kubectl patch -n {namespace} mergetarget {name} --type=merge -p '{}'",
+            patch.to_string().replace('\'', "\\u0027")
+        ));
+        false
     }
 }
 

@@ -86,7 +86,7 @@ fn the_recipe_for_a_teams_ci_gives_the_real_verdict_with_only_the_auditors_role(
     let check = |role: &str, group: &str| {
         let roles = fragment("team-a/more", &entry(&arn(role), "team-a:more", group));
         let roles = labelled(roles, serde_json::json!({"cmmc.k8s.cash.app/merge": "aws-auth-map-roles"}));
-        cluster.run(&format!("check --strict --cluster --output github {ci} -"), &roles.to_string())
+        cluster.run(&format!("check --cluster --output github {ci} -"), &roles.to_string())
     };
     check("team-a.more", "team-a").ok();
     for (role, group, code) in
