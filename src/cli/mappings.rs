@@ -75,9 +75,9 @@ impl MappingArgs {
             Some(live) => input.applied_to(&live.snapshot(settings, &input)?),
             None => input.snapshot(settings),
         });
-        let refused = caveats::refused(&input, &state.snapshot);
-        if !refused.is_empty() {
-            bail!("the files cannot be used: {}", Report(refused).brief());
+        let missing = caveats::missing_objects(&input, &state.snapshot);
+        if !missing.is_empty() {
+            bail!("the files cannot be used: {}", Report(missing).brief());
         }
         caveats.extend(caveats::on_input(&input, &state.snapshot).iter().map(|caveat| caveat.finding.to_string()));
         if !self.cluster.keeps_caveats {

@@ -62,6 +62,14 @@ checks! {
 }
 
 #[test]
+fn no_command_takes_an_aws_auth_without_its_namespace_for_a_fragment() {
+    for command in ["split", "explain -f", "export access-entries"] {
+        let ran = run(&format!("{command} aws-auth-namespace.yaml"));
+        assert!(ran.code == 2 && ran.err.contains("only in kube-system"), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_changed_spelling_or_tag_is_written() {
     assert_holds(&run("render changed-spelling.yaml").ok().out, &["version: 1.10", "ref: !Sub"]);
 }

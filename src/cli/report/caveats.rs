@@ -3,15 +3,13 @@
 use std::collections::HashSet;
 
 use super::relevance::{is_merged_or_checked, may_matter, unseen_may_matter};
-use crate::access::List;
-use crate::api::{Format, Kind, MERGE_LABEL};
+use super::slips::{
+    ONLY_IN_KUBE_SYSTEM, folded_lines, is_misplaced_aws_auth, left_in_plain_text, name_the_wrong_namespace,
+};
 use crate::cli::input::{Document, Input, Located, Unjudged, definitions};
 use crate::engine::{Resource, Snapshot};
 use crate::finding::{Code, Finding, quote};
-use crate::format::lines::meaningful_lines;
 use crate::k8s::{Name, Place};
-use crate::sops;
-use crate::yaml::{Content, Node, Style};
 
 /// The errors that a patch to a MergeTarget could lift, besides those that `mode` stages.
 const SET_BY_THE_SPEC: [Code; 7] = [
@@ -50,12 +48,17 @@ pub fn on_input(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
     located
 }
 
-/// Why kubectl would refuse objects that may matter. They are left out of what the files make.
-pub fn refused(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
+/// What would be missing from the mappings that the files make: objects that kubectl would refuse, and an aws-auth that
+/// names no namespace.
+pub fn missing_objects(input: &Input, snapshot: &Snapshot) -> Vec<Located> {
     let mut located = Vec::new();
-    for document in input.documents.iter().filter(|document| document.resource.is_none()) {
-        if document.unjudged.is_none() && may_matter(document, snapshot) {
+    for document in &input.documents {
+        if document.resource.is_none() && document.unjudged.is_none() && may_matter(document, snapshot) {
             located.extend(document.findings.iter().map(|finding| Located::in_document(document, finding.clone())));
+        }
+        if document.lacks_namespace && is_misplaced_aws_auth(document, snapshot) {
+            let finding = Finding::error(Code::NoEffect, format!("{ONLY_IN_KUBE_SYSTEM}; add that namespace"));
+            located.push(Located::in_document(document, finding.at(&document.place)));
         }
     }
     located
@@ -124,77 +127,6 @@ pub(super) fn qualify<'a>(found: &mut Vec<(&'a Document, Finding)>, documents: &
         }
     }
     found.append(&mut guesses);
-}
-
-/// A ConfigMap that is called aws-auth, and that nobody has made a fragment, is meant to be the real one.
-fn name_the_wrong_namespace<'a>(
-    found: &mut Vec<(&'a Document, Finding)>,
-    documents: &[&'a Document],
-    snapshot: &Snapshot,
-) {
-    for document in documents.iter().filter(|document| document.unjudged.is_none()) {
-        let Some(object) = document.resource.as_ref().and_then(Resource::as_object) else { continue };
-        let has_the_name = object.id.kind == Kind::ConfigMap && object.id.name.name == Name::aws_auth().name;
-        let has_mappings = List::ALL.iter().any(|list| object.holds(list.key()));
-        let is_fragment =
-            object.meta.labels.contains_key(MERGE_LABEL) || snapshot.selecting(object).any(|own| !own.is_implied());
-        let is_target = object.id.is_aws_auth() || snapshot.owner_of(&object.id).is_some();
-        if !has_the_name || !has_mappings || is_fragment || is_target {
-            continue;
-        }
-        let fix = if document.lacks_namespace { "add that namespace, or give -n kube-system" } else { "move it there" };
-        let message = format!("EKS reads aws-auth only in kube-system; {fix}");
-        let warning = Finding::warning(Code::NoEffect, &message);
-        // These errors only say that it is not where it was meant to be.
-        let is_follow_up = |(own, finding): &(&Document, Finding)| {
-            std::ptr::eq(*own, *document) && matches!(finding.code, Code::ReservedName | Code::TrustedOnly)
-        };
-        if document.lacks_namespace && found.iter().any(is_follow_up) {
-            found.retain(|item| !is_follow_up(item));
-            found.push((document, Finding::error(Code::NoEffect, &message).at(&document.place)));
-        } else {
-            found.push((document, warning.at(&document.place)));
-        }
-    }
-}
-
-/// An object that sops was run on looks safe to commit, even if its rule missed what was to be kept secret.
-fn left_in_plain_text(document: &Document) -> Option<Located> {
-    if !matches!(document.unjudged, Some(Unjudged::Encrypted)) {
-        return None;
-    }
-    let is_plain = |map: &Node| {
-        let has_text = map.fields().iter().any(|field| field.value.as_text().is_some_and(|text| !text.is_empty()));
-        has_text && !sops::has_ciphertext(map)
-    };
-    let fields = document.node.fields();
-    let what = if document.place.kind == Kind::Secret.name() {
-        ["stringData", "data"].into_iter().find(|name| document.node.get(name).is_some_and(is_plain))?
-    } else if fields.iter().all(|field| field.key.spelling() == Some("sops") || !sops::has_ciphertext(field.value)) {
-        "this object"
-    } else {
-        return None;
-    };
-    let message = format!("sops encrypted no value in {what}, so all are in plain text; correct encrypted_regex");
-    Some(Located::in_document(document, Finding::warning(Code::NothingEncrypted, message).at(&document.place)))
-}
-
-/// Under `>` a comment swallows the lines after it. Only a file shows that, since the API server gets the joined text.
-fn folded_lines(document: &Document, snapshot: &Snapshot) -> Vec<Located> {
-    let Some(object) = document.usable().and_then(Resource::as_object) else { return Vec::new() };
-    let mut located = Vec::new();
-    for destination in snapshot.destinations(object).iter().filter(|own| own.key.format == Format::Lines) {
-        let key = &*destination.reader.key;
-        let value = document.node.get("data").and_then(|data| data.get(key));
-        let Some(Content::Scalar(text, Style::Folded)) = value.map(|value| &value.content) else { continue };
-        // A text that gives no line at all has a warning already.
-        if text.lines().any(|line| line.starts_with('#')) && meaningful_lines(text).next().is_some() {
-            let message = "> joins lines, so a comment swallows those after it; write | there";
-            let warning = Finding::warning(Code::NoEffect, message).at(&document.place.key(key));
-            located.push(Located::in_document(document, warning));
-        }
-    }
-    located
 }
 
 fn not_judged(document: &Document, snapshot: &Snapshot) -> Option<Finding> {

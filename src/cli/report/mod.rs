@@ -3,6 +3,7 @@
 pub mod caveats;
 mod machine;
 mod relevance;
+mod slips;
 mod text;
 
 use std::collections::{HashMap, HashSet};
