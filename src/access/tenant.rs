@@ -227,7 +227,7 @@ impl<'a> Tenant<'a> {
             }
         }
         if choices.is_empty() {
-            return format!("the list is empty, so {ASK}");
+            return "this namespace may use none, so ask a cluster admin to list this one for its team".to_owned();
         }
         format!("this namespace may use {}", cut(&choices.join(", "), 300))
     }

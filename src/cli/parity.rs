@@ -184,7 +184,7 @@ fn what_gives_it_an_entry(mappings: &Mappings, entry: &Entry, access: &Access<'_
     }
     let writes = mappings.merge.as_ref().is_some_and(|merge| merge.target.rules.policy.writes_access_entries());
     let needs = if mappings.authors(entry).is_empty() {
-        "an access entry: give the mapping in a fragment and list it in adoptArns, or make the entry by other means"
+        "an access entry: give the mapping in a fragment and list it in adoptArns, as mergegate split does, or make the entry by other means"
     } else if writes {
         "its access entry is not there; see the status of its fragment and of the MergeTarget"
     } else {

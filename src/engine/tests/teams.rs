@@ -132,3 +132,9 @@ fn a_bare_template_is_told_what_to_write_and_not_of_another_team() {
         findings[0].message.starts_with("put a prefix of your own") && findings[0].message.ends_with("may use b:*")
     );
 }
+
+#[test]
+fn a_namespace_in_no_team_is_told_to_ask_for_one_where_only_teams_are_allowed_anything() {
+    let sim = Sim::new(json!({"policy": {"allowedGroups": [], "teams": [payments()]}}));
+    assert_denied(&sim.admit(fragment("b/x", &role("app", "b"))), Code::GroupNotAllowed, "for its team");
+}
