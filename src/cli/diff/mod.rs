@@ -70,6 +70,7 @@ impl Diff {
         }
         let merged = before.merges.values().chain(after.merges.values()).filter_map(|merge| merge.id.clone());
         let mut ids: Vec<_> = merged.chain([ObjectRef::aws_auth()]).collect::<BTreeSet<_>>().into_iter().collect();
+        // Who may log in matters most, so aws-auth comes first.
         ids.sort_by_key(|id| !id.is_aws_auth());
         let mut sections = Vec::new();
         let mut concerns_logins = false;

@@ -24,9 +24,12 @@ pub struct Item {
 
 impl Item {
     pub fn is_for(&self, identity: &str) -> bool {
+        self.identity.as_deref() == Some(identity)
+    }
+
+    fn names_the_permission_set_of(&self, identity: &str) -> bool {
         let Some(own) = self.identity.as_deref() else { return false };
-        let has_same_set = permission_set::of_role(own) == permission_set::of_role(identity);
-        own == identity || (permission_set::is_stand_in(own) && has_same_set)
+        permission_set::is_stand_in(own) && permission_set::of_role(own) == permission_set::of_role(identity)
     }
 
     pub fn with_comments(&self) -> String {
@@ -84,6 +87,16 @@ impl CommentedList {
         read
     }
 
+    /// Takes out the items that map a principal.
+    pub fn take(&mut self, identity: &str) -> Vec<Item> {
+        let by_arn: Vec<_> = self.items.extract_if(.., |item| item.is_for(identity)).collect();
+        if !by_arn.is_empty() {
+            // An item that names the permission set is then for the role in another account.
+            return by_arn;
+        }
+        self.items.extract_if(.., |item| item.names_the_permission_set_of(identity)).collect()
+    }
+
     /// `count` is the item's place in the list, from 1. What comes before the first item goes with that.
     fn add(&mut self, count: usize, comment: String) {
         match self.items.get_mut(count.saturating_sub(1)) {
@@ -137,6 +150,16 @@ mod tests {
         let (items, at_end) = comments(text);
         assert_eq!(items, [&["# above a", "# beside a", "# within a", "# below a"][..], &["# above b"]]);
         assert_eq!(at_end, ["# last"]);
+    }
+
+    #[test]
+    fn a_permission_set_is_not_taken_along_with_its_role_in_another_account() {
+        let role = |account: &str| format!("arn:aws:iam::{account}:role/awsreservedsso_dev_0123456789abcdef");
+        let text =
+            format!("- {{permissionSet: Dev, username: a}}\n- {{rolearn: '{}', username: b}}\n", role("444455556666"));
+        let mut list = CommentedList::read(List::Roles, &text);
+        assert_eq!(list.take(&role("444455556666")).len(), 1);
+        assert!(list.take(&role("111122223333"))[0].text.contains("permissionSet: Dev"));
     }
 
     #[test]

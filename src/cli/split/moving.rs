@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::comments::{CommentedList, as_lines};
+use super::comments::{CommentedList, Item, as_lines};
 use super::output::SplitOutput;
 use super::teams::TeamPlaces;
 use crate::api;
@@ -60,9 +60,8 @@ impl<'a> Moves<'a> {
         for giver in givers.iter().filter(|giver| giver.origin.trusted) {
             let id = &giver.origin.id;
             let read = || CommentedList::read(grant.list, giver.text().map_or("", |text| text));
-            let items = &mut self.shrunk.entry(id.clone()).or_insert_with(read).items;
-            let text: String =
-                items.extract_if(.., |item| item.is_for(&entry.identity)).map(|item| item.with_comments()).collect();
+            let items = self.shrunk.entry(id.clone()).or_insert_with(read).take(&entry.identity);
+            let text: String = items.iter().map(Item::with_comments).collect();
             let reason = snapshot.objects.get(&id.object).and_then(|object| object.meta.annotations.get(api::REASON));
             moved.get_or_insert((text, reason));
         }
@@ -75,7 +74,7 @@ impl<'a> Moves<'a> {
     pub fn rewrite_old_fragments(self, output: &mut SplitOutput<'_>) {
         let mut by_object: BTreeMap<&ObjectRef, Vec<(&str, String)>> = BTreeMap::new();
         for (id, rest) in &self.shrunk {
-            let mut text: String = rest.items.iter().map(|item| item.with_comments()).collect();
+            let mut text: String = rest.items.iter().map(Item::with_comments).collect();
             if rest.items.is_empty() {
                 text += "[]\n";
             }
