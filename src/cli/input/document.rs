@@ -77,11 +77,7 @@ impl Document {
     ) -> Vec<Self> {
         let Some(endpoint) = Resource::endpoint_of(api_version, kind) else { return Vec::new() };
         let node = Arc::new(node);
-        let relabellings = if file.origin == Origin::Built {
-            context.overlays.relabellings_after_build(file)
-        } else {
-            context.overlays.relabellings(file)
-        };
+        let relabellings = context.overlays.relabellings(file);
         relabellings.iter().map(|own| Self::read(file, &node, (api_version, endpoint), own, context)).collect()
     }
 

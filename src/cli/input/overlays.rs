@@ -49,11 +49,14 @@ impl Overlays {
 
     /// Each way in which the file's objects are relabelled. There is always one.
     pub fn relabellings(&self, file: &File) -> Vec<Relabelling> {
+        if file.origin == Origin::Built {
+            return self.relabellings_after_build(file);
+        }
         self.relabellings.get(&file.path).cloned().unwrap_or_else(|| vec![Relabelling::default()])
     }
 
-    /// The same for what kustomize built from `file`. Only Flux has yet to change that.
-    pub fn relabellings_after_build(&self, file: &File) -> Vec<Relabelling> {
+    /// Only Flux has yet to change what kustomize built.
+    fn relabellings_after_build(&self, file: &File) -> Vec<Relabelling> {
         let mut relabellings = Vec::new();
         for flux in self.syncs_of_build(file) {
             add_new(&mut relabellings, &flux.relabelling);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::build::kustomization_in;
 use super::document::{Document, Unjudged};
 use super::files::{File, Origin, may_be_manifest, resolved};
-use super::kustomization::{Generated, Kustomization, Patch};
+use super::kustomization::{Generated, Kustomization, Patch, Relabelling};
 use super::located::Located;
 use super::overlays::Overlays;
 use super::{Context, judged_kind};
@@ -30,13 +30,14 @@ pub fn objects(documents: &[Document], context: &Context<'_>) -> Vec<Unseen> {
     for kustomization in &overlays.kustomizations {
         let file = &kustomization.file;
         let relabellings = overlays.relabellings(file);
+        let labels = added_labels(&relabellings);
         let warning = |kind: &'static str, namespace: Option<&str>, name: &str, line: u32, verb: &str| {
             let namespace = relabellings[0].namespace.as_deref().or(namespace).unwrap_or(context.namespace);
             let place = Place::new(kind, &Name::new(namespace, name));
             Located::in_file(file, Unjudged::kustomized(kind, verb, file).at(&place).line(line))
         };
         for Generated { kind, name, namespace, line, text } in &kustomization.generated {
-            let mut text = added_labels(kustomization, overlays) + text;
+            let mut text = format!("{labels}{text}");
             text.extend(relabellings.iter().map(|own| format!("{}{name}{}\n", own.prefix, own.suffix)));
             text.extend(overlays.patches_of(file, kind, name).iter().map(|(_, patch)| &*patch.text));
             let warning = warning(kind, namespace.as_deref(), name, *line, "generates");
@@ -50,7 +51,7 @@ pub fn objects(documents: &[Document], context: &Context<'_>) -> Vec<Unseen> {
                 continue;
             }
             let warning = warning(kind, None, &patch.name, patch.line, "patches");
-            let text = added_labels(kustomization, overlays) + &patch.text;
+            let text = format!("{labels}{}", patch.text);
             unseen.push(Unseen { warning, patch: Some(patch.clone()), text });
         }
     }
@@ -75,14 +76,14 @@ pub fn files(given: &[PathBuf], read: &[Arc<File>], overlays: &Overlays) -> Vec<
             }
             let message = format!("it includes {}, which was not read; give that too, or use -k", path.display());
             let warning = Located::in_file(&kustomization.file, Finding::warning(Code::NotJudged, message));
-            unseen.push(Unseen { warning, patch: None, text: added_labels(kustomization, overlays) + &text });
+            let labels = added_labels(&overlays.relabellings(&kustomization.file));
+            unseen.push(Unseen { warning, patch: None, text: labels + &text });
         }
     }
     unseen
 }
 
-fn added_labels(kustomization: &Kustomization, overlays: &Overlays) -> String {
-    let relabellings = overlays.relabellings(&kustomization.file);
+fn added_labels(relabellings: &[Relabelling]) -> String {
     relabellings.iter().flat_map(|own| own.labels.keys()).map(|label| format!("{label}\n")).collect()
 }
 
@@ -118,16 +119,16 @@ fn unread_text(path: &Path, known: &mut HashSet<PathBuf>) -> String {
         return String::new();
     }
     let file = Arc::new(File::new(&path, Origin::Found, std::fs::read(&path)));
-    let documents = if file.is_kustomization() { file.documents().unwrap_or_default() } else { Vec::new() };
+    if !file.is_kustomization() {
+        return if file.text.contains("apiVersion") { file.text.clone() } else { String::new() };
+    }
+    let documents = file.documents().unwrap_or_default();
     let mut text = String::new();
-    for document in documents.iter().filter_map(|node| Kustomization::read(&file, node)) {
+    for kustomization in documents.iter().filter_map(|node| Kustomization::read(&file, node)) {
         text += &file.text;
-        for inner in document.resources.iter().chain(&document.ingredients) {
+        for inner in kustomization.resources.iter().chain(&kustomization.ingredients) {
             text += &unread_text(inner, known);
         }
-    }
-    if !file.is_kustomization() && file.text.contains("apiVersion") {
-        text += &file.text;
     }
     text
 }

@@ -26,11 +26,11 @@ pub fn is_merged_or_checked(resource: &Resource, snapshot: &Snapshot) -> bool {
 
 /// Whether the object could be, once it is patched, filled in or mended.
 pub fn may_matter(document: &Document, snapshot: &Snapshot) -> bool {
+    if document.resource.as_ref().is_some_and(|resource| is_merged_or_checked(resource, snapshot)) {
+        return true;
+    }
     let mut text = yaml::write(&document.node);
     if let Some(resource) = &document.resource {
-        if is_merged_or_checked(resource, snapshot) {
-            return true;
-        }
         // Kustomizations add labels that the file does not show.
         text.extend(resource.meta().labels.keys().map(|label| format!("{label}\n")));
     }

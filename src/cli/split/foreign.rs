@@ -19,6 +19,8 @@ pub struct ForeignEntries<'a> {
     merge: Option<&'a MergeResult>,
     /// The keys of aws-auth, with the comments that no fragment has taken yet.
     keys: [CommentedList; 3],
+    /// The identities whose access was taken away, and remains.
+    remaining: HashSet<String>,
 }
 
 impl<'a> ForeignEntries<'a> {
@@ -28,7 +30,8 @@ impl<'a> ForeignEntries<'a> {
             let text = aws_auth.and_then(|object| object.text(list.key()));
             CommentedList::read(list, text.unwrap_or_default())
         };
-        Self { mappings, merge, keys: List::ALL.map(read) }
+        let remaining = mappings.remaining_access().into_iter().map(|(identity, _)| identity).collect();
+        Self { mappings, merge, keys: List::ALL.map(read), remaining }
     }
 
     /// The error says why it stays foreign.
@@ -89,8 +92,7 @@ impl<'a> ForeignEntries<'a> {
     fn require_no_obstacle(&self, merge: &MergeResult, counting: &Entry, grant: &Grant) -> Result<(), String> {
         let policy = &merge.target.rules.policy;
         // A fragment for it would make it look meant, and end the alert.
-        let remaining = self.mappings.remaining_access();
-        if policy.denies(counting) || remaining.iter().any(|(identity, _)| **identity == *counting.identity) {
+        if policy.denies(counting) || self.remaining.contains(&*counting.identity) {
             return Err("its access was taken away, and remains; remove it from aws-auth".into());
         }
         let claims = merge.claims_by_identity.get(&counting.identity);

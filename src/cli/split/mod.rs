@@ -101,9 +101,12 @@ impl Split {
 fn compare_with_the_clusters_policy(mappings: &Mappings) -> anyhow::Result<()> {
     let (Some(live), Some(merge)) = (&mappings.live, users_own_merge(mappings)) else { return Ok(()) };
     let ours = &merge.target;
+    if !ours.meta.from_file {
+        return Ok(());
+    }
     for resource in live.list_within(&MERGE_TARGETS, &ours.name.namespace)? {
         let Resource::MergeTarget(theirs) = resource else { continue };
-        if !ours.meta.from_file || theirs.name != ours.name || theirs.rules.spec == ours.rules.spec {
+        if theirs.name != ours.name || theirs.rules.spec == ours.rules.spec {
             continue;
         }
         let denied = &ours.rules.spec.policy.denied_arns;
